@@ -1,0 +1,1 @@
+"""NumPy's face: the array, views, indexing, functions and the hand-off to libraries."""

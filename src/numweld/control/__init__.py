@@ -1,0 +1,1 @@
+"""The public handles on the runtime: whatever must see pending work."""

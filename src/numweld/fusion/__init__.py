@@ -1,0 +1,1 @@
+"""Turn the pending graph into a plan of kernels, cache the plan, and run it."""

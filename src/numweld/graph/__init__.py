@@ -1,0 +1,1 @@
+"""The table of primitive operations, and the nodes of pending work."""

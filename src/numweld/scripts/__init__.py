@@ -1,0 +1,1 @@
+"""Run a script with `numpy` redirected to numweld."""

@@ -1,0 +1,1 @@
+"""Choose, inspect, install and build prebuilt CUDA binaries."""
