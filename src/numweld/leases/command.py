@@ -1,0 +1,108 @@
+"""Runs a command under a lease, as nearly as can be as if nothing stood between it and its caller."""
+
+import fcntl
+import os
+import resource
+import signal
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import NoReturn
+
+from numweld.leases.lease import Lease
+
+_RELAYED = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
+_FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
+_SI_KERNEL = 0x80
+
+# Shell scripts reuse the low descriptors, which would close the command's copy of the lock.
+_FIRST_SAFE_DESCRIPTOR = 50
+
+
+def run_command(lease: Lease, command: Sequence[str], environment: Mapping[str, str] | None = None) -> int:
+    """Run to the end and return the exit status, or minus the signal that killed it. For the main thread only.
+
+    The command shares this process's terminal, process group and inheritable descriptors, and holds
+    the lease's lock too. `environment` adds variables. `OSError` means that it could not be started.
+    """
+    variables = {**os.environ, **(environment or {}), **lease.child_environment()}
+    # A signal that is ignored, as under nohup, is left so, and the command inherits that.
+    relayed = {number for number in _RELAYED if signal.getsignal(number) not in (signal.SIG_IGN, None)}
+    early: list[int] = []
+    pid = 0
+
+    def relay(number: int, frame: object = None) -> None:
+        if pid:
+            os.kill(pid, number)
+        else:
+            early.append(number)
+
+    with ExitStack() as undo:
+        for number in relayed:
+            undo.callback(signal.signal, number, signal.signal(number, relay))
+        undo.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
+        pid = _spawn(command, variables, lease.child_descriptors())
+        for pending in early:
+            relay(pending)
+        _relay_until_exit(pid, relayed)
+    # Reaped only now, so that no signal can go to another process with the same id.
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def exit_like(status: int) -> NoReturn:
+    """End as the command did, by the same signal if one killed it: a shell loop stops on Ctrl-C only then."""
+    if status < 0:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The command's core dump is the one that is wanted.
+        with suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def _spawn(command: Sequence[str], variables: dict[str, str], locks: tuple[int, ...]) -> int:
+    # The copies only reserve free numbers: in the command, they are replaced by ones that survive exec.
+    copies = {lock: fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, _FIRST_SAFE_DESCRIPTOR) for lock in locks}
+    try:
+        return os.posix_spawnp(
+            command[0],
+            list(command),
+            variables,
+            file_actions=[(os.POSIX_SPAWN_DUP2, lock, copy) for lock, copy in copies.items()],
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two for itself.
+        )
+    finally:
+        for copy in copies.values():
+            os.close(copy)
+
+
+def _relay_until_exit(pid: int, relayed: set[signal.Signals]) -> None:
+    """Waiting for signals, unlike handling them, tells who sent each: the command has had its own Ctrl-C."""
+    main, ended = threading.get_ident(), threading.Event()
+
+    def watch() -> None:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        ended.set()
+        signal.pthread_kill(main, signal.SIGCHLD)  # The kernel's own may go to any thread, and be lost there.
+
+    # The others stay unblocked, so that one which comes between two waits is handled here and at once.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+    try:
+        threading.Thread(target=watch, daemon=True).start()
+        while not ended.is_set():
+            received = signal.sigwaitinfo({signal.SIGCHLD, *relayed})
+            typed = received.si_signo in _FROM_KEYS and received.si_code == _SI_KERNEL
+            if received.si_signo in relayed and not typed:
+                os.kill(pid, received.si_signo)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

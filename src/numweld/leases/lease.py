@@ -1,0 +1,125 @@
+"""A granted lease, and what this process holds and has inherited."""
+
+import os
+import threading
+from contextlib import suppress
+from typing import Self
+
+from numweld import settings
+from numweld.errors import NumweldError
+from numweld.hardware.gpus import Gpu, visible_gpus
+from numweld.hardware.visibility import environment_showing
+from numweld.leases import placement
+from numweld.leases.folder import Entry, location, open_folder
+from numweld.leases.records import Record
+from numweld.leases.unleased import gpus_in_use
+
+
+class Lease:
+    """GPUs held until `release()`, the end of the `with` block, or the end of the process."""
+
+    def __init__(
+        self, name: str, gpus: dict[str, Gpu], entry: Entry | None, *, reason: str | None = None, own_use: bool = True
+    ) -> None:
+        self.name = name
+        self.devices = list(gpus) or ["cpu"]
+        self.reason = reason  # Why it has the CPU; None if it has GPUs.
+        self._gpus = list(gpus.values())
+        self._entry = entry
+        if entry is not None:
+            with _changing:
+                _held[entry.record.id] = entry.record
+                if own_use:
+                    _export([*_exported(), entry.record.id])
+
+    def release(self) -> None:
+        """Give the GPUs back. Doing so twice, or in a forked child, does nothing."""
+        entry = self._entry
+        with _changing:
+            if entry is None or _held.pop(entry.record.id, None) is None:
+                return
+            try:
+                _export([each for each in _exported() if each != entry.record.id])
+                _excuse_contexts(entry)
+            finally:
+                entry.withdraw()
+
+    def child_environment(self) -> dict[str, str]:
+        """The variables to add for a new process, so that it sees just these GPUs and leases from this grant."""
+        variables = environment_showing(self._gpus)
+        if self._entry is not None:
+            record = self._entry.record
+            variables[settings.LEASE_PARENT.name] = ",".join([*record.ancestors, record.id])
+        return variables
+
+    def child_descriptors(self) -> tuple[int, ...]:
+        """What to pass to a new process (`pass_fds`), so that the lease lasts if this one is killed."""
+        return (self._entry.lock.fileno(),) if self._entry is not None and self._entry.lock.is_open else ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<Lease {self.name!r} on {', '.join(self.devices)}>"
+
+
+def inherited() -> tuple[str, ...]:
+    """The ids of the leases that this process runs under. Its own are their children, and each other's siblings."""
+    with _changing:
+        return tuple(each for each in _exported() if each not in _held)
+
+
+def memory_budget(ordinal: int) -> int | None:
+    """The bytes that this process may use on `cuda:ordinal`: by its own leases there, else by those it runs under."""
+    own, ancestors = list(_held.values()), inherited()
+    if not own and not ancestors:
+        return None
+    visible = visible_gpus()
+    if not 0 <= ordinal < len(visible):
+        return None
+    uuid = visible[ordinal].uuid
+    holders = [record for record in own if uuid in record.gpus]
+    if not holders and ancestors:
+        with open_folder(location()) as folder:
+            above = [record for record in folder.records(ancestors) if uuid in record.gpus]
+        holders = placement.parents_of(ancestors, above)
+    return placement.total_budget(holders, uuid) if holders else None
+
+
+def _exported() -> list[str]:
+    return [each for each in settings.LEASE_PARENT.get().split(",") if each]
+
+
+def _export(ids: list[str]) -> None:
+    """The environment is the one thing that reaches descendants however they are started."""
+    if ids:
+        os.environ[settings.LEASE_PARENT.name] = ",".join(ids)
+    else:
+        os.environ.pop(settings.LEASE_PARENT.name, None)
+
+
+def _excuse_contexts(entry: Entry) -> None:
+    """A CUDA context outlasts the lease. Say so, or the next job would pass this GPU over as busy."""
+    with suppress(NumweldError):  # Releasing matters more.
+        for uuid in gpus_in_use():
+            key = str(entry.path.parent), uuid
+            if uuid in entry.record.gpus and key not in _idle:
+                with open_folder(entry.path.parent) as folder, folder.locked():
+                    _idle[key] = folder.publish(Record("idle", entry.record.name, {uuid: None}))
+
+
+def _forget_in_child() -> None:
+    """The parent's leases stay in the environment, so to the child they are now inherited."""
+    global _changing
+    _changing = threading.RLock()
+    _held.clear()
+    _idle.clear()
+
+
+_held: dict[str, Record] = {}
+_idle: dict[tuple[str, str], Entry] = {}
+_changing = threading.RLock()
+os.register_at_fork(after_in_child=_forget_in_child)
