@@ -21,7 +21,7 @@ def visible_gpus() -> list[Gpu]:
     An inventory that offers some of the real GPUs does not hide the others from CUDA, so they are here too.
     """
     offered, real = {gpu.uuid: gpu for gpu in all_gpus()}, real_gpus()
-    if any(gpu.uuid in offered for gpu in real):
+    if not offered or any(gpu.uuid in offered for gpu in real):
         return [offered.get(gpu.uuid, gpu) for gpu in select(real)]
     return select(list(offered.values()))
 

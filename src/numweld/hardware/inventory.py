@@ -11,6 +11,7 @@ from numweld.settings import parse_size
 
 _VERSION = 1
 _KEYS = ("uuid", "name", "memory", "capability")
+_TRUE_UUID = re.compile(r"(GPU|MIG)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _EXAMPLE = '[{"uuid": "GPU-a", "name": "H100", "memory": "80GB"}]'
 
 
@@ -64,8 +65,8 @@ def _join(declared: list[Gpu], real: list[Gpu]) -> list[Gpu]:
     for uuid in uuids:
         if uuids.count(uuid) > 1:
             raise ValueError(f"{uuid} is listed twice")
-    found = {gpu.uuid: gpu for gpu in real}
-    if found.keys().isdisjoint(uuids):
+    made_up = not any(_TRUE_UUID.fullmatch(uuid) for uuid in uuids) and not any(gpu.uuid in uuids for gpu in real)
+    if made_up or not real:
         return declared
     # A container or a batch job is shown only some of the cards, so the others are left out without complaint.
     offered = {gpu.uuid: gpu for gpu in declared}

@@ -54,6 +54,16 @@ def location() -> Path:
     return Path("/tmp/numweld-leases")
 
 
+def live_records(ids: Iterable[str] | None = None) -> list[Record]:
+    """A look at the folder that takes no lock and changes nothing."""
+    path = location()
+    with suppress(OSError):  # Any other failure gets its message from `open_folder`.
+        if not path.exists():
+            return []
+    with open_folder(path) as folder:
+        return folder.records(ids)
+
+
 @contextmanager
 def open_folder(path: Path) -> Iterator["Folder"]:
     """The folder, made for all users if it is new."""

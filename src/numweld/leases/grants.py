@@ -63,7 +63,11 @@ def _on_cpu(request: Request, reason: str, level: int) -> Lease:
 def _why_none(machine: list[Gpu]) -> str:
     if not machine:
         declared = settings.INVENTORY.get() is not None
-        return "NUMWELD_INVENTORY declares no GPU." if declared else "no NVIDIA GPU was found on this machine."
+        return (
+            "NUMWELD_INVENTORY declares no GPU that is here."
+            if declared
+            else "no NVIDIA GPU was found on this machine."
+        )
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return f"CUDA_VISIBLE_DEVICES={os.environ['CUDA_VISIBLE_DEVICES']!r} hides every GPU that could be leased."
     return "CUDA shows this process none of the GPUs that NUMWELD_INVENTORY declares."

@@ -10,7 +10,7 @@ from numweld.errors import NumweldError
 from numweld.hardware.gpus import Gpu, visible_gpus
 from numweld.hardware.visibility import environment_showing
 from numweld.leases import placement
-from numweld.leases.folder import Entry, location, open_folder
+from numweld.leases.folder import Entry, live_records, open_folder
 from numweld.leases.records import Record
 from numweld.leases.unleased import gpus_in_use
 
@@ -28,7 +28,7 @@ class Lease:
         self._entry = entry
         if entry is not None:
             with _changing:
-                _held[entry.record.id] = entry.record
+                _held[entry.record.id] = self
                 if own_use:
                     _export([*_exported(), entry.record.id])
 
@@ -74,7 +74,8 @@ def inherited() -> tuple[str, ...]:
 
 def memory_budget(ordinal: int) -> int | None:
     """The bytes that this process may use on `cuda:ordinal`: by its own leases there, else by those it runs under."""
-    own, ancestors = list(_held.values()), inherited()
+    own = [lease._entry.record for lease in list(_held.values()) if lease._entry is not None]
+    ancestors = inherited()
     if not own and not ancestors:
         return None
     visible = visible_gpus()
@@ -83,8 +84,7 @@ def memory_budget(ordinal: int) -> int | None:
     uuid = visible[ordinal].uuid
     holders = [record for record in own if uuid in record.gpus]
     if not holders and ancestors:
-        with open_folder(location()) as folder:
-            above = [record for record in folder.records(ancestors) if uuid in record.gpus]
+        above = [record for record in live_records(ancestors) if uuid in record.gpus]
         holders = placement.parents_of(ancestors, above)
     return placement.total_budget(holders, uuid) if holders else None
 
@@ -119,7 +119,7 @@ def _forget_in_child() -> None:
     _idle.clear()
 
 
-_held: dict[str, Record] = {}
+_held: dict[str, Lease] = {}
 _idle: dict[tuple[str, str], Entry] = {}
 _changing = threading.RLock()
 os.register_at_fork(after_in_child=_forget_in_child)

@@ -38,8 +38,16 @@ def claims_before(ahead: list[Record], holders: list[Record], busy: Callable[[st
     could use, so that those which come free add up for it and it is never starved.
     """
     claims = list(holders)
+    spoken_for: dict[tuple[str, ...], set[str]] = {}
     for waiter in ahead:
-        claims.append(replace(waiter, gpus=place(waiter, claims, busy) or dict.fromkeys(waiter.gpus)))
+        # In a long queue most are stuck behind a waiter like themselves, and would claim nothing new.
+        taken = spoken_for.setdefault(waiter.ancestors, set())
+        if taken.issuperset(waiter.gpus):
+            continue
+        grant = place(waiter, claims, busy)
+        if grant is None:
+            taken.update(waiter.gpus)
+        claims.append(replace(waiter, gpus=grant or dict.fromkeys(waiter.gpus)))
     return claims
 
 

@@ -16,7 +16,7 @@ from numweld.leases.unleased import busy_with_others
 
 _log = logging.getLogger("numweld.leases")
 
-_SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.2
+_SHORTEST_NAP, _LONGEST_NAP = 0.003, 0.2
 
 
 class UnavailableError(LeaseError):
@@ -44,7 +44,7 @@ def take(folder: Folder, request: Request, offered: list[Gpu], ancestors: tuple[
             if request.wait:
                 deadline = None if math.isinf(request.wait) else time.time() + request.wait
                 waiting = folder.publish(replace(wish, deadline=deadline))
-        if waiting is not None:
+        if waiting is not None and _log.isEnabledFor(logging.INFO):
             _log.info("%s\nWaiting.", look.shortage())
         while waiting is not None and (waited := time.monotonic() - started) < request.wait:
             # The head of a moving queue looks often, and a long wait costs next to nothing.

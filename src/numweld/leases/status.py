@@ -7,7 +7,7 @@ from numweld.hardware import nvml
 from numweld.hardware.gpus import Gpu, all_gpus
 from numweld.hardware.processes import owner
 from numweld.leases import placement
-from numweld.leases.folder import location, open_folder
+from numweld.leases.folder import live_records
 from numweld.leases.records import Record
 from numweld.leases.unleased import unleased_processes
 from numweld.leases.wording import user_name
@@ -17,10 +17,8 @@ VERSION = 1
 
 def machine_status() -> dict[str, Any]:
     """Sizes are in bytes and ages in seconds; what is unknown is None. Takes no lock and changes nothing."""
-    gpus, path, records = all_gpus(), location(), []
-    if gpus and path.exists():
-        with open_folder(path) as folder:
-            records = folder.records()
+    gpus = all_gpus()
+    records = live_records() if gpus else []
     now = time.time()
     queue = [_job(each, now) | {"gpus": each.count, "memory": each.memory} for each in placement.queue_of(records, now)]
     return {"version": VERSION, "gpus": [_gpu(gpu, records, now) for gpu in gpus], "queue": queue}
