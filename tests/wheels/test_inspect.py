@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from wheels.harness import A100, T4, wheels
-from wheels.samples import NEW_ABI, OLD_ABI, elf, extension, fatbin, torch_files, wheel, write_files
+from wheels.samples import NEW_ABI, OLD_ABI, TAGS, elf, extension, fatbin, torch_files, wheel, write_files
 
 
 def inspect(target, *machine):
@@ -103,8 +103,8 @@ def added(name, data):
         (added("zeros", lambda: bytes(101 * 10**6)), "is oversized"),
         (added("../outside.py", lambda: ""), "is unsafe"),
         (added("other-1.dist-info/METADATA", lambda: ""), "one .dist-info folder"),
-        (added("cut.so", lambda: extension([75])[:-100]), "the binary cut.so is damaged"),
-        (added("\x1b[2Jlong.so", lambda: elf(fatbin([75])[:-8])), r"\x1b[2Jlong.so is damaged: a fat binary overruns"),
+        (added("cut.so", lambda: extension([75])[:-100]), f"cut.so in ext-1.0-{TAGS}.whl is damaged"),
+        (added("\x1b[2Jlong.so", lambda: elf(fatbin([75])[:-8])), r"\x1b[2Jlong.so in ext"),
     ],
 )
 def test_damage_is_named(tmp_path, damage, message):

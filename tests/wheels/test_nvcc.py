@@ -6,9 +6,11 @@ import hashlib
 import json
 import subprocess
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 from wheels.harness import wheels
 from wheels.samples import TAGS, wheel, write_files
 
@@ -26,11 +28,26 @@ from wheels.samples import wheel
 
 def build_wheel(folder, *_, **__):
     arch = os.environ.get("IGNORING") or os.environ["CUDAARCHS"]
-    library = pathlib.Path(os.environ["DIST_EXTRA_CONFIG"]).with_name("axpy.o")
+    library = pathlib.Path(folder, "axpy.o")
     code = f"-gencode=arch=compute_{{arch}},code=sm_{{arch}}"
-    if not library.exists():
-        subprocess.run([{str(NVCC and NVCC.path)!r}, "-c", code, "axpy.cu", "-o", library], check=True)
+    subprocess.run([{str(NVCC and NVCC.path)!r}, "-c", code, "axpy.cu", "-o", library], check=True)
     return wheel(folder, "axpy-2.0+abc123", {{"axpy.so": library.read_bytes()}}).name
+"""
+# setuptools does not rebuild an extension whose sources are older than it, whatever the target.
+SETUP = f"""
+import os, subprocess
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+class Build(build_ext):
+    def build_extension(self, extension):
+        path = self.get_ext_fullpath(extension.name)
+        if not os.path.exists(path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            command = [{str(NVCC and NVCC.path)!r}, "-c", "-arch=sm_" + os.environ["CUDAARCHS"], "axpy.cu", "-o", path]
+            subprocess.run(command, check=True)
+
+setup(name="axpy", version="1", ext_modules=[Extension("axpy", [])], py_modules=[], cmdclass={{"build_ext": Build}})
 """
 
 
@@ -93,6 +110,14 @@ def test_each_target_is_built_once_and_labelled(source):
     failed = build(source, "75")
     assert (failed.exit_code, Path(first[0]["wheel"]).read_bytes()) == (1, kept)
     assert "axpy.cu(1): error" in failed.stderr
+
+
+def test_setuptools_does_not_reuse_the_last_targets_library(tmp_path):
+    if not any(Version(found.version) >= Version("70.1") for found in metadata.distributions(name="setuptools")):
+        pytest.skip("needs setuptools 70.1, the first to make a wheel by itself")
+    write_files(tmp_path, {"setup.py": SETUP, "axpy.cu": KERNEL})
+    results = json.loads(build(tmp_path, "75,80").stdout)
+    assert [inspect(result["wheel"], "8.0")["cubins"] for result in results] == [["sm_75"], ["sm_80"]]
 
 
 def test_a_project_that_ignores_the_target_is_caught(source, monkeypatch):

@@ -70,7 +70,7 @@ def test_symbols_overrule_the_abi_in_a_name(house):
     assert "its name says cxx11abi=True, but its symbols show cxx11abi=False" in notes
 
 
-@pytest.mark.parametrize(("cuda", "fits"), [("12.4", False), ("12.6", True)])
+@pytest.mark.parametrize(("cuda", "fits"), [("12.4", False), ("12.6", True), ("12", False)])
 def test_the_abi_of_torch_2_6_follows_its_cuda(house, cuda, fits):
     wheel(house, "ext-1.0+cu12torch2.6", {"_C.so": extension([75], symbol=NEW_ABI)})
     assert bool(pick(house, "--arch", "7.5", "--torch", "2.6.0", "--cuda", cuda)[0]) == fits
@@ -97,6 +97,9 @@ def test_the_stable_abi_suits_a_newer_torch(house):
     wheel(house, "ext-2.0+cu121torch2.3", {"_C.so": extension([75])}, tags=tags)
     stable = wheel(house, "ext-1.0+cu121torch2.3", {"_C.so": extension([75], symbol="aoti_torch_get_dim")}, tags=tags)
     assert pick(house, *T4)[0] == stable.name
+    files = {"_C.so": extension([75], symbol="aoti_torch_get_dim")}
+    wheel(house, "ext-3.0", files, metadata="Requires-Dist: torch>=2.3\n")
+    assert pick(house, *T4)[0] == "ext-3.0"
 
 
 def test_versions_in_a_folders_name(house):
@@ -124,6 +127,16 @@ def test_reasons(house, stem, options, reason):
     chosen, notes = pick(house, *T4)
     assert chosen is None
     assert reason in notes
+
+
+def test_a_damaged_wheel_is_an_error_not_a_reason_to_take_an_older_one(house):
+    wheel(house, "ext-1.0")
+    damaged = wheel(house, "ext-2.0")
+    damaged.write_bytes(b"")
+    chosen, notes = pick(house, *T4)
+    assert (chosen, damaged.exists()) == (None, True)
+    assert f"{damaged.name} is a damaged archive" in notes
+    assert pick(house, *T4, package="ext==1.0")[0] == "ext-1.0"
 
 
 def test_another_python(house):

@@ -72,7 +72,7 @@ class Binary:
         return False if any(_OLD_STRING.search(name) for name in self.torch_imports) else None
 
 
-def read_binary(file: BinaryIO, name: str) -> Binary:
+def read_binary(file: BinaryIO, name: str, owner: str) -> Binary:
     """Reads an ELF file that is open on disk. Nothing in it is loaded or run."""
     try:
         elf = ELFFile(file)
@@ -84,7 +84,7 @@ def read_binary(file: BinaryIO, name: str) -> Binary:
         needed = tuple(tag.needed for tag in dynamic.iter_tags("DT_NEEDED")) if dynamic else ()
         symbols = list(_torch_symbols(elf))
     except (ELFError, ValueError, OverflowError, MemoryError, AssertionError, struct.error) as error:
-        raise WheelError(f"the binary {name} is damaged: {error}") from None
+        raise WheelError(f"{name} in {owner} is damaged: {error}") from None
     imports = frozenset(symbol for symbol, defined in symbols if not defined)
     return Binary(name, modules, needed, imports, frozenset(symbol for symbol, defined in symbols if defined))
 

@@ -39,12 +39,13 @@ class Builder:
     ptx: bool
 
     def existing(self, arch: Arch) -> Path | None:
-        """The wheel that this source and these tools have already produced, if it is still sound."""
-        stamp = self._stamp(arch)
+        """A sound wheel for this target that the same source and tools have already produced."""
+        # Each of these runs on every GPU that the target does. There is only one GPU of major 9.
+        covering = {arch, Arch(arch.number, arch.suffix or ("a" if arch.number == 90 else "f"))}
+        stamp = self._stamp()
         for path in sorted(self.out.glob("*.whl")):
             with suppress(OSError, zipfile.BadZipFile, WheelError), zipfile.ZipFile(path) as archive:
-                if archive.comment == stamp:
-                    self._check(read_wheel(path), arch)
+                if archive.comment == stamp and read_wheel(path).cubins & covering:
                     return path
         return None
 
@@ -52,7 +53,7 @@ class Builder:
         return self.out / f"build-{arch}.log"
 
     def build(self, arch: Arch) -> Path:
-        stamp, log = self._stamp(arch), self.log(arch)
+        stamp, log = self._stamp(), self.log(arch)
         self.out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch, log.open("wb") as output:
             command, env = build_command(self.source, Path(scratch)), self._environment(arch, Path(scratch))
@@ -103,11 +104,11 @@ class Builder:
         version = contents.metadata.version
         return Version(f"{version.public}+{'.'.join([*label, *filter(None, [version.local])])}")
 
-    def _stamp(self, arch: Arch) -> bytes:
+    def _stamp(self) -> bytes:
         torch = installed_torch()
         tools = (self.compiler.version, torch and (str(torch.version), torch.cuda, torch.cxx11abi))
         flags = [os.environ.get(name) for name in _FLAGS]
-        digest = hashlib.sha256(repr((arch, self.ptx, tools, flags, sysconfig.get_config_var("SOABI"))).encode())
+        digest = hashlib.sha256(repr((self.ptx, tools, flags, sysconfig.get_config_var("SOABI"))).encode())
         for folder, folders, files in os.walk(self.source):
             folders[:] = sorted(name for name in folders if self._holds_source(Path(folder, name)))
             for path in (Path(folder, name) for name in sorted(files)):

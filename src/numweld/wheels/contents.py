@@ -95,7 +95,7 @@ def read_wheel(path: Path, name: WheelName | None = None) -> Contents:
                     copy.write(ELF_MAGIC)
                     shutil.copyfileobj(stream, copy, _CHUNK)
                     copy.flush()
-                    binaries.append(read_binary(copy, member.filename))
+                    binaries.append(read_binary(copy, member.filename, path.name))
         return Contents(name, metadata, tuple(binaries), _unread(archive.namelist()))
 
 
@@ -112,7 +112,7 @@ def read_installed(package: str) -> Contents:
         if path.suffix not in (".py", ".pyc", ".h", *_UNREAD_SUFFIXES) and path.is_file():
             with path.open("rb") as stream:
                 if stream.read(len(ELF_MAGIC)) == ELF_MAGIC:
-                    binaries.append(read_binary(stream, str(file)))
+                    binaries.append(read_binary(stream, str(file), package))
     # A renamed wheel's first name survives as the file, or the folder, that it was installed from.
     parts = unquote(urlsplit(origin.get("url", "")).path).split("/")[-2:]
     name = next(filter(None, (read_name(part, parts[:-1]) for part in parts)), None)

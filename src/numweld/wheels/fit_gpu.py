@@ -79,7 +79,7 @@ def _judge(binary: Binary, gpu: Pair, contents: Contents, machine: Machine) -> V
         if machine.runtimes:
             verdict.refusals.append(f"{message} and the machine does not have")
         else:
-            verdict.warnings.append(message)
+            verdict.warnings.append(f"{message}; no CUDA was found or described (--cuda)")
     return verdict
 
 

@@ -85,7 +85,8 @@ def _requirement(contents: Contents) -> SpecifierSet:
 
 
 def _pins_torch(contents: Contents) -> bool:
-    pins = (specifier.version for specifier in _requirement(contents) if specifier.operator == "==")
+    operators = ("==", ">=") if contents.on_stable_abi else ("==",)
+    pins = (specifier.version for specifier in _requirement(contents) if specifier.operator in operators)
     return any(re.match(r"\d+\.\d", pin) for pin in pins)
 
 

@@ -10,14 +10,14 @@ from numweld.errors import WheelError
 
 def install_command(*arguments: str) -> list[str]:
     """Installs into the Python that is running."""
-    if _has_pip():
+    if has_pip():
         return [*_PIP, "install", *arguments]
     return [_uv(), "pip", "install", "--python", sys.executable, *arguments]
 
 
 def build_command(source: Path, folder: Path) -> list[str]:
     """Builds without isolation: an extension must be compiled against the torch that is installed."""
-    if _has_pip():
+    if has_pip():
         options = ["--verbose", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
         return [*_PIP, "wheel", *options, "--wheel-dir", str(folder), str(source)]
     options = ["--wheel", "--no-build-isolation", "--python", sys.executable]
@@ -28,7 +28,7 @@ def build_command(source: Path, folder: Path) -> list[str]:
 _PIP = [sys.executable, "-P", "-m", "pip", "--disable-pip-version-check", "--no-input"]
 
 
-def _has_pip() -> bool:
+def has_pip() -> bool:
     return importlib.util.find_spec("pip") is not None
 
 

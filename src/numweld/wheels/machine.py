@@ -32,7 +32,7 @@ class Machine:
     def torch_lacks_cuda(self) -> bool:
         """A described torch with no CUDA given may have any."""
         torch = self.torch
-        return bool(torch and not torch.cuda and (torch.library_dir or torch.version.local))
+        return bool(torch and not torch.cuda and (torch.library_dir or torch.version.local == "cpu"))
 
     @cached_property
     def torch_exports(self) -> frozenset[str] | None:
@@ -107,9 +107,9 @@ def _cuda_version(text: str | None, option: str) -> tuple[int, ...]:
 
 
 def _torch(text: str | None, stated_cuda: tuple[int, ...]) -> TorchBuild | None:
-    cuda = (stated_cuda[0], stated_cuda[-1] if len(stated_cuda) > 1 else 0) if stated_cuda else None
     if text is None:
         return installed_torch()
+    cuda = (stated_cuda[0], stated_cuda[1]) if len(stated_cuda) == 2 else None
     try:
         version = Version(text)
     except InvalidVersion:

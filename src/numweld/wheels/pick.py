@@ -50,15 +50,14 @@ def pick(package: str, source: str, machine: Machine, progress: Progress, allow_
             advice = "run again to go on, or name a version"
             misses.append((link, Verdict(unknowns=[f"not inspected, after {downloads} downloads: {advice}"])))
             continue
-        # Trouble on the way is an error, not a reason to settle for a worse wheel.
+        # A cut or damaged file is an error, not a reason to settle for a worse wheel.
         path, downloaded = fetch(link, progress)
         downloads += downloaded
         try:
             contents = read_wheel(path, link.name)
-        except WheelError as error:
+        except WheelError:
             discard(link, path)
-            misses.append((link, Verdict(refusals=[str(error).removeprefix(f"{path.name} ")])))
-            continue
+            raise
         choice = Choice(link, path, contents, judge_contents(contents, machine))
         if choice.verdict.refusals or (choice.verdict.unknowns and not allow_unknown):
             misses.append((link, choice.verdict))
@@ -131,5 +130,8 @@ def _could_beat(link: Link, hoped: Verdict, best: Choice) -> bool:
     return _rank(hoped) < _rank(best.verdict)
 
 
-def _distance(machine: Machine, link: Link, verdict: Verdict) -> tuple[int, bool]:
-    return len(verdict.reasons), link.name.tags.isdisjoint(machine.tags)
+def _distance(machine: Machine, link: Link, verdict: Verdict) -> tuple[int, bool, bool]:
+    """Among equals, a wheel for the wrong GPU is nearest: it is the one that pip would have installed."""
+    archs = link.name.claims.archs
+    right_gpu = not archs or any(arch.ptx_runs_on(gpu) for arch in archs for gpu in machine.capabilities)
+    return len(verdict.reasons), link.name.tags.isdisjoint(machine.tags), right_gpu
