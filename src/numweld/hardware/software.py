@@ -1,10 +1,11 @@
-"""The CUDA software on this machine (libraries, Python packages, nvcc), and the notebook service it belongs to."""
+"""The CUDA software on this machine (libraries, Python packages, nvcc), and the surroundings that it runs in."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -69,6 +70,19 @@ def notebook_service() -> str | None:
     if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
         return "Kaggle"
     return "Colab" if {"COLAB_RELEASE_TAG", "COLAB_GPU"} & os.environ.keys() else None
+
+
+def has_nvidia_card() -> bool:
+    """Whether an NVIDIA GPU sits on the PCI bus, which shows even when no driver does."""
+    for device in Path("/sys/bus/pci/devices").glob("*"):
+        with suppress(OSError):
+            if (device / "vendor").read_text().strip() == "0x10de" and (device / "class").read_text()[:4] == "0x03":
+                return True
+    return False
+
+
+def in_container() -> bool:
+    return Path("/.dockerenv").exists() or Path("/run/.containerenv").exists()
 
 
 def _toolkit_homes() -> list[Path]:
