@@ -1,0 +1,62 @@
+"""The activity record: what is compiled, copied, launched and handed to a library, told to whoever is watching."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
+
+from numweld.runtime.device import Stream
+from numweld.runtime.sites import Site, describe, user_site
+
+
+class Work(NamedTuple):
+    """`kind` is kernel, library, compile, upload, download or fallback."""
+
+    kind: str
+    name: str
+    site: Site | None
+    nbytes: int
+    stream: Stream | None  # where it is queued; None if it is finished when its call returns
+    pieces: int  # kernels that compile side by side are one piece of work
+
+
+class Watcher(Protocol):
+    """Work may nest: a fallback's download begins and ends inside it. `ended` is called after an error too."""
+
+    keeps_time: bool  # whether copies should wait for the device, so that each is charged only its own time
+
+    def began(self, work: Work) -> None: ...
+
+    def ended(self, work: Work) -> None: ...
+
+
+# An unwatched program pays one test of this list per launch.
+watchers: list[Watcher] = []
+recent_launches: deque[tuple[str, Site | None]] = deque(maxlen=8)
+
+
+@contextmanager
+def doing(
+    kind: str, name: str, nbytes: int = 0, stream: Stream | None = None, site: Site | None = None, pieces: int = 1
+) -> Iterator[None]:
+    """Tell the watchers of the work inside."""
+    if not watchers:
+        yield
+        return
+    work, told = Work(kind, name, site or user_site(3), nbytes, stream, pieces), watchers.copy()
+    for watcher in told:
+        watcher.began(work)
+    try:
+        yield
+    finally:
+        for watcher in told:
+            watcher.ended(work)
+
+
+def is_timed() -> bool:
+    return any(watcher.keeps_time for watcher in watchers)
+
+
+def describe_recent() -> str:
+    lines = [f"  {name} from {describe(site)}" for name, site in recent_launches]
+    return "The most recent launches, oldest first:\n" + "\n".join(lines) if lines else "No kernel has been launched."

@@ -1,0 +1,129 @@
+"""The interface that both devices implement. Everything above `codegen/` sees only this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from numweld.runtime.sites import Site
+
+Bytes = NDArray[numpy.uint8]
+DType = numpy.dtype[Any]
+# The CPU's (items, items per ticket), or a GPU's (blocks, threads per block).
+Geometry = tuple[int, int]
+Allocator = Callable[[int], Any]
+
+
+class Buffer:
+    """A run of bytes on one device. `memory` owns them; `stream` is the last one to have used them."""
+
+    __slots__ = ("__weakref__", "address", "memory", "nbytes", "site", "stream")
+
+    def __init__(self, address: int, nbytes: int, memory: Any, stream: "Stream") -> None:
+        self.address = address
+        self.nbytes = nbytes
+        self.memory = memory
+        self.stream = stream
+        self.site: Site | None = None
+
+
+class Event(ABC):
+    """A point in a stream's work."""
+
+    @abstractmethod
+    def done(self) -> bool: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def seconds_since(self, earlier: Any) -> float:
+        """Device time from `earlier` to this event, waiting for both."""
+
+
+class Stream(AbstractContextManager["Stream"]):
+    """An ordered queue of work on one device. Allocate, copy, launch and call libraries only inside `with stream:`."""
+
+    device: "Device"
+    handle: int
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Buffer: ...
+
+    @abstractmethod
+    def claim(self, buffer: Buffer) -> None:
+        """Order this stream after whichever used `buffer` last."""
+
+    @abstractmethod
+    def take(self, host: Bytes) -> Buffer:
+        """The bytes of `host` as a buffer: the same memory on the CPU, a finished copy on a GPU."""
+
+    @abstractmethod
+    def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
+        """A range of `buffer` on the host: the same memory on the CPU, a finished copy from a GPU."""
+
+    @abstractmethod
+    def launch(self, function: Any, geometry: Geometry, arguments: Any) -> None:
+        """Run a loaded kernel on `arguments`, a block made by `Device.argument_block`."""
+
+    @abstractmethod
+    def view(self, buffer: Buffer, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Any:
+        """An array of the device's library over `buffer`, without a copy."""
+
+    @abstractmethod
+    def adopt(self, array: Any, nbytes: int) -> Buffer:
+        """The `nbytes` from the first element of one of the library's arrays, without a copy."""
+
+    @abstractmethod
+    def record(self) -> Event: ...
+
+    @abstractmethod
+    def wait(self, event: Any) -> None:
+        """Make later work on this stream wait for `event`."""
+
+    @abstractmethod
+    def done(self) -> bool: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+
+class Device(ABC):
+    """The CPU, or one GPU."""
+
+    name: str  # "cpu" or "cuda:N"
+    kind: str  # "cpu" or "cuda"
+    is_host: bool  # whether NumPy can work on its buffers where they are
+    library: Any  # the module that runs what is not fused: NumPy or CuPy
+    default_stream: Stream
+    limit: int | None
+
+    @abstractmethod
+    def properties(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def new_stream(self, handle: int | None = None) -> Stream:
+        """A new stream, or a wrapper of another library's."""
+
+    @abstractmethod
+    def load(self, binary: bytes, name: str) -> Any: ...
+
+    @abstractmethod
+    def argument_block(self, nbytes: int) -> tuple[Any, Any]:
+        """Writable memory for one kernel's arguments, and the form of it that `Stream.launch` takes."""
+
+    @abstractmethod
+    def memory_in_use(self) -> tuple[int, int]:
+        """Bytes in live buffers, and bytes of freed blocks kept for reuse."""
+
+    @abstractmethod
+    def release_cached(self) -> None: ...
+
+    @abstractmethod
+    def set_allocator(self, allocator: Allocator | None) -> None: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...

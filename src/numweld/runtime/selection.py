@@ -1,0 +1,124 @@
+"""Which devices exist, and which device and stream each thread is using."""
+
+import importlib.util
+import os
+import re
+import threading
+import warnings
+
+from numweld import settings
+from numweld.errors import DeviceError
+from numweld.hardware import gpus
+from numweld.runtime.cpu import CpuDevice
+from numweld.runtime.device import Device, Stream
+
+_devices: dict[str, Device] = {}
+_opening = threading.RLock()
+_default: Device | None = None
+
+
+class _Current(threading.local):
+    """`stream` is the current stream of the current device, or None until the thread first needs one."""
+
+    def __init__(self) -> None:
+        self.stream: Stream | None = None
+        self.streams: dict[Device, Stream] = {}
+
+
+current = _Current()
+
+
+def current_stream() -> Stream:
+    if current.stream is None:
+        current.stream = stream_on(default_device())
+    return current.stream
+
+
+def stream_on(device: Device) -> Stream:
+    """This thread's stream on `device`."""
+    return current.streams.get(device, device.default_stream)
+
+
+def use(stream: Stream) -> None:
+    """Make `stream`, and its device, current in this thread."""
+    current.stream = current.streams[stream.device] = stream
+
+
+def default_device() -> Device:
+    """The device that NUMWELD_DEVICE asks for."""
+    global _default
+    with _opening:
+        if _default is None:
+            asked = settings.DEVICE.get()
+            _default = _best_device() if asked == "auto" else device_named(asked)
+        return _default
+
+
+def device_named(name: str) -> Device:
+    match = re.fullmatch(r"cpu|cuda(?::(\d+))?", name)
+    if match is None:
+        raise ValueError(f"A device is 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
+    name = name if name == "cpu" else f"cuda:{int(match[1] or 0)}"
+    with _opening:
+        if name not in _devices:
+            _devices[name] = CpuDevice() if name == "cpu" else _open_gpu(int(match[1] or 0))
+        return _devices[name]
+
+
+def opened() -> list[Device]:
+    return list(_devices.values())
+
+
+def gpu_count() -> int:
+    """The GPUs that this process can use."""
+    if not gpus.has_real_gpu() or missing_extra():
+        return 0
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+def missing_extra() -> str | None:
+    """What to install before a GPU can be used, if anything."""
+    if all(importlib.util.find_spec(name) for name in ("cupy", "cuda")) and importlib.util.find_spec("cuda.bindings"):
+        return None
+    driver = gpus.driver()
+    major = 12 if driver and driver.cuda and driver.cuda[0] < 13 else 13
+    return f'pip install "cupy-cuda{major}x[ctk]" "cuda-bindings=={major}.*" (numweld\'s `cuda{major}` extra)'
+
+
+def _best_device() -> Device:
+    if gpus.has_real_gpu():
+        try:
+            return device_named("cuda:0")
+        except DeviceError as error:
+            warnings.warn(f"numweld is using the CPU. {error}", RuntimeWarning, stacklevel=1)
+    return device_named("cpu")
+
+
+def _open_gpu(ordinal: int) -> Device:
+    if not gpus.has_real_gpu():
+        raise DeviceError(f"cuda:{ordinal} was asked for, but this process sees no NVIDIA GPU. Try `numweld doctor`.")
+    if command := missing_extra():
+        raise DeviceError(f"There is a GPU, but the CUDA packages are not installed: {command}")
+    try:
+        from numweld.runtime.cuda import CudaDevice
+
+        count = gpu_count()
+        if ordinal < count:
+            return CudaDevice(ordinal)
+    except (ImportError, RuntimeError, OSError) as error:
+        raise DeviceError(f"CUDA did not start on cuda:{ordinal}: {error}. Try `numweld doctor`.") from error
+    raise DeviceError(f"cuda:{ordinal} was asked for, but this process sees {count} GPU{'s' * (count != 1)}.")
+
+
+def _leave_gpu_after_fork() -> None:
+    """CUDA does not survive a fork, so a child that did not ask for the GPU by name goes on with the CPU."""
+    global _default, _opening
+    _opening = threading.RLock()
+    if any(not device.is_host for device in _devices.values()) and settings.DEVICE.get() == "auto":
+        _default = device_named("cpu")
+        current.stream = None
+
+
+os.register_at_fork(after_in_child=_leave_gpu_after_fork)

@@ -1,0 +1,56 @@
+"""What happens when a device runs out of memory: make room and retry, or say what holds it."""
+
+import gc
+import weakref
+from collections.abc import Callable
+from typing import TypeVar
+
+from numweld.errors import OutOfMemoryError
+from numweld.runtime.device import Buffer, Device
+from numweld.runtime.sites import describe, user_site
+from numweld.settings import format_size
+
+T = TypeVar("T")
+
+_WORTH_NAMING = 1 << 16
+_named: weakref.WeakSet[Buffer] = weakref.WeakSet()
+
+
+def track(buffer: Buffer) -> Buffer:
+    """Remember a large buffer and the line that made it, for the report below."""
+    if buffer.nbytes >= _WORTH_NAMING:
+        buffer.site = user_site(3)
+        _named.add(buffer)
+    return buffer
+
+
+def with_room(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> T:
+    """Call `attempt`; if memory is short, drop caches and unreachable arrays, and call it once more."""
+    try:
+        return attempt()
+    except OutOfMemoryError:
+        raise
+    except MemoryError:
+        pass
+    gc.collect()
+    device.release_cached()
+    try:
+        return attempt()
+    except MemoryError as error:
+        request = format_size(nbytes) if nbytes is not None else f"a library call ({error})"
+    raise OutOfMemoryError(_report(device, request))
+
+
+def _report(device: Device, request: str) -> str:
+    used, _ = device.memory_in_use()
+    if device.limit is not None:
+        bound = f"the limit is {format_size(device.limit)}"
+    else:
+        bound = f"the device has {format_size(device.properties()['memory'])}, shared with other programs"
+    lines = [f"{device.name} has no room for {request}: {format_size(used)} is in use and {bound}."]
+    live = sorted((b for b in _named if b.stream.device is device), key=lambda b: -b.nbytes)
+    if live:
+        lines.append("The largest live arrays:")
+        lines += [f"  {format_size(buffer.nbytes):>8}  made at {describe(buffer.site)}" for buffer in live[:5]]
+    lines.append("Existing arrays are intact. Free some with `del` or `.free()`, or work in smaller pieces.")
+    return "\n".join(lines)

@@ -1,0 +1,34 @@
+"""Find the line of the user's program that asked for a piece of work."""
+
+import sys
+from pathlib import Path
+from types import CodeType
+
+# A code object and a bytecode offset. The line number is looked up only when it is shown.
+Site = tuple[CodeType, int]
+
+_PACKAGE = str(Path(__file__).parent.parent) + "/"
+_is_ours: dict[str, bool] = {}
+
+
+def user_site(depth: int = 1) -> Site:
+    """The nearest frame outside numweld, looking no nearer than `depth` frames up."""
+    frame = sys._getframe(depth)
+    while True:
+        code = frame.f_code
+        ours = _is_ours.get(code.co_filename)
+        if ours is None:
+            ours = _is_ours[code.co_filename] = code.co_filename.startswith(_PACKAGE)
+        if not ours or frame.f_back is None:
+            return code, frame.f_lasti
+        frame = frame.f_back
+
+
+def line_of(site: Site) -> int:
+    code, offset = site
+    return next((line for start, end, line in code.co_lines() if start <= offset < end and line), code.co_firstlineno)
+
+
+def describe(site: Site | None) -> str:
+    """A site as `file.py:12`."""
+    return "an unknown line" if site is None else f"{site[0].co_filename}:{line_of(site)}"

@@ -1,0 +1,115 @@
+"""Copies between ordinary host memory and a GPU, staged through a bounded amount of pinned memory.
+
+The GPU reads only pinned memory at full speed, and one core cannot fill that as fast as the link empties it.
+So several lanes work at once, each filling one of its two slots while the other is on the link.
+"""
+
+import ctypes
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+from numweld import settings
+from numweld.runtime.cuda_driver import check, driver
+
+_SLOT = 4 << 20
+_SMALLEST_PIECE = 512 << 10
+_DIRECT_BELOW = 64 << 10  # the driver carries these in its command stream
+_BYTES_PER_LANE = 4 << 20
+_MOST_LANES = 8
+
+
+class _Lane:
+    """Two pinned slots, each with an event that says when the link is done with it."""
+
+    def __init__(self) -> None:
+        self.memory = int(check(driver.cuMemHostAlloc(2 * _SLOT, 0)))
+        flags = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        self._slots = [(self.memory + half * _SLOT, check(driver.cuEventCreate(flags))) for half in range(2)]
+
+    def _next_slot(self) -> tuple[int, Any]:
+        self._slots.reverse()
+        check(driver.cuEventSynchronize(self._slots[0][1]))
+        return self._slots[0]
+
+    def up(self, device: int, host: int, pieces: list[tuple[int, int]], stream: int) -> None:
+        for start, size in pieces:
+            slot, event = self._next_slot()
+            ctypes.memmove(slot, host + start, size)
+            check(driver.cuMemcpyHtoDAsync(device + start, slot, size, stream))
+            check(driver.cuEventRecord(event, stream))
+
+    def down(self, device: int, host: int, pieces: list[tuple[int, int]], stream: int) -> None:
+        def request(start: int, size: int) -> tuple[int, Any]:
+            slot, event = self._next_slot()
+            check(driver.cuMemcpyDtoHAsync(slot, device + start, size, stream))
+            check(driver.cuEventRecord(event, stream))
+            return slot, event
+
+        coming = request(*pieces[0])
+        for number, (start, size) in enumerate(pieces, 1):
+            slot, event = coming
+            if number < len(pieces):
+                coming = request(*pieces[number])
+            check(driver.cuEventSynchronize(event))
+            ctypes.memmove(host + start, slot, size)
+
+    def close(self) -> None:
+        for _, event in self._slots:
+            check(driver.cuEventSynchronize(event))
+            check(driver.cuEventDestroy(event))
+        check(driver.cuMemFreeHost(self.memory))
+
+
+class Transfers:
+    """One GPU's staging area. One copy runs at a time: callers hold the recorder's lock."""
+
+    def __init__(self, make_current: Callable[[], None]) -> None:
+        self._most_lanes = min(_MOST_LANES, settings.THREADS.get())
+        self._lanes: list[_Lane] = []
+        self._threads = ThreadPoolExecutor(self._most_lanes, "numweld-transfer", make_current)
+
+    def upload(self, device: int, host: int, nbytes: int, stream: int) -> None:
+        """Return once the host memory may be changed again."""
+        if nbytes < _DIRECT_BELOW:
+            check(driver.cuMemcpyHtoDAsync(device, host, nbytes, stream))
+            if self._is_pinned(host):  # the driver has copied ordinary memory by now, but reads pinned memory later
+                check(driver.cuStreamSynchronize(stream))
+        else:
+            self._stage(_Lane.up, device, host, nbytes, stream)
+
+    def download(self, device: int, host: int, nbytes: int, stream: int) -> None:
+        """Return once the bytes have arrived."""
+        self._stage(_Lane.down, device, host, nbytes, stream)
+
+    def pinned_bytes(self) -> int:
+        return 2 * _SLOT * len(self._lanes)
+
+    def release(self) -> None:
+        while self._lanes:
+            self._lanes.pop().close()
+
+    @staticmethod
+    def _is_pinned(host: int) -> bool:
+        return driver.cuMemHostGetFlags(host)[0] == 0
+
+    def _stage(self, move: Callable[..., None], device: int, host: int, nbytes: int, stream: int) -> None:
+        count = max(1, min(self._most_lanes, nbytes // _BYTES_PER_LANE))
+        while len(self._lanes) < count:
+            self._lanes.append(_Lane())
+        step = max(_SMALLEST_PIECE, min(_SLOT, nbytes // (2 * count) // 4096 * 4096))
+        pieces = [(start, min(step, nbytes - start)) for start in range(0, nbytes, step)]
+        each = -(-len(pieces) // count)
+        shares = [pieces[first : first + each] for first in range(0, len(pieces), each)]
+        others = []
+        try:
+            for lane, share in zip(self._lanes[1:], shares[1:], strict=False):
+                try:
+                    others.append(self._threads.submit(move, lane, device, host, share, stream))
+                except RuntimeError:  # the interpreter is closing, and starts no more threads
+                    move(lane, device, host, share, stream)
+            move(self._lanes[0], device, host, shares[0], stream)
+        finally:
+            wait(others)  # they hold raw addresses, so they must not outlive this call
+        for other in others:
+            other.result()
