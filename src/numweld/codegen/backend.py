@@ -1,0 +1,135 @@
+"""What the planner asks of a device: how to lay a loop nest on it, and how to compile the result."""
+
+import hashlib
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from numweld import settings
+from numweld.codegen import cache
+from numweld.codegen.kernel import Kernel
+from numweld.runtime import activity
+from numweld.runtime.device import Device, Geometry
+
+# Stands for the function's name in generated source. The real name has the source's hash in it.
+NAME = "numweld_kernel"
+
+
+class Nest(NamedTuple):
+    """A kernel's loops and work, before they are laid on a device."""
+
+    rows: tuple[int, ...]  # extents of the parallel axes, outermost first
+    length: int  # of the loop within a row; 0 if there is none
+    loop_innermost: bool  # whether neighbouring steps are neighbours in memory
+    unrolled: int  # copies of the body already made for tiny axes
+    weight: int  # instructions for one point, with those copies
+    narrowest: int  # bytes in the smallest element that is loaded or stored
+    widest: int  # bytes in the largest element that is computed
+    rereads: bool  # whether an input is read at several offsets, as a stencil's is
+    scans: bool
+    parts: int  # pieces that the loop is cut into, each a row of its own
+    large: bool  # whether the work is worth a kernel specialised to its alignment and tiny extents
+
+
+class Cut(NamedTuple):
+    """Unrolling of one axis: each point handles `far` evenly spaced runs of `near` neighbours."""
+
+    far: int = 1
+    near: int = 1
+
+
+class Tiling(NamedTuple):
+    rows: tuple[Cut, ...]
+    loop: Cut
+    lanes: int
+    along_loop: bool
+    one_step: bool = False
+
+
+class Backend(ABC):
+    narrow_indices: bool  # whether 32-bit addresses are quicker
+    compensates: bool  # whether long float64 sums need, and can afford, error compensation
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._functions: dict[Kernel, Any] = {}
+        self._by_name: dict[str, Any] = {}
+
+    @abstractmethod
+    def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
+        """Into how many pieces to cut a loop to keep the device busy. Sums depend on it, so it ignores the model."""
+
+    @abstractmethod
+    def tile(self, nest: Nest) -> Tiling: ...
+
+    @abstractmethod
+    def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
+        """How many adjacent scalars one access may move, best first, and whether that must be aligned."""
+
+    @abstractmethod
+    def launch_shape(self, kernel: Kernel, rows: Sequence[int], work: int) -> tuple[Geometry, list[int]]:
+        """The launch's size, and the back end's own index arguments. `work` is the instructions in one row."""
+
+    @abstractmethod
+    def source(self, kernel: Kernel) -> str: ...
+
+    @abstractmethod
+    def compiler(self) -> str:
+        """Everything but the source that a binary depends on."""
+
+    @abstractmethod
+    def compile(self, source: str) -> bytes: ...
+
+    def functions(self, kernels: Sequence[Kernel]) -> list[Any]:
+        """Each kernel, loaded: from this process, else from the disk cache, else compiled."""
+        new = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._functions]
+        if new:
+            self._functions.update(zip(new, self.load([self.source(kernel) for kernel in new]), strict=True))
+        return [self._functions[kernel] for kernel in kernels]
+
+    def load(self, sources: list[str]) -> list[Any]:
+        names = [f"numweld_{hashlib.sha256(source.encode()).hexdigest()[:32]}" for source in sources]
+        new = {
+            name: source.replace(NAME, name)
+            for name, source in zip(names, sources, strict=True)
+            if name not in self._by_name
+        }
+        for name, binary in zip(new, binaries(list(new.values()), self.compiler(), self.compile), strict=True):
+            self._by_name[name] = self.device.load(binary, name)
+        return [self._by_name[name] for name in names]
+
+
+def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes]) -> list[bytes]:
+    """Each source's binary, from the disk cache or else compiled side by side."""
+    if settings.DEBUG.get() >= 2:
+        print(*sources, sep="\n", file=sys.stderr)
+    found = {source: cache.read(compiler, source) for source in sources}
+    missing = [source for source, binary in found.items() if binary is None]
+    if missing:
+        with activity.doing("compile", "compile", pieces=len(missing)):
+            for source, binary in zip(missing, _side_by_side(compile, missing), strict=True):
+                cache.write(compiler, source, binary)
+                found[source] = binary
+    return [found[source] or b"" for source in sources]
+
+
+def _side_by_side(compile: Callable[[str], bytes], sources: list[str]) -> Iterable[bytes]:
+    if len(sources) > 1:
+        with ThreadPoolExecutor(settings.THREADS.get()) as threads:
+            try:
+                return threads.map(compile, sources)
+            except RuntimeError:  # the interpreter is closing, and starts no more threads
+                pass
+    return map(compile, sources)
+
+
+def power_of_two_below(n: float) -> int:
+    """The largest power of two that is at most `n`, and at least 1."""
+    return 1 << max(0, int(n).bit_length() - 1)
+
+
+def power_of_two_above(n: float) -> int:
+    return 1 << max(0, math.ceil(n) - 1).bit_length()

@@ -1,0 +1,75 @@
+"""The disk cache of compiled kernels. It is disposable: whatever cannot be read or written is compiled again."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from numweld import settings
+
+_DIGEST = 32
+_SUFFIX = ".kernel"
+_unchecked: dict[Path, int] = {}  # bytes that this process has added to a folder since it last measured it
+
+
+def key(compiler: str, source: str) -> str:
+    return hashlib.sha256(f"{compiler}\0{source}".encode()).hexdigest()
+
+
+def read(compiler: str, source: str) -> bytes | None:
+    path = _path(compiler, source)
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    binary = content[_DIGEST:]
+    if content[:_DIGEST] != _checksum(path, binary):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # the least recently used go first
+    return binary
+
+
+def write(compiler: str, source: str, binary: bytes) -> None:
+    path = _path(compiler, source)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix="unfinished-", suffix=_SUFFIX)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(_checksum(path, binary) + binary)
+            os.replace(temporary, path)
+        except OSError:
+            os.unlink(temporary)
+            raise
+        _keep_within_cap(path.parent, _DIGEST + len(binary))
+
+
+def _path(compiler: str, source: str) -> Path:
+    return settings.CACHE_DIR.get() / "kernels" / (key(compiler, source) + _SUFFIX)
+
+
+def _checksum(path: Path, binary: bytes) -> bytes:
+    """It covers the name too, so that one entry copied over another is found out."""
+    return hashlib.sha256(path.name.encode() + binary).digest()
+
+
+def _keep_within_cap(folder: Path, added: int) -> None:
+    """Trim to nine tenths of the cap, at a process's first write and whenever it has added another tenth."""
+    cap = settings.CACHE_SIZE.get()
+    _unchecked[folder] = _unchecked.get(folder, cap) + added
+    if _unchecked[folder] < cap // 10:
+        return
+    _unchecked[folder] = 0
+    entries = []
+    for path in folder.glob(f"*{_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            facts = path.stat()
+            entries.append((facts.st_mtime_ns, facts.st_size, path))
+    excess = sum(size for _, size, _ in entries) - (cap - cap // 10)
+    for _, size, path in sorted(entries):
+        if excess <= 0:
+            break
+        path.unlink(missing_ok=True)
+        excess -= size

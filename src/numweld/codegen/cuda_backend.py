@@ -1,0 +1,73 @@
+"""How loop nests are laid on a GPU."""
+
+import math
+from collections.abc import Sequence
+
+from numweld.codegen import cuda_source, nvrtc
+from numweld.codegen.backend import Backend, Cut, Nest, Tiling, power_of_two_above, power_of_two_below
+from numweld.codegen.kernel import Kernel
+from numweld.runtime.device import Device, Geometry
+
+_ACCESS = 16  # bytes in the widest load
+_MOST_COPIES = 16
+_MOST_WEIGHT = 1024  # unrolling past this many instructions costs registers and compile time, and gains nothing
+_BLOCKS = 2048  # enough to fill any GPU
+_THREADS = 1 << 18
+
+
+class CudaBackend(Backend):
+    narrow_indices = True
+    compensates = False  # each thread's chain is short, and float64 is slow on most GPUs
+
+    def __init__(self, device: Device, architecture: int) -> None:
+        super().__init__(device)
+        self.architecture = architecture
+
+    def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
+        if not loop_innermost:
+            return 1 if length <= 64 or 2 * rows >= _THREADS else min(-(-_THREADS // rows), length // 16)
+        if length <= 1 << 14 or (rows >= 256 and length <= 1 << 17):
+            return 1
+        return max(min(-(-_BLOCKS // rows), length // 4096), -(-length // (1 << 17)))
+
+    def tile(self, nest: Nest) -> Tiling:
+        copies = power_of_two_below(min(_MOST_COPIES / nest.unrolled, _MOST_WEIGHT / nest.weight)) if nest.large else 1
+        near = min(copies, max(1, _ACCESS // nest.narrowest), max(1, 2 * _ACCESS // nest.widest))
+        cuts = [Cut()] * len(nest.rows)
+        if nest.loop_innermost:
+            return self._share_rows(nest, tuple(cuts), near, copies)
+        if cuts:
+            fits = math.gcd(nest.rows[-1], near)
+            cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
+        if nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
+            cuts[-2] = Cut(near=math.gcd(nest.rows[-2], max(1, min(4, copies // near))))
+        return Tiling(tuple(cuts), Cut(), 1, along_loop=False)
+
+    def _share_rows(self, nest: Nest, cuts: tuple[Cut, ...], near: int, copies: int) -> Tiling:
+        if not nest.large:
+            return Tiling(cuts, Cut(), 32 if math.prod(nest.rows) >= 64 and nest.length <= 512 else 256, True)
+        if nest.scans:  # neighbours in one thread are scanned with no shuffles
+            near = min(copies, max(near, 2 * _ACCESS // nest.widest))
+        near = math.gcd(nest.length, near)
+        steps = -(-nest.length // (near * nest.parts))
+        far = 1 if nest.scans else min(4, copies // near)
+        lanes = max(power_of_two_above(steps / far), min(8, power_of_two_above(steps)))
+        if lanes <= 512 and nest.parts == 1:  # the whole row fits in registers
+            return Tiling(cuts, Cut(-(-steps // lanes), near), lanes, True, one_step=True)
+        return Tiling(cuts, Cut(near=near), 256, True)
+
+    def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
+        return [(count, True) for count in (16, 8, 4, 2) if count * itemsize <= _ACCESS]
+
+    def launch_shape(self, kernel: Kernel, rows: Sequence[int], work: int) -> tuple[Geometry, list[int]]:
+        total, block = math.prod(rows), cuda_source.block_size(kernel)
+        return (-(-total * kernel.lanes // block), block), cuda_source.own_indices(kernel, rows, total)
+
+    def source(self, kernel: Kernel) -> str:
+        return cuda_source.source(kernel)
+
+    def compiler(self) -> str:
+        return nvrtc.identity(self.architecture, nvrtc.EXACT)
+
+    def compile(self, source: str) -> bytes:
+        return nvrtc.compile(source, self.architecture, nvrtc.EXACT)
