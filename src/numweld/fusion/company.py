@@ -1,0 +1,70 @@
+"""Which other pending values are computed along with the ones that were asked for."""
+
+from collections.abc import Callable, Iterable
+
+from numweld.fusion.execute import Listing
+from numweld.fusion.terms import cost
+from numweld.graph.node import Node
+
+LARGE = 1 << 17  # bytes
+_CHEAP = 12  # instructions
+
+
+def is_held(node: Node) -> bool:
+    return node.owner is not None and node.owner() is not None
+
+
+def is_expansion(node: Node) -> bool:
+    """Whether it is cheap and far larger than its inputs, as zeros or an outer difference are: best never stored."""
+    if node.op.nbytes < LARGE:
+        return False
+    small, work, cone = node.op.nbytes // 4, 0, [node]
+    for member in cone:
+        op = member.op
+        work += max(1, cost(op.name, op.detail, op.dtype))
+        if member.buffer is not None or work > _CHEAP:
+            return False
+        cone += [arg for arg in member.args if arg.__class__ is Node and arg.op.nbytes > small]
+    return True
+
+
+def those_reaching(
+    values: Iterable[Node], is_goal: Callable[[Node], bool], is_wall: Callable[[Node], bool]
+) -> list[Node]:
+    """The `values` that are computed from a goal, by a path that passes no wall."""
+    values, reaches = list(values), dict[Node, bool]()
+    stack = values[::-1]
+    while stack:
+        node = stack[-1]
+        if node not in reaches:
+            if is_goal(node) or is_wall(node):
+                reaches[node] = is_goal(node)
+            elif waiting := [arg for arg in node.args if arg.__class__ is Node and arg not in reaches]:
+                stack += waiting
+                continue
+            else:
+                reaches[node] = any(reaches[arg] for arg in node.args if arg.__class__ is Node)
+        stack.pop()
+    return [node for node in values if reaches[node]]
+
+
+def companions(listing: Listing, others: list[Node]) -> list[Node]:
+    """Those of `others` that share unheld work with `listing`, or with it keep a large dead buffer alive."""
+    slots = listing.slots
+
+    def is_shared(node: Node) -> bool:
+        return node in slots and not is_held(node) and (node.buffer is None or node.op.nbytes >= LARGE)
+
+    return those_reaching([node for node in others if node not in slots], is_shared, slots.__contains__)
+
+
+def reach(values: Iterable[Node], walls: set[Node]) -> list[Node]:
+    """`values` and all that they are computed from, short of `walls`."""
+    found = list(values)
+    seen = walls.union(found)
+    for node in found:
+        for arg in node.args:
+            if arg.__class__ is Node and arg not in seen:
+                seen.add(arg)
+                found.append(arg)
+    return found

@@ -1,0 +1,65 @@
+"""Where an element of a view, a roll or an updated region comes from."""
+
+from collections.abc import Sequence
+
+from numweld.fusion import index as ix
+from numweld.fusion.index import Index, Splitter
+
+# A shape, its strides and an offset, all in elements.
+Region = tuple[tuple[int, ...], tuple[int, ...], int]
+# It holds where 0 <= index < n.
+Condition = tuple[Index, int]
+
+
+def region(shape: Sequence[int], strides: Sequence[int], offset: int) -> Region:
+    """The same elements in the same order, on as few axes as possible."""
+    extents: list[int] = []
+    steps: list[int] = []
+    for extent, stride in zip(shape, strides, strict=True):
+        if extent == 1:
+            continue
+        if steps and steps[-1] == extent * stride:
+            extents[-1] *= extent
+            steps[-1] = stride
+        else:
+            extents.append(extent)
+            steps.append(stride)
+    return tuple(extents), tuple(steps), offset
+
+
+def through_view(index: Index, view: Region, split: Splitter) -> Index:
+    shape, strides, offset = view
+    return ix.combine(zip(ix.unravel(index, shape, split), strides, strict=True), offset)
+
+
+def through_wrap(index: Index, detail: tuple[tuple[int, ...], ...], split: Splitter) -> Index:
+    shape, source_shape, shifts = detail
+    places = zip(ix.unravel(index, shape, split), source_shape, shifts, strict=True)
+    return ix.ravel([ix.divide(ix.shifted(place, -shift), n, split)[1] for place, n, shift in places], source_shape)
+
+
+def is_invertible(view: Region) -> bool:
+    """Whether an element's place in the region can be read off its flat index, one stride after another."""
+    shape, strides, offset = view
+    if any(stride <= 0 for stride in strides):
+        return False
+    for k, stride in enumerate(strides):
+        offset %= stride
+        if offset + sum((n - 1) * step for n, step in zip(shape[k + 1 :], strides[k + 1 :], strict=True)) >= stride:
+            return False
+    return True
+
+
+def into_region(index: Index, view: Region, split: Splitter) -> tuple[list[Condition], Index | None]:
+    """When `index` falls in an invertible region, and where in it; None if it never does."""
+    shape, strides, offset = view
+    conditions = []
+    for extent, stride in zip(shape, strides, strict=True):
+        place, index = ix.divide(index, stride, split)
+        first, offset = divmod(offset, stride)
+        conditions.append((ix.shifted(place, -first), extent))
+    conditions.append((ix.shifted(index, -offset), 1))
+    if any(place.high < 0 or place.low >= extent for place, extent in conditions):
+        return [], None
+    inner = ix.ravel([ix.within(*condition) for condition in conditions[:-1]], shape)
+    return [(place, extent) for place, extent in conditions if place.low < 0 or place.high >= extent], inner

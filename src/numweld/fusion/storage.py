@@ -1,0 +1,123 @@
+"""A storage: the memory behind an array and its views, held as a node on its device or as a NumPy array on the host.
+
+On the host, NumPy changes it in place. On the device, a write gives it a new value, unless others share its memory.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from numweld.errors import DeviceError
+from numweld.fusion import pending
+from numweld.graph.node import Node, leaf
+from numweld.runtime import host_memory, selection
+from numweld.runtime.device import Buffer, Device, DType, Stream
+
+# A small operation through the device costs about as much as moving this many bytes there and back.
+_BYTES_PER_SMALL_OPERATION = 1 << 18
+
+
+def for_good() -> bool:
+    """An owner, or an export, that never goes away."""
+    return True
+
+
+class Storage:
+    """Exactly one of `node` and `host` is set, until it is freed."""
+
+    __slots__ = ("__weakref__", "device", "export", "host", "node", "parked", "small_operations")
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.node: Any = None
+        self.host: Any = None  # a new flat array each time that it moves there, so stale views can be told
+        self.export: Callable[[], Any] | None = None  # a weak reference to what others hold its memory by
+        self.parked: Buffer | None = None  # the CPU buffer that `host` lies in
+        self.small_operations = 0
+
+    @property
+    def stream(self) -> Stream:
+        return selection.stream_on(self.device)
+
+    def is_shared(self) -> bool:
+        return self.export is not None and self.export() is not None
+
+    def hold(self, buffer: Buffer, dtype: DType) -> None:
+        self.node = leaf(buffer, dtype)
+        self.node.owner = weakref.ref(self)
+        self.host = self.parked = None
+        self.small_operations = 0
+
+    def value(self) -> Node:
+        """Its value as a node. It must not be on the host and shared."""
+        if self.node is None:
+            self.check()
+            if self.parked is None:
+                pending.make_room(self.host.nbytes)
+                with self.stream as stream:
+                    self.parked = stream.take(self.host.view(numpy.uint8))
+            self.hold(self.parked, self.host.dtype)
+        return self.node
+
+    def computed(self) -> Node:
+        """Its value as a leaf."""
+        node = self.value()
+        if node.buffer is None:
+            pending.compute([node])
+        return node
+
+    def exclusive(self) -> Buffer:
+        """Its buffer, with no pending work left that reads it, so that it may be changed in place."""
+        node = self.computed()
+        pending.compute_readers(node)
+        node.bounds = None
+        assert node.buffer is not None
+        return node.buffer
+
+    def can_move_to_host(self) -> bool:
+        return self.host is not None or not self.is_shared()
+
+    def to_host(self) -> NDArray[Any]:
+        with pending.lock:
+            if self.host is None:
+                buffer: Any = self.exclusive() if self.device.is_host else self.computed().buffer
+                with self.stream as stream:
+                    self.host = stream.fetch(buffer, 0, buffer.nbytes).view(self.node.op.dtype)
+                self.parked = buffer if self.device.is_host else None
+                self.node.owner = self.node = None
+            return self.host
+
+    def lend(self) -> NDArray[numpy.uint8]:
+        """Its bytes for others to use. It stays on the host while any view of them lives."""
+        with pending.lock:
+            host = self.to_host()
+            lent = self.export() if self.export is not None else None
+            if lent is None:
+                lent = host_memory.bytes_from(host, host.nbytes)
+                self.export = weakref.ref(lent)
+            return lent
+
+    def is_due_on_host(self) -> bool:
+        """Count one small operation, and say whether they have now cost as much as moving to the host would."""
+        if self.node is None:
+            return True
+        if self.node.buffer is None or self.is_shared():
+            return False
+        self.small_operations += 1
+        return self.device.is_host or self.small_operations * _BYTES_PER_SMALL_OPERATION > self.node.op.nbytes
+
+    def free(self) -> None:
+        with pending.lock:
+            if self.node is not None:
+                # What reads a pending value keeps only its recipe alive, not memory of this storage.
+                if self.node.buffer is not None:
+                    pending.compute_readers(self.node)
+                self.node.owner = None
+            self.node = self.host = self.parked = self.export = None
+
+    def check(self) -> None:
+        if self.node is None and self.host is None:
+            raise DeviceError("This array cannot be used: it, or an array that shares its memory, was freed by free().")

@@ -1,0 +1,220 @@
+"""Follow one kernel from its outputs back to memory, deciding for each term whether it is computed here or loaded.
+
+Tracing is hopeful. When it finds that the loops must change, or that a term cannot be fused after all, it raises,
+and the caller starts again with that knowledge.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass, field, replace
+
+from numweld.codegen.backend import Backend
+from numweld.fusion import index as ix
+from numweld.fusion import moves
+from numweld.fusion.costs import worth_storing
+from numweld.fusion.index import Index
+from numweld.fusion.space import TINY, WORTH_SPECIALISING, Space
+from numweld.fusion.terms import Term
+
+_SHORT_REDUCTION = 16  # one this short is written out in full
+_MOST_WRITTEN_OUT = 256
+_MOST_WEIGHT = 5000
+_MOST_ARGUMENTS = 300  # a GPU takes 4 kB of them
+_MOST_AXES = 10
+
+Access = tuple[Term, Index]
+
+
+class Reshape(Exception):
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+
+class Separate(Exception):
+    """These terms need a kernel of their own."""
+
+    def __init__(self, terms: list[Term]) -> None:
+        self.terms = terms
+
+
+@dataclass
+class Decisions:
+    """What is settled for the whole graph."""
+
+    stored: set[Term]
+    separate: set[Term] = field(default_factory=set)
+    unplanned: set[Term] = field(default_factory=set)  # stored, and not yet any kernel's output
+    evaluations: dict[Term, int] = field(default_factory=dict)  # by the kernels planned so far, which run later
+
+
+def fits_in_rows(term: Term, backend: Backend) -> bool:
+    """Whether a reduction or scan has enough rows to keep the device busy without cutting them up."""
+    _, outer, length, inner = term.detail
+    return backend.parts(outer * inner, length, inner <= TINY) == 1
+
+
+def is_short(term: Term) -> bool:
+    return term.name == "reduce" and term.detail[2] <= _SHORT_REDUCTION and term.size >= WORTH_SPECIALISING
+
+
+class Trace:
+    def __init__(self, roots: list[Term], space: Space, decisions: Decisions, backend: Backend) -> None:
+        self.roots = roots
+        self.space = space
+        self._decisions = decisions
+        self._backend = backend
+        self.accesses: dict[Term, dict[Index, None]] = {}
+        self.computed: list[Term] = []  # outputs first
+        self.loaded: list[Term] = []
+        self.reads: dict[Access, list[Access | None]] = {}  # for each source; None if it is never the one chosen
+        self.conditions: dict[Access, list[moves.Condition]] = {}
+        self.addresses: dict[Access, Index] = {}  # where a gather reads or a write lands
+        self.outputs: dict[Term, Index] = {}
+        self.folded = [root for root in roots if root.name == "reduce"] if space.having("folded") else []
+        self.looped: list[Term] = []  # reductions and scans that run along the loop
+        self.weight = 0
+        self._arguments = 0
+        self._queue: list[tuple[int, Term]] = []
+        self._current = roots[0]
+        self._follow()
+
+    def _follow(self) -> None:
+        everywhere = self.space.flat(self.space.having("row", "loop", "folded"))
+        for root in self.roots:
+            if root in self.folded:
+                for source in root.sources:
+                    self._need(source, everywhere)
+            else:
+                self.outputs[root] = everywhere
+                self._need(root, everywhere)
+        while self._queue:
+            term = self._current = heapq.heappop(self._queue)[1]
+            indices = list(self.accesses[term])
+            copies = sum(map(self.space.copies, indices))
+            if term.in_memory or not self._computes(term, indices):
+                self.loaded.append(term)
+                self.weight += copies
+                self._arguments += 1
+                continue
+            self.computed.append(term)
+            self.weight += copies * (2 if term.name in ("reduce", "scan") else term.cost)
+            self._arguments += len(term.args) - len(term.sources)
+            for index in indices:
+                self.reads[term, index] = reads = self._reads(term, index)
+                for read in filter(None, reads):
+                    self._need(*read)
+
+    def _need(self, term: Term, index: Index) -> None:
+        if term not in self.accesses:
+            self.accesses[term] = {}
+            heapq.heappush(self._queue, (-term.rank, term))
+        self.accesses[term][index] = None
+
+    def _computes(self, term: Term, indices: list[Index]) -> bool:
+        space, decisions = self.space, self._decisions
+        if term in self.roots:
+            if term.name in ("reduce", "scan") and not self._finds_a_loop(term, indices):
+                raise Separate([term])
+            return True
+        stored = term in decisions.stored
+        if term in decisions.separate or (stored and self._is_needed_earlier(term)):
+            return False
+        if not stored and (term.name in ("view", "wrap") or not term.sources):
+            return True
+        if self.weight > _MOST_WEIGHT or self._arguments + len(self._queue) > _MOST_ARGUMENTS:
+            return False
+        self._offer_a_loop(term, indices)
+        elsewhere = 0 if stored else decisions.evaluations.get(term, 0)
+        if worth_storing(term, sum(map(space.evaluations, indices)), elsewhere, decisions.stored):
+            return False
+        covering = next((index for index in indices if space.covers(index, term.size)), None) if stored else None
+        if (stored and covering is None) or (term.name in ("reduce", "scan") and not self._finds_a_loop(term, indices)):
+            return False
+        if covering is not None:
+            self.outputs[term] = covering
+        return True
+
+    def _is_needed_earlier(self, term: Term) -> bool:
+        """Whether a kernel that runs before this one reads `term`."""
+        others = (self._decisions.unplanned | set(self.loaded)) - self.outputs.keys() - set(self.folded)
+        return term not in self._decisions.unplanned or any(other.ancestors >> term.rank & 1 for other in others)
+
+    def _offer_a_loop(self, term: Term, indices: list[Index]) -> None:
+        """A row's statistic that is spread back over the row is computed once, if that axis becomes the loop."""
+        space = self.space
+        if term.row_length and space.loop is None and not space.sealed:
+            absent = space.absent(indices[0])
+            if len(absent) == 1 and space.axes[absent[0]].extent == term.row_length:
+                looping = space.looping(absent[0])
+                if self._backend.parts(term.size, term.row_length, looping.loop_innermost) == 1:
+                    raise Reshape(looping)
+
+    def _finds_a_loop(self, term: Term, indices: list[Index]) -> bool:
+        space, (_, outer, length, inner) = self.space, term.detail
+        own_loop = space.sealed and term.name == "scan" and term in self.roots
+        may_loop = own_loop or (not space.sealed and fits_in_rows(term, self._backend))
+        if term.name == "scan":
+            before, along, after = ix.unravel(indices[0], (outer, length, inner), self._split)
+            k = along.axes.bit_length() - 1
+            whole_axis = k >= 0 and along == space.position(k) and space.axes[k].extent == length
+            if not (may_loop and whole_axis and len(indices) == 1) or (before.axes | after.axes) & along.axes:
+                return False
+            if space.loop is None:
+                raise Reshape(space.looping(k))
+            fits = space.loop == k
+        else:
+            k = -1 if space.loop is None else space.loop
+            fits = may_loop and k >= 0 and space.axes[k].extent == length and not any(i.axes >> k & 1 for i in indices)
+            if not fits and is_short(term) and length * sum(map(space.copies, indices)) <= _MOST_WRITTEN_OUT:
+                return True
+            if may_loop and space.loop is None:
+                raise Reshape(space.with_extra(length, inner <= TINY))
+        if fits:
+            self.looped.append(term)
+        return fits
+
+    def _split(self, k: int, inner: int) -> None:
+        space, term = self.space, self._current
+        if space.axes[k].role in ("loop", "extra"):
+            movable = [t for t in self.looped if t.name == "reduce" or t not in self.roots]
+            if movable:
+                raise Separate(movable)
+            if not self.looped and not space.sealed:
+                axes = tuple(axis._replace(role="row") for axis in space.axes if axis.role != "extra")
+                raise Reshape(replace(space, axes=axes, sealed=True))
+        elif len(space.axes) < _MOST_AXES:
+            finer = space.split(k, inner)
+            crowded = any(finer.axes[half].extent <= TINY and half not in finer.unrolled for half in (k, k + 1))
+            if crowded and space.unrolled and term.name == "update" and term not in self.roots:
+                raise Separate([term])  # each piece would be computed for every copy that is not unrolled
+            raise Reshape(finer)
+
+    def _reads(self, term: Term, index: Index) -> list[Access | None]:
+        sources, detail, split = term.sources, term.detail, self._split
+        match term.name:
+            case "view":
+                return [(sources[0], moves.through_view(index, detail, split))]
+            case "wrap":
+                return [(sources[0], moves.through_wrap(index, detail, split))]
+            case "update":
+                conditions, inner = moves.into_region(index, detail, split)
+                self.conditions[term, index] = conditions
+                keeps_old = inner is None or (conditions and sources[0].name != "empty")
+                return [(sources[0], index) if keeps_old else None, None if inner is None else (sources[1], inner)]
+            case "gather" | "write":
+                if not (sources[0].in_memory or sources[0] in self._decisions.separate):
+                    raise Separate([sources[0]])
+                self.addresses[term, index] = address = moves.through_view(index, detail, split)
+                # A gather may read anywhere, which an index outside every output's stands for.
+                return [(sources[0], ix.constant(-1) if term.name == "gather" else address), (sources[1], index)]
+            case "reduce":
+                _, outer, length, inner = detail
+                before, after = ix.divide(index, inner, split)
+                looped = term in self.looped and self.space.loop is not None
+                steps = [self.space.position(self.space.loop or 0)] if looped else map(ix.constant, range(length))
+                places = [ix.ravel((before, step, after), (outer, length, inner)) for step in steps]
+                return [(source, place) for place in places for source in sources]
+        return [(source, index) for source in sources]
+
+    def unrolled_copies(self) -> int:
+        return math.prod(self.space.axes[k].extent for k in self.space.unrolled)
