@@ -29,5 +29,13 @@ class ScriptError(NumweldError):
     """A script could not be started, or its two runs could not be compared."""
 
 
+class TaskError(NumweldError):
+    """A supervised call could not be made or did not finish, or a report of one could not be read."""
+
+
+class ModelError(NumweldError, ValueError):
+    """A model could not be loaded, or was given something that it cannot take."""
+
+
 class WheelError(NumweldError):
     """A prebuilt binary could not be found, read, built or installed."""

@@ -98,4 +98,5 @@ LEASE_DIR: Setting[Path | None] = Setting("NUMWELD_LEASE_DIR", _path, lambda: No
 
 # Set by numweld for its own child processes, never by users.
 LEASE_PARENT = Setting("NUMWELD_LEASE_PARENT", str, lambda: "")
+WATCHDOG = Setting("NUMWELD_WATCHDOG", str, lambda: "")
 REDIRECT = Setting("NUMWELD_REDIRECT", str, lambda: "")
