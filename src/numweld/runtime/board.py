@@ -1,0 +1,108 @@
+"""A board in shared memory on which one process shows its progress, for another to read even when it is stuck."""
+
+import json
+import mmap
+import os
+import struct
+from typing import NamedTuple
+
+import numpy
+
+KINDS = ("upload", "kernel", "library", "download", "compile", "fallback")
+SLOTS = 4096  # more than a driver lets a process queue
+
+# The 64-bit words at the start. The keeper, which imports nothing of numweld, writes the first two.
+KEEPER, WORKER, MAIN_THREAD, BLIND, QUEUED = range(5)
+_PHASE = struct.Struct("256p")
+_PHASE_AT = 256
+
+# The 32-bit words that a GPU writes: for each slot, whether its step is unfinished; then the layers a replay has done.
+MARKS_AT = 1 << 16  # a whole number of pages on any machine
+MARKS_BYTES = 1 << 16
+CURSOR = SLOTS
+
+# Serial number, time, kind, whether it is a replay, line, then name, layer and file.
+RECORD = struct.Struct("qdB?i128p128p256p")
+RECORDS_AT = MARKS_AT + MARKS_BYTES
+_SIZE = RECORDS_AT + SLOTS * RECORD.size  # a replay's layers follow, as one line of JSON
+
+
+class Entry(NamedTuple):
+    serial: int
+    began: float  # by the monotonic clock, which processes share
+    kind: str
+    is_replay: bool
+    line: int
+    name: str
+    layer: str
+    file: str
+
+
+class Board:
+    """The memory has no name, so it goes when the last process that holds it does."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        if descriptor is None:
+            descriptor = os.memfd_create("numweld-board")
+            os.ftruncate(descriptor, _SIZE)
+        self.descriptor = descriptor
+        self.memory = mmap.mmap(descriptor, _SIZE)
+        self.words = memoryview(self.memory)[:_PHASE_AT].cast("q")
+        self.marks = memoryview(self.memory)[MARKS_AT:RECORDS_AT].cast("I")
+
+    @property
+    def phase(self) -> str:
+        return _text(_PHASE.unpack_from(self.memory, _PHASE_AT)[0])
+
+    @phase.setter
+    def phase(self, phase: str) -> None:
+        _PHASE.pack_into(self.memory, _PHASE_AT, field(phase, 255))
+
+    @property
+    def stages(self) -> list[list[str]]:
+        """The layers of the latest replay, in the groups between which it moves the cursor."""
+        stored = os.pread(self.descriptor, max(0, os.fstat(self.descriptor).st_size - _SIZE), _SIZE)
+        try:
+            return json.loads(stored.partition(b"\n")[0])
+        except ValueError:  # not written yet, or half written
+            return []
+
+    @stages.setter
+    def stages(self, stages: list[list[str]]) -> None:
+        os.pwrite(self.descriptor, json.dumps(stages).encode() + b"\n", _SIZE)
+
+    def queued(self) -> dict[str, int]:
+        return dict(zip(KINDS, self.words[QUEUED : QUEUED + len(KINDS)], strict=True))
+
+    def restart_counts(self) -> None:
+        for word in range(QUEUED, QUEUED + len(KINDS)):
+            self.words[word] = 0
+
+    def unfinished_slots(self) -> list[int]:
+        return numpy.flatnonzero(numpy.array(self.marks[:SLOTS])).tolist()
+
+    def unfinished(self) -> list[Entry]:
+        """Oldest first."""
+        entries = []
+        for slot in self.unfinished_slots():
+            serial, began, kind, is_replay, line, *texts = RECORD.unpack_from(
+                self.memory, RECORDS_AT + slot * RECORD.size
+            )
+            entries.append(Entry(serial, began, KINDS[kind % len(KINDS)], is_replay, line, *map(_text, texts)))
+        return sorted(entries)
+
+    def close(self) -> None:
+        self.words.release()
+        self.marks.release()
+        self.memory.close()
+        os.close(self.descriptor)
+
+
+def field(text: str, most: int) -> bytes:
+    """Text cut to fit. Paths and layer names differ at their ends, so the end is kept."""
+    encoded = text.encode(errors="backslashreplace")
+    return encoded if len(encoded) <= most else b"..." + encoded[3 - most :]
+
+
+def _text(stored: bytes) -> str:
+    return stored.decode(errors="ignore")

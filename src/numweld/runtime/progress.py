@@ -1,0 +1,148 @@
+"""Shows this process's work on a watchdog's board. Where no watchdog is looking, all of this does nothing."""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numweld.runtime import activity
+from numweld.runtime.board import BLIND, CURSOR, KINDS, QUEUED, RECORD, RECORDS_AT, SLOTS, Board, field
+from numweld.runtime.device import Stream
+from numweld.runtime.sites import Site, line_of
+
+_NUMBERS = {kind: number for number, kind in enumerate(KINDS)}
+
+
+class _Context(threading.local):
+    layer = b""
+    is_replay = False
+
+
+class _Publisher:
+    """Gives each piece of work a slot, which is cleared when it finishes: by the stream itself, on a GPU."""
+
+    keeps_time = False
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self.stages: list[list[str]] | None = None
+        self._serial = 0
+        self._slots: dict[int, int] = {}
+        self._lock = threading.Lock()
+
+    @functools.cached_property
+    def marks(self) -> Any:
+        from numweld.runtime.cuda_marks import Marks  # only a GPU's work needs the CUDA packages
+
+        return Marks(self.board.marks)
+
+    def began(self, work: activity.Work) -> None:
+        board, kind = self.board, _NUMBERS.get(work.kind)
+        if kind is None:
+            return
+        if work.stream is not None and not work.stream.device.is_host:
+            self.marks.reach(work.stream)
+        line, name, file = _described(work.name, work.site)
+        with self._lock:
+            for _ in range(SLOTS):
+                self._serial += 1
+                if not board.marks[slot := self._serial % SLOTS]:
+                    break
+            facts = self._serial, time.monotonic(), kind, _context.is_replay, line, name, _context.layer, file
+            RECORD.pack_into(board.memory, RECORDS_AT + slot * RECORD.size, *facts)
+            board.words[QUEUED + kind] += 1
+            board.marks[slot] = 1
+        self._slots[id(work)] = slot
+
+    def ended(self, work: activity.Work) -> None:
+        slot = self._slots.pop(id(work), None)
+        if slot is None:
+            return
+        if work.stream is not None and not work.stream.device.is_host:
+            if self.marks.write(work.stream, slot, 0):
+                return
+            self.board.words[BLIND] = 1
+        self.board.marks[slot] = 0
+
+
+_publisher: _Publisher | None = None
+_context = _Context()
+
+
+def publish_on(board: Board) -> None:
+    global _publisher
+    _publisher = _Publisher(board)
+    activity.watchers.append(_publisher)
+
+
+def set_phase(phase: str) -> None:
+    """Say what the process is doing, in words that follow "while", such as "loading the model"."""
+    if _publisher is not None:
+        _publisher.board.phase = phase
+
+
+@contextmanager
+def in_layer(name: str) -> Iterator[None]:
+    """Charge the work inside to a model's layer."""
+    outer, _context.layer = _context.layer, field(name, 127)
+    try:
+        yield
+    finally:
+        _context.layer = outer
+
+
+def mark_stage(stream: Stream, finished: int) -> None:
+    """While a GPU's stream is being recorded: have each replay say here that so many stages are finished."""
+    if _publisher is not None:
+        _publisher.marks.write(stream, CURSOR, finished)
+
+
+@contextmanager
+def replaying(name: str, stages: list[list[str]], stream: Stream) -> Iterator[None]:
+    """One library call, which runs these groups of layers and marks each as it passes."""
+    if _publisher is not None and _publisher.stages is not stages:
+        _publisher.stages = _publisher.board.stages = stages
+    _context.is_replay = True
+    try:
+        with activity.doing("library", name, stream=stream):
+            yield
+    finally:
+        _context.is_replay = False
+
+
+@contextmanager
+def withheld() -> Iterator[None]:
+    """Keep work that is only being recorded, and so will never finish, off the board."""
+    if _publisher is None:
+        yield
+        return
+    activity.watchers.remove(_publisher)
+    try:
+        yield
+    finally:
+        activity.watchers.append(_publisher)
+
+
+@functools.lru_cache(maxsize=SLOTS)
+def _described_in(file: str, name: str, site: Site) -> tuple[int, bytes, bytes]:
+    return line_of(site), name.encode(errors="backslashreplace"), field(file, 255)
+
+
+def _described(name: str, site: Site | None) -> tuple[int, bytes, bytes]:
+    if site is None:
+        return 0, name.encode(errors="backslashreplace"), b""
+    return _described_in(site[0].co_filename, name, site)  # code objects from two files can be equal
+
+
+def _stop_in_child() -> None:
+    """A forked child shares the board, and its work would be taken for its parent's."""
+    global _publisher
+    if _publisher in activity.watchers:
+        activity.watchers.remove(_publisher)
+    _publisher = None
+
+
+os.register_at_fork(after_in_child=_stop_in_child)

@@ -1,0 +1,100 @@
+"""Stands between an owner and its command, and ends all that the command started when either of them is gone.
+
+It runs as a script, `keeper.py OWNER BOARD COMMAND...`, and imports only the standard library, so that it starts in
+milliseconds and nothing that the command does can hold it up. It ends with the command's own status.
+"""
+
+import ctypes
+import os
+import resource
+import signal
+import struct
+import sys
+from contextlib import suppress
+
+END = signal.SIGRTMIN + 5  # from the owner: end everything now
+_PARENT_GONE = signal.SIGRTMIN + 6
+_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
+_RECHECK_SECONDS = 0.5
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _start(command: list[str], mask: set[int | signal.Signals]) -> int:
+    keeper = os.getpid()
+    if pid := os.fork():
+        return pid
+    try:
+        _prctl(_SET_PDEATHSIG, signal.SIGKILL)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these two for itself.
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        if os.getppid() == keeper:
+            os.execvp(command[0], command)
+    except OSError as error:
+        print(f"numweld: {command[0]!r} could not be started: {error.strerror}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(127)
+
+
+def _wait(owner: int, child: int) -> int:
+    """The command's status. Signals that the owner sends are passed on; others reach the command by themselves."""
+    while os.getppid() == owner:
+        received = signal.sigtimedwait(signal.valid_signals(), _RECHECK_SECONDS)
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == child:
+                return os.waitstatus_to_exitcode(ended[1])
+        if received is not None and received.si_pid == owner:
+            if received.si_signo == END:
+                break
+            # _PARENT_GONE also comes when just the owner's starting thread ends, so it is only a cue to look.
+            if received.si_signo != _PARENT_GONE:
+                os.kill(child, received.si_signo)
+    return -signal.SIGKILL
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]
+
+
+def _end_descendants() -> None:
+    """Orphans become this process's children, so even a daemon is found, and none is left when there is no child."""
+    with suppress(ChildProcessError):
+        while True:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            for pid in _descendants():
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            signal.sigtimedwait({signal.SIGCHLD}, _RECHECK_SECONDS)
+
+
+def _main(owner: str, board: str, *command: str) -> None:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+    _prctl(_SET_PDEATHSIG, _PARENT_GONE)
+    child = _start(list(command), mask)
+    os.pwrite(int(board), struct.pack("qq", os.getpid(), child), 0)
+    status = _wait(int(owner), child)
+    _end_descendants()
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+        signal.raise_signal(-status)
+    os._exit(status if status >= 0 else 128 - status)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

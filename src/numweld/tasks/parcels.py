@@ -1,0 +1,107 @@
+"""Packs functions, values and exceptions for another process of the same Python."""
+
+import io
+import linecache
+import marshal
+import pickle
+import re
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+from numweld.errors import TaskError
+
+UNSENDABLE = (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError)
+_BARE_FRAME = re.compile(r'^([ |]*  )File "(.*)", line (\d+), in .*\n(?!\1  )', re.MULTILINE)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle may drop the file's name, which a report needs
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+class Parcel:
+    """A value made ready to send. Arrays are not copied into the pickle, but straight into the mailbox."""
+
+    def __init__(self, value: Any) -> None:
+        file = io.BytesIO()
+        buffers: list[pickle.PickleBuffer] = []
+        _Pickler(file, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append).dump(value)
+        self.pickled = file.getbuffer()
+        self.buffers = [buffer.raw() for buffer in buffers]
+
+
+def packed_call(task: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parcel:
+    try:
+        return Parcel((function, args, kwargs))
+    except UNSENDABLE as error:
+        raise TaskError(
+            f"{task} cannot be sent to the worker, because of an argument or a variable that it uses: {error}"
+        ) from None
+
+
+class WorkerTraceback(Exception):
+    """The cause of an exception that was raised in a worker: its traceback there, as text."""
+
+
+class Raised:
+    """An exception on its way back, which arrives as its own type if that is possible and safe."""
+
+    def __init__(self, error: BaseException) -> None:
+        below_ours = error.__traceback__ and error.__traceback__.tb_next
+        self._text = "".join(traceback.format_exception(type(error), error, below_ours))
+        self._kind, self._message = type(error).__name__, _message(error)
+        self._forms: list[bytes] = []
+        if isinstance(error, Exception):  # SystemExit and its kin would end the owner
+            for form in (error, _Rebuilt(error)):
+                with suppress(Exception):
+                    self._forms.append(cloudpickle.dumps(form))
+
+    def error(self) -> BaseException:
+        errors = []
+        for form in self._forms:
+            with suppress(Exception):
+                errors.append(pickle.loads(form))
+        # A class whose __init__ words its own message comes out of an ordinary pickle with that message worded twice.
+        faithful = [each for each in errors if _message(each) == self._message]
+        error = next(iter(faithful + errors), None)
+        if error is None:
+            error = TaskError(f"The call raised {self._kind}: {self._message}")
+        error.__cause__ = WorkerTraceback("\n" + _BARE_FRAME.sub(_with_source, self._text).rstrip())
+        return error
+
+
+class _Rebuilt:
+    """Unpickles as the exception without calling its `__init__`, whose parameters need not match its `args`."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self._error), self._error.args, vars(self._error))
+
+
+def _rebuild(kind: type[Exception], args: tuple[Any, ...], attributes: dict[str, Any]) -> Exception:
+    error = kind.__new__(kind, *args)
+    error.args = args
+    vars(error).update(attributes)
+    return error
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be shown)"
+
+
+def _with_source(frame: re.Match[str]) -> str:
+    """Only the owner knows the text of a notebook's cells."""
+    source = linecache.getline(frame[2], int(frame[3])).strip()
+    return frame[0] + (f"{frame[1]}  {source}\n" if source else "")

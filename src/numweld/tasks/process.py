@@ -1,0 +1,136 @@
+"""One life of a worker's process, as its owner sees it."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from numweld import settings
+from numweld.errors import TaskError
+from numweld.leases import Lease
+from numweld.runtime.board import WORKER
+from numweld.tasks import service
+from numweld.tasks.failures import TaskCrash, TaskTimeout
+from numweld.tasks.mailbox import Mailbox
+from numweld.tasks.parcels import Parcel
+from numweld.tasks.watchdog import Watchdog
+
+_START = (
+    "import json, sys; sys.path[:], numbers = json.loads(sys.argv.pop(1)); "
+    "from numweld.tasks.service import serve; serve(*numbers)"
+)
+_START_SECONDS = 120.0
+_EXIT_SECONDS = 2.0
+_BRIEF_SECONDS = 0.2
+_TEARDOWN_SECONDS = 30.0  # A driver can take long to let a killed process go.
+
+
+class Process:
+    """`is_usable` is false from the moment a call is sent until its answer has come, and for good after a failure."""
+
+    def __init__(self, lease: Lease) -> None:
+        self.is_usable = False
+        self._surroundings = _surroundings()
+        with ExitStack() as undo, ExitStack() as theirs:
+            self._watchdog = Watchdog(lease)
+            undo.callback(self._watchdog.close)
+            # This side keeps the reading end of its calls open too, so that a dead worker causes no SIGPIPE.
+            memory, (listen, call), (hear, answer) = os.memfd_create("numweld-mailbox"), os.pipe(), os.pipe()
+            self._mailbox = Mailbox(memory, hear, call)
+            undo.callback(self._mailbox.close)
+            undo.callback(os.close, listen)
+            theirs.callback(os.close, answer)
+            start = json.dumps([self._surroundings[1], [memory, listen, answer]])
+            self._keeper = subprocess.Popen(
+                self._watchdog.command([sys.executable, "-P", "-c", _START, start]),
+                stdin=subprocess.DEVNULL,
+                env={**os.environ, **lease.child_environment(), **_device(lease), **self._watchdog.environment()},
+                pass_fds=(memory, listen, answer, *self._watchdog.descriptors, *lease.child_descriptors()),
+                start_new_session=True,  # Ctrl-C is for the owner, and the keeper must outlive a kill of its group.
+            )
+            self._resources = undo.pop_all()
+
+    @property
+    def pid(self) -> int:
+        return self._watchdog.board.words[WORKER]
+
+    def wait_until_started(self) -> None:
+        self._answer("The start", _START_SECONDS)
+
+    def has_died(self) -> bool:
+        """Between calls, the only news is of its end."""
+        return self._mailbox.has_news(0)
+
+    def call(self, task: str, parcel: Parcel, limit: float | None) -> Any:
+        if (surroundings := _surroundings()) != self._surroundings:
+            self._surroundings = surroundings
+            self.call(task, Parcel((service.follow, surroundings, {})), limit)
+        self.is_usable = False
+        board = self._watchdog.board
+        board.restart_counts()
+        board.phase = "unpacking the function and its arguments"
+        self._mailbox.send(parcel)
+        return self._answer(task, limit)
+
+    def kill(self) -> None:
+        """Start ending it and its children, without waiting for a driver to let them go."""
+        while self._keeper.poll() is None and not self._watchdog.end():
+            self._wait(0.01)
+        self._wait(_BRIEF_SECONDS)
+
+    def close(self) -> None:
+        if self.is_usable:
+            self.is_usable = False
+            self._mailbox.hang_up()
+            self._wait(_EXIT_SECONDS)
+        self.kill()
+        self._wait(_TEARDOWN_SECONDS)
+        self._resources.close()
+
+    def disown(self) -> None:
+        """In a forked child: let go of the parent's memory and pipes, and leave its process alone."""
+        self._keeper.returncode = 0
+        self._resources.close()
+
+    def _answer(self, task: str, limit: float | None) -> Any:
+        try:
+            if not self._watchdog.wait(self._mailbox.has_news, limit):
+                raise TaskTimeout(self._watchdog.timed_out(task, limit))
+            if (message := self._mailbox.receive()) is None:
+                raise TaskCrash(self._watchdog.crashed(task, limit, self._keeper.wait()))
+        except BaseException:  # Ctrl-C too: nobody is left to take the answer.
+            self.kill()
+            raise
+        self.is_usable = True
+        try:
+            value, raised, is_spent = pickle.loads(message[0], buffers=message[1])
+        except Exception as cause:
+            raise TaskError(f"{task} finished, but what it sent back cannot be unpacked here: {cause!r}") from cause
+        if is_spent:
+            self.is_usable = False
+            self.kill()
+        if raised is not None:
+            raise raised.error()
+        return value
+
+    def _wait(self, seconds: float) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(seconds)
+
+
+def _surroundings() -> tuple[str, list[str]]:
+    try:
+        folder = os.getcwd()
+    except OSError:  # It has been removed.
+        folder = ""
+    return folder, [entry for entry in sys.path if isinstance(entry, str)]
+
+
+def _device(lease: Lease) -> dict[str, str]:
+    """The worker sees only its own GPUs, so a number that the owner goes by would name another, or none."""
+    if lease.devices == ["cpu"]:
+        return {settings.DEVICE.name: "cpu"}
+    return {settings.DEVICE.name: "cuda"} if settings.DEVICE.get().startswith("cuda") else {}

@@ -1,0 +1,116 @@
+"""Keeps one usable process on a lease: callers take turns at it, and one that has failed is replaced."""
+
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from numweld.errors import TaskError
+from numweld.leases import Lease
+from numweld.leases.wording import plain
+from numweld.tasks.failures import TaskCrash
+from numweld.tasks.process import Process
+
+_log = logging.getLogger("numweld.tasks")
+
+
+class Supervisor:
+    def __init__(self, lease: Lease) -> None:
+        self.lease = lease
+        self._process: Process | None = None
+        self._lock = threading.RLock()
+        self._in_turn = False
+        self._refusal: str | None = None
+        _all.add(self)
+
+    @property
+    def pid(self) -> int | None:
+        process = self._process
+        return process.pid if process is not None and (process.is_usable or self._in_turn) else None
+
+    @property
+    def is_open(self) -> bool:
+        return self._refusal is None
+
+    @contextmanager
+    def turn(self) -> Iterator[Process]:
+        """The process, for this thread alone."""
+        with self._lock:
+            self._check_open()
+            if self._in_turn:
+                raise TaskError(f"{self._title()} was called from a signal handler or finalizer during another call.")
+            self._in_turn = True
+            try:
+                yield self._ready()
+            except TaskCrash:
+                self._check_open()  # If it was closed under the call, that is the cause.
+                raise
+            finally:
+                self._in_turn = False
+                if self._refusal is not None:
+                    self._release()
+
+    def close(self) -> None:
+        if self._refusal is not None:
+            return
+        self._refusal = "is closed. Start another with numweld.tasks.Worker(...)."
+        while not self._lock.acquire(timeout=0.02):  # Another thread's call may never end.
+            self._interrupt()
+        try:
+            if self._in_turn:  # This is a signal handler, and the call under it releases everything on its way out.
+                self._interrupt()
+            else:
+                self._release()
+        finally:
+            self._lock.release()
+
+    def disown(self) -> None:
+        self._refusal = self._refusal or "belongs to the process that this one was forked from. Start one here."
+        self._lock, self._in_turn = threading.RLock(), False
+        process, self._process = self._process, None
+        if process is not None:
+            process.disown()
+
+    def _ready(self) -> Process:
+        process = self._process
+        if process is not None and process.is_usable:
+            if not process.has_died():
+                return process
+            _log.warning("%s died between two calls, so a fresh process takes this one.", self._title())
+        self._drop_process()
+        process = self._process = Process(self.lease)
+        process.wait_until_started()
+        return process
+
+    def _interrupt(self) -> None:
+        if (process := self._process) is not None:
+            process.kill()
+
+    def _drop_process(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.close()
+
+    def _release(self) -> None:
+        try:
+            self._drop_process()
+        finally:
+            self.lease.release()
+
+    def _check_open(self) -> None:
+        if self._refusal is not None:
+            raise TaskError(f"{self._title()} {self._refusal}") from None
+
+    def _title(self) -> str:
+        return f'The worker "{plain(self.lease.name)}"'
+
+
+def _disown_in_child() -> None:
+    for supervisor in list(_all):
+        supervisor.disown()
+
+
+_all: weakref.WeakSet[Supervisor] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_disown_in_child)

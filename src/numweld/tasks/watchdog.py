@@ -1,0 +1,158 @@
+"""Watches one process from outside, and reports on it without its help."""
+
+import math
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from numbers import Real
+
+from numweld import settings
+from numweld.leases import Lease
+from numweld.runtime.board import BLIND, CURSOR, KEEPER, MAIN_THREAD, WORKER, Board, Entry
+from numweld.tasks import keeper, stacks
+from numweld.tasks.devices import Inquiry
+from numweld.tasks.failures import Report
+from numweld.tasks.report import Count, Movement, Step, Thread
+
+_GLANCE_SECONDS = 0.05
+_STACK_SAMPLES = 6
+_PATIENCE = 0.25  # seconds, for the stacks and again for the driver: a report is due within one
+_RECENT_SECONDS = 1.0
+
+
+class Watchdog:
+    """Start `command(...)` with `environment()` added and `descriptors` passed on. Then `wait` for each task."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self.board = Board()
+        self.board.phase = "starting"
+        self._stacks = os.memfd_create("numweld-stacks")
+        self.descriptors = self.board.descriptor, self._stacks
+        self._began = self._moved = time.monotonic()
+        self._seen: object = None
+
+    def command(self, command: Sequence[str]) -> list[str]:
+        return [sys.executable, "-I", "-S", keeper.__file__, str(os.getpid()), str(self.board.descriptor), *command]
+
+    def environment(self) -> dict[str, str]:
+        return {settings.WATCHDOG.name: ",".join(map(str, self.descriptors))}
+
+    def wait(self, is_done: Callable[[float], object], limit: float | None) -> bool:
+        """Whether the task is done in time. `is_done(seconds)` waits for it that long at most."""
+        self._began = self._moved = now = time.monotonic()
+        self._seen = None
+        deadline = now + (math.inf if limit is None else limit)
+        while not is_done(max(0.0, min(_GLANCE_SECONDS, deadline - now))):
+            if now >= deadline:
+                return False
+            self._glance()
+            now = time.monotonic()
+        return True
+
+    def timed_out(self, task: str, limit: float | None) -> Report:
+        """Report on the living process. It is fit only for ending afterwards."""
+        inquiry, phase, pid = Inquiry(self._lease), self.board.phase, self.board.words[WORKER]
+        queued, unfinished = self._progress()
+        began, (_, used_before) = time.monotonic(), _process_state(pid)
+        dumps: list[list[Thread]] = []
+        # Until the process has said which its main thread is, it has no handler, and the signal would kill it.
+        while self.board.words[MAIN_THREAD] and len(dumps) < _STACK_SAMPLES:
+            dump = stacks.ask(pid, self._stacks, began + _PATIENCE - time.monotonic())
+            if not (threads := stacks.parse(dump, self.board.words[MAIN_THREAD], crashed=False)):
+                break
+            dumps.append(threads)
+        self._glance()
+        now, (state, used) = time.monotonic(), _process_state(pid)
+        python_moved = any(dump[0] != dumps[0][0] for dump in dumps) if len(dumps) > 1 else None
+        recent = min(_RECENT_SECONDS, (now - self._began) / 2)
+        stalled = bool(unfinished) and now - unfinished[0].began > recent  # Python may be polling a stuck device
+        is_slow = now - self._moved < recent or (bool(python_moved) and not stalled)
+        cores = None if used is None or used_before is None else round((used - used_before) / (now - began), 2)
+        movement = Movement("slow" if is_slow else "stuck", round(now - self._moved, 3), python_moved, cores, state)
+        return self._report(task, phase, limit, None, queued, unfinished, movement, dumps[0] if dumps else [], inquiry)
+
+    def crashed(self, task: str, limit: float | None, status: int) -> Report:
+        threads = stacks.parse(stacks.written(self._stacks), self.board.words[MAIN_THREAD], crashed=True)
+        inquiry = Inquiry(self._lease)
+        return self._report(task, self.board.phase, limit, status, *self._progress(), None, threads, inquiry)
+
+    def end(self) -> bool:
+        """Have the keeper end the process and all that it started. False if there is no keeper to ask yet."""
+        if pid := self.board.words[KEEPER]:
+            with suppress(ProcessLookupError):
+                os.kill(pid, keeper.END)
+        return bool(pid)
+
+    def close(self) -> None:
+        self.board.close()
+        os.close(self._stacks)
+
+    def _glance(self) -> None:
+        seen = sum(self.board.queued().values()) - len(self.board.unfinished_slots()), self.board.marks[CURSOR]
+        if seen != self._seen and (self._seen is not None or seen[0] > 0):
+            self._moved = time.monotonic()
+        self._seen = seen
+
+    def _progress(self) -> tuple[dict[str, int], list[Entry]]:
+        unfinished = self.board.unfinished()
+        return self.board.queued(), unfinished
+
+    def _step(self, entry: Entry) -> Step:
+        layers = [entry.layer] if entry.layer else []
+        if entry.is_replay:
+            layers = next(iter(self.board.stages[self.board.marks[CURSOR] :]), [])
+        place = stacks.users_frame([stacks.frame_at(entry.file, entry.line)]) if entry.file else None
+        return Step(entry.kind, entry.name, round(time.monotonic() - entry.began, 3), layers, place)
+
+    def _report(
+        self,
+        task: str,
+        phase: str,
+        limit: float | None,
+        status: int | None,
+        queued: dict[str, int],
+        unfinished: list[Entry],
+        movement: Movement | None,
+        threads: list[Thread],
+        inquiry: Inquiry,
+    ) -> Report:
+        inquiry.join(_PATIENCE)
+        left = Counter(entry.kind for entry in unfinished)
+        return Report(
+            outcome="timeout" if status is None else "crash",
+            owner=self._lease.name,
+            task=task,
+            phase=phase,
+            elapsed=round(time.monotonic() - self._began, 3),
+            limit=limit,
+            status=status,
+            when=datetime.now(UTC).isoformat(timespec="seconds"),
+            counts={kind: Count(max(n, left[kind]), max(0, n - left[kind])) for kind, n in queued.items()},
+            sees_device=not self.board.words[BLIND],
+            step=self._step(unfinished[0]) if unfinished else None,
+            place=stacks.users_frame(threads[0].frames) if threads else None,
+            movement=movement,
+            threads=threads,
+            devices=inquiry.states,
+        )
+
+
+def checked_limit(timeout: object) -> float | None:
+    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, Real) or not float(timeout) > 0):
+        raise ValueError(f"timeout must be a number of seconds above 0, or None for no limit; got {timeout!r}")
+    return None if timeout is None or math.isinf(timeout) else float(timeout)
+
+
+def _process_state(pid: int) -> tuple[str | None, float | None]:
+    """The kernel's letter for a process, and the processor seconds that it has used."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        return fields[0].decode(), (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    except (OSError, IndexError):
+        return None, None
