@@ -1,1 +1,75 @@
-"""Run unmodified NumPy code on a GPU or on all CPU cores, fused into a few compiled kernels."""
+"""Run unmodified NumPy code on a GPU or on all CPU cores, fused into a few compiled kernels.
+
+Names are looked up on first use, so importing this package loads no compiler and starts no CUDA context.
+"""
+
+import builtins as _builtins
+import importlib as _importlib
+import importlib.machinery as _machinery
+import importlib.util as _util
+import sys as _sys
+import typing as _typing
+
+_OWN = {
+    "Device": "control.devices",
+    "Event": "control.streams",
+    "OutOfMemoryError": "errors",
+    "RawKernel": "control.raw_kernel",
+    "Stream": "control.streams",
+    "fit_batch": "control.batches",
+    "lease": "control.leasing",
+    "profile": "control.profiling",
+    "synchronize": "control.waiting",
+    "to_numpy": "control.waiting",
+}
+_OWN_MODULES = {"memory": "control.memory", "tasks": "tasks", "models": "models", "cluster": "cluster"}
+_NUMPYS_DUNDERS = "__all__", "__version__", "__array_api_version__", "__array_namespace_info__"
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _OWN:
+        found = _builtins.getattr(_importlib.import_module(f"{__name__}.{_OWN[name]}"), name)
+    elif name in _OWN_MODULES:
+        found = _importlib.import_module(f"{__name__}.{_OWN_MODULES[name]}")
+    elif (name.startswith("__") and name not in _NUMPYS_DUNDERS) or _is_ours(name):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    else:
+        _importlib.import_module(f"{__name__}.control.devices")  # it gives arrays their `device`
+        found = _importlib.import_module(f"{__name__}.arrays.modules").attribute("", name)
+    globals()[name] = found
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*_OWN, *_OWN_MODULES, *dir(_importlib.import_module("numpy"))})
+
+
+def _is_ours(name: str) -> _builtins.bool:
+    """Whether it is one of our own layers, which `from numweld import ...` asks for before it imports it."""
+    return _machinery.PathFinder.find_spec(name, __path__) is not None
+
+
+class _Submodules:
+    """Lets `import numweld.linalg` work wherever `import numpy.linalg` does."""
+
+    def find_spec(self, name: str, path: _typing.Any = None, target: _typing.Any = None) -> _typing.Any:
+        package, _, inner = name.partition(".")
+        if package != __name__ or not inner or _is_ours(inner.partition(".")[0]):
+            return None
+        if inner not in ("memory", "emath") and _util.find_spec(f"numpy.{inner}") is None:
+            return None
+        return _util.spec_from_loader(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: _typing.Any) -> None:
+        return None
+
+    def exec_module(self, module: _typing.Any) -> None:
+        inner = module.__name__.partition(".")[2]
+        if inner in _OWN_MODULES:
+            _sys.modules[module.__name__] = __getattr__(inner)
+        else:
+            __getattr__("ndarray")
+            _sys.modules[module.__name__] = _sys.modules[f"{__name__}.arrays.modules"].module_at(inner)
+
+
+_sys.meta_path.insert(0, _Submodules())

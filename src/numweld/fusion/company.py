@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from numweld.fusion.execute import Listing
 from numweld.fusion.terms import cost
 from numweld.graph.node import Node
+from numweld.graph.philox import GENERATORS
 
 LARGE = 1 << 17  # bytes
 _CHEAP = 12  # instructions
@@ -21,6 +22,8 @@ def is_expansion(node: Node) -> bool:
     small, work, cone = node.op.nbytes // 4, 0, [node]
     for member in cone:
         op = member.op
+        if op.name in GENERATORS:  # drawing again costs about as much as loading would
+            continue
         work += max(1, cost(op.name, op.detail, op.dtype))
         if member.buffer is not None or work > _CHEAP:
             return False

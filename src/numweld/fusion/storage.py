@@ -28,12 +28,13 @@ def for_good() -> bool:
 class Storage:
     """Exactly one of `node` and `host` is set, until it is freed."""
 
-    __slots__ = ("__weakref__", "device", "export", "host", "node", "parked", "small_operations")
+    __slots__ = ("__weakref__", "device", "export", "host", "mirrors", "node", "parked", "small_operations")
 
     def __init__(self, device: Device) -> None:
         self.device = device
         self.node: Any = None
-        self.host: Any = None  # a new flat array each time that it moves there, so stale views can be told
+        self.host: Any = None  # a flat array
+        self.mirrors: Any = None  # NumPy views of `host`, which arrays refer to weakly so that they end with it
         self.export: Callable[[], Any] | None = None  # a weak reference to what others hold its memory by
         self.parked: Buffer | None = None  # the CPU buffer that `host` lies in
         self.small_operations = 0
@@ -42,13 +43,17 @@ class Storage:
     def stream(self) -> Stream:
         return selection.stream_on(self.device)
 
+    def nbytes(self) -> int:
+        self.check()
+        return self.host.nbytes if self.node is None else self.node.op.nbytes
+
     def is_shared(self) -> bool:
         return self.export is not None and self.export() is not None
 
     def hold(self, buffer: Buffer, dtype: DType) -> None:
         self.node = leaf(buffer, dtype)
         self.node.owner = weakref.ref(self)
-        self.host = self.parked = None
+        self.host = self.mirrors = self.parked = None
         self.small_operations = 0
 
     def value(self) -> Node:
@@ -73,7 +78,7 @@ class Storage:
         """Its buffer, with no pending work left that reads it, so that it may be changed in place."""
         node = self.computed()
         pending.compute_readers(node)
-        node.bounds = None
+        node.notes = None
         assert node.buffer is not None
         return node.buffer
 
@@ -116,7 +121,7 @@ class Storage:
                 if self.node.buffer is not None:
                     pending.compute_readers(self.node)
                 self.node.owner = None
-            self.node = self.host = self.parked = self.export = None
+            self.node = self.host = self.mirrors = self.parked = self.export = None
 
     def check(self) -> None:
         if self.node is None and self.host is None:

@@ -1,6 +1,7 @@
 """Write a value into a region of a storage: as a new pending value if the region is large, else in place."""
 
 import math
+from collections.abc import Sequence
 
 from numweld.fusion import moves, pending
 from numweld.fusion.moves import Region
@@ -9,7 +10,7 @@ from numweld.graph.node import STRUCTURAL, Node, op, window
 from numweld.runtime.sites import Site
 
 
-def write(storage: Storage, shape: list[int], strides: list[int], start: int, new: Node, site: Site) -> None:
+def write(storage: Storage, shape: Sequence[int], strides: Sequence[int], start: int, new: Node, site: Site) -> None:
     """`strides` are positive, descending and in elements of `new`'s dtype; `start` is in bytes."""
     old, dtype = storage.value(), new.op.dtype
     region = moves.region(shape, strides, start // dtype.itemsize)
@@ -22,6 +23,7 @@ def write(storage: Storage, shape: list[int], strides: list[int], start: int, ne
             replacement = Node(op("update", dtype, old.op.size, region), (old, new))
         if replacement is not None:
             old.owner = None
+            storage.small_operations = 0
             pending.attach(storage, replacement, site)
             return
     _write_in_place(storage, region, start, new, site)
@@ -45,7 +47,7 @@ def _write_in_place(storage: Storage, region: Region, start: int, new: Node, sit
     if new in readers and _reads_only_own_elements(new, leaf, first, last, region):
         readers.remove(new)
     pending.compute(readers, unwanted=new)
-    holder.node = new.owner = leaf.bounds = None
+    holder.node = new.owner = leaf.notes = None
     node = Node(op("write", dtype, math.prod(shape), (shape, strides, 0)), (target, new))
     node.site = site
     pending.compute([node], unwanted)

@@ -60,9 +60,11 @@ def fold_for(name: str, dtype: DType, *, widen: bool = False, compensate: bool =
 def _identity(name: str, dtype: DType, types: tuple[str, ...]) -> tuple[float, ...]:
     if name == "cumulative_add":  # a scan starts with its first element, which only -0.0 leaves alone
         return (-0.0,) * len(types)
+    if name in ("fmax", "fmin"):
+        return (math.nan,) * len(types) if dtype.kind in "fc" else _identity(f"{name[1:]}imum", dtype, types)
     if name.endswith("multiply"):
         return (1, 0)[: len(types)]
-    if name == "bitwise_and":
+    if name in ("bitwise_and", "logical_and"):
         return (-1,)
     if not name.endswith(("maximum", "minimum")):
         return (0,) * len(types)

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from numweld.graph import complexes, reals
-from numweld.graph.philox import philox
+from numweld.graph.philox import GENERATORS
 from numweld.graph.scalar import PRIMITIVES, Builder, Value, bits, type_of
 from numweld.runtime.device import DType
 
 Element = tuple[Value, ...]
 
-_INTEGER = {**reals.INTEGER, "philox": philox}
+_INTEGER = {**reals.INTEGER, **GENERATORS}
 _BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
     "b": reals.BOOLEAN,
     "i": _INTEGER,

@@ -68,7 +68,7 @@ def op(name: str, dtype: DType, size: int, detail: Any = None) -> Op:
 class Node:
     """`owner` is a weak reference to the one storage whose value this is, if there is one."""
 
-    __slots__ = ("args", "bounds", "buffer", "op", "owner", "site")
+    __slots__ = ("args", "buffer", "notes", "op", "owner", "site")
 
     def __init__(self, op: Op, args: tuple[Any, ...] = (), buffer: Buffer | None = None) -> None:
         self.op = op
@@ -76,7 +76,7 @@ class Node:
         self.buffer = buffer
         self.owner: Callable[[], Any] | None = None
         self.site: Site | None = None
-        self.bounds: tuple[int, int] | None = None  # known limits of an integer value
+        self.notes: dict[Any, Any] | None = None  # what is known of the value; dropped if its buffer is changed
 
 
 def leaf(buffer: Buffer, dtype: DType) -> Node:

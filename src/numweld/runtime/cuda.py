@@ -168,6 +168,9 @@ class CudaDevice(Device):
     def limit(self, nbytes: int | None) -> None:
         self._own_limit = nbytes
 
+    def is_usable(self) -> bool:
+        return not self._forked
+
     def check_process(self) -> None:
         if self._forked:
             raise DeviceError(

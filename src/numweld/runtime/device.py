@@ -101,6 +101,10 @@ class Device(ABC):
     default_stream: Stream
     limit: int | None
 
+    def is_usable(self) -> bool:
+        """False for a GPU in a process forked after CUDA started."""
+        return True
+
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...
 

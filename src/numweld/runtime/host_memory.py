@@ -1,20 +1,24 @@
 """A pool of host memory. A fresh page costs more than a pass over it, so freed blocks are kept for reuse."""
 
+import ctypes
 import os
 from collections import deque
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
 from numweld.runtime.device import Allocator, Bytes
 
+_word_at = ctypes.c_size_t.from_address
 _PAGE = 4096
 _POOLED_FROM = 1 << 17  # below this, malloc reuses its own blocks well
 _STAGGER = 320  # arrays that start at one offset in their pages fight over the same cache sets
 
 
-def address_of(array: Any) -> int:
-    return array.__array_interface__["data"][0]
+def address_of(array: NDArray[Any]) -> int:
+    """The first field of a NumPy array, by its C ABI. `__array_interface__` takes ten times as long."""
+    return _word_at(id(array) + object.__basicsize__).value
 
 
 class _Span:

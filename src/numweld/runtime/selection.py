@@ -5,6 +5,8 @@ import os
 import re
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from numweld import settings
 from numweld.errors import DeviceError
@@ -42,6 +44,20 @@ def stream_on(device: Device) -> Stream:
 def use(stream: Stream) -> None:
     """Make `stream`, and its device, current in this thread."""
     current.stream = current.streams[stream.device] = stream
+
+
+@contextmanager
+def using(stream: Stream) -> Iterator[None]:
+    before, on_its_device = current.stream, stream_on(stream.device)
+    use(stream)
+    try:
+        yield
+    finally:
+        current.stream, current.streams[stream.device] = before, on_its_device
+
+
+def is_default_kind(device: Device) -> bool:
+    return device.kind == (_default or default_device()).kind
 
 
 def default_device() -> Device:

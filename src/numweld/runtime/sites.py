@@ -4,21 +4,23 @@ import sys
 from pathlib import Path
 from types import CodeType
 
+import numpy
+
 # A code object and a bytecode offset. The line number is looked up only when it is shown.
 Site = tuple[CodeType, int]
 
-_PACKAGE = str(Path(__file__).parent.parent) + "/"
+_PACKAGES = f"{Path(__file__).parent.parent}/", f"{Path(numpy.__file__).parent}/"
 _is_ours: dict[str, bool] = {}
 
 
 def user_site(depth: int = 1) -> Site:
-    """The nearest frame outside numweld, looking no nearer than `depth` frames up."""
+    """The nearest frame outside numweld and NumPy, looking no nearer than `depth` frames up."""
     frame = sys._getframe(depth)
     while True:
         code = frame.f_code
         ours = _is_ours.get(code.co_filename)
         if ours is None:
-            ours = _is_ours[code.co_filename] = code.co_filename.startswith(_PACKAGE)
+            ours = _is_ours[code.co_filename] = code.co_filename.startswith(_PACKAGES)
         if not ours or frame.f_back is None:
             return code, frame.f_lasti
         frame = frame.f_back

@@ -1,0 +1,126 @@
+"""Record a reduction or a scan over any axes, with the dtype and memory order that NumPy would give it."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from numweld.arrays import forms, values
+from numweld.arrays.array import Array, Declined, form_of
+from numweld.arrays.forms import Form, Shape, Walk
+from numweld.graph import formulas
+from numweld.graph.node import Node, op
+from numweld.runtime.device import DType
+
+REDUCIBLE = frozenset(
+    [numpy.add, numpy.multiply, numpy.maximum, numpy.minimum, numpy.logical_and, numpy.logical_or, numpy.logical_xor,
+     numpy.bitwise_and, numpy.bitwise_or, numpy.bitwise_xor, numpy.fmax, numpy.fmin]
+)  # fmt: skip
+
+
+def axes_of(axis: Any, ndim: int) -> Shape:
+    if axis is None:
+        return tuple(range(ndim))
+    if axis.__class__ is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    if isinstance(axis, list) or any(isinstance(k, bool) for k in (axis if isinstance(axis, tuple) else [axis])):
+        raise Declined
+    return values.rehearse(normalize_axis_tuple, axis, ndim)
+
+
+def reduce(ufunc: Any, x: Array, axis: Any, dtype: Any = None, keepdims: Any = False) -> Array:
+    """`ufunc.reduce`, except that a result with no axes is an array, and still pending."""
+    device, axes = values.device_for([x], x.size), axes_of(axis, x.ndim)
+    if ufunc not in REDUCIBLE or not axes or keepdims.__class__ is not bool:
+        raise Declined
+    form = _reduced_form(ufunc, form_of(x), axes, None if dtype is None else values.fusable(dtype), keepdims)
+    if not formulas.has_formula(ufunc.__name__, (form.dtype,) * 2) or (
+        x.dtype.kind == "c" and form.dtype.kind not in "cb"
+    ):
+        raise Declined
+    return values.build(device, form, _reduction(ufunc.__name__, axes, form, form.dtype), x)
+
+
+def search(name: str, x: Array, axis: Any, keepdims: Any) -> Array:
+    """argmax or argmin."""
+    device, axes = values.device_for([x], x.size), axes_of(axis, x.ndim)
+    if isinstance(axis, tuple) or not axes:
+        raise Declined
+    form = forms.dense(_reduced_shape(x.shape, axes, bool(keepdims)), numpy.dtype(numpy.intp))
+    found = values.build(device, form, _reduction(name, axes, form, x.dtype, in_c_order=axis is None), x)
+    note_bounds(found, 0, math.prod(x.shape[k] for k in axes) - 1)
+    return found
+
+
+def scan(ufunc: Any, x: Array, axis: Any, dtype: Any = None) -> Array:
+    """`ufunc.accumulate` along one axis."""
+    device, axes = values.device_for([x], x.size), axes_of(axis, x.ndim)
+    if ufunc not in (numpy.add, numpy.multiply, numpy.maximum, numpy.minimum) or len(axes) != 1:
+        raise Declined
+    model = values.rehearse(ufunc.accumulate, form_of(x).miniature(), axes[0], dtype)
+    # NumPy rounds a float16 total at every step, which no other order of additions reproduces.
+    if values.fusable(model.dtype).char == "e" and ufunc in (numpy.add, numpy.multiply):
+        raise Declined
+    form = forms.like(model, x.shape)
+    walk = forms.walk_of(form)
+    extents, place = [x.shape[k] for k in walk.order], walk.order.index(axes[0])
+    detail = f"cumulative_{ufunc.__name__}", math.prod(extents[:place]), extents[place], math.prod(extents[place + 1 :])
+
+    def make(x: Array) -> Node:
+        source = values.read_along(x, walk, form.dtype)
+        return source if detail[2] == 1 else Node(op("scan", form.dtype, form.size, detail), (source,))
+
+    return values.build(device, form, make, x)
+
+
+def note_bounds(x: Array, least: int, most: int) -> None:
+    """Remember that every element of the storage of `x` lies between these."""
+    if x._host is None and (node := x._storage.node) is not None and not x._storage.is_shared():
+        node.notes = {**(node.notes or {}), ("bounds", x.dtype): (least, most)}
+
+
+def _reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+    return tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes)
+
+
+@functools.lru_cache(1 << 10)
+def _reduced_form(ufunc: Any, source: Form, axes: Shape, dtype: DType | None, keepdims: bool) -> Form:
+    model = numpy.asarray(values.rehearse(ufunc.reduce, source.miniature(), axes, dtype, keepdims=keepdims))
+    values.fusable(model.dtype)
+    return forms.like(model, _reduced_shape(source.shape, axes, keepdims))
+
+
+def _reduction(name: str, axes: Shape, form: Form, dtype: DType, in_c_order: bool = False) -> Callable[[Array], Node]:
+    def make(x: Array) -> Node:
+        walk, steps = _steps(x._form, axes, form, in_c_order)
+        node = values.read_along(x, walk, dtype)
+        # Partial sums of float16 are kept wide, as NumPy's are.
+        between = numpy.dtype("float32") if form.dtype.char == "e" else form.dtype
+        for step in steps:
+            result = form.dtype if step is steps[-1] else between
+            node = Node(op("reduce", result, step[0] * step[2], (name, *step)), (node,))
+        return node
+
+    return make
+
+
+@functools.lru_cache(1 << 10)
+def _steps(source: Form, axes: Shape, result: Form, in_c_order: bool) -> tuple[Walk, list[tuple[int, int, int]]]:
+    """A walk through the source's memory that leaves the result in its own order, and each run of reduced axes."""
+    shape = source.shape
+    order = [k for k in (range(len(shape)) if in_c_order else forms.order_of(source)) if shape[k] > 1]
+    kept = [k for k in range(len(shape)) if k not in axes or len(result.shape) == len(shape)]
+    wanted = iter(kept[k] for k in forms.order_of(result) if result.shape[k] > 1)
+    order = [k if k in axes else next(wanted) for k in order]
+    runs = [(folded, math.prod(shape[k] for k in run)) for folded, run in itertools.groupby(order, axes.__contains__)]
+    steps, inner = [], 1
+    for place, (folded, length) in reversed(list(enumerate(runs))):
+        if folded:
+            steps.append((math.prod(n for _, n in runs[:place]), length, inner))
+        else:
+            inner *= length
+    return Walk(shape, tuple(order)), steps or [(source.size, 1, 1)]

@@ -1,0 +1,136 @@
+"""How an array lies in its memory, and stand-ins with no data on which NumPy works out views, dtypes and orders."""
+
+import functools
+import math
+import mmap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+
+from numweld.fusion import moves
+from numweld.graph.node import FUSABLE
+from numweld.runtime.device import DType
+from numweld.runtime.host_memory import address_of, bytes_at
+
+Shape = tuple[int, ...]
+
+
+class Form:
+    """Strides are in bytes. The elements lie within `span` bytes, starting `low` bytes from the first."""
+
+    __slots__ = ("_ghost", "dtype", "low", "nbytes", "regular", "shape", "size", "span", "strides", "writeable")
+
+    def __init__(self, shape: Shape, strides: Shape, dtype: DType, writeable: bool) -> None:
+        self.shape = shape
+        self.strides = strides
+        self.dtype = FUSABLE.get(dtype, dtype)
+        self.writeable = writeable
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True) if n > 1]
+        self.low = sum(reach for reach in reaches if reach < 0)
+        self.span = sum(map(abs, reaches)) + dtype.itemsize
+        # Whether kernels can address it.
+        self.regular = dtype in FUSABLE and not any(
+            stride % dtype.itemsize for n, stride in zip(shape, strides, strict=True) if n > 1
+        )
+        self._ghost: NDArray[Any] | None = None
+
+    def over(self, memory: Any, offset: int) -> NDArray[Any]:
+        """A NumPy array of this form, whose first element is `offset` bytes into `memory`."""
+        array = numpy.ndarray(self.shape, self.dtype, memory, offset, self.strides)
+        if not self.writeable:
+            array.flags.writeable = False
+        return array
+
+    def ghost(self) -> NDArray[Any]:
+        """An array of this form that takes no memory and reads as zeros. Writing to it would crash."""
+        if self._ghost is None:
+            self._ghost = self.over(_zero_pages(max(24, self.span.bit_length())), -self.low)
+        return self._ghost
+
+    def miniature(self) -> NDArray[Any]:
+        """The ghost cut to two elements on each axis, which NumPy treats as it would the whole."""
+        return self.ghost()[(*[slice(2)] * len(self.shape), ...)]
+
+
+@functools.cache
+def _zero_pages(bits: int) -> NDArray[numpy.uint8]:
+    pages = mmap.mmap(-1, 1 << bits, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    return bytes_at(address_of(numpy.frombuffer(pages, numpy.uint8)), 1 << bits, pages)
+
+
+# Equal forms are nearly always one object, so that caches can key on identity.
+form = functools.lru_cache(1 << 14)(Form)
+
+
+def form_of(array: NDArray[Any]) -> Form:
+    return form(array.shape, array.strides, array.dtype, array.flags.writeable)
+
+
+@functools.lru_cache(1 << 12)
+def dense(shape: Shape, dtype: DType, order: Shape | None = None) -> Form:
+    """The form of a new array. `order` lists its axes from the slowest to the fastest, by default as C does."""
+    strides, stride = [0] * len(shape), dtype.itemsize
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return form(shape, tuple(strides), dtype, True)
+
+
+def order_of(array: Any) -> Shape:
+    """The axes of an array or a form, from the slowest in memory to the fastest."""
+    shape, strides = array.shape, array.strides
+    return tuple(sorted(range(len(shape)), key=lambda axis: (-abs(strides[axis]), shape[axis] == 1)))
+
+
+def like(model: NDArray[Any], shape: Sequence[int]) -> Form:
+    """The form of a new array with the dtype and memory order of `model`."""
+    return dense(tuple(shape), model.dtype, order_of(model))
+
+
+class Walk(NamedTuple):
+    """The order in which an operation visits the elements of `shape`, which is the order of its node."""
+
+    shape: Shape
+    order: Shape
+    backwards: Shape = ()
+
+
+def walk_of(target: Form) -> Walk:
+    """The walk that goes up through the memory of `target`."""
+    return Walk(target.shape, order_of(target), tuple(k for k, stride in enumerate(target.strides) if stride < 0))
+
+
+class Way:
+    """Where a walk finds an array's elements: from `shift` elements past its first, by `strides` in elements."""
+
+    __slots__ = ("dtype", "flat", "shape", "shift", "size", "strides")
+
+    def __init__(self, source: Form, walk: Walk) -> None:
+        own = [0 if n == 1 else s // source.dtype.itemsize for n, s in zip(source.shape, source.strides, strict=True)]
+        strides = [0] * (len(walk.shape) - len(own)) + own
+        shift = 0
+        for axis in walk.backwards:
+            shift += (walk.shape[axis] - 1) * strides[axis]
+            strides[axis] = -strides[axis]
+        self.shape, self.strides, self.shift = moves.region(
+            [walk.shape[axis] for axis in walk.order], [strides[axis] for axis in walk.order], shift
+        )
+        self.dtype = source.dtype
+        self.size = math.prod(walk.shape)
+        self.flat = self.strides in ((), (1,))
+
+    def is_one_to_one(self) -> bool:
+        """Whether its strides descend, each passing all that the faster ones reach."""
+        reach = 0
+        for n, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if stride <= reach:
+                return False
+            reach += (n - 1) * stride
+        return True
+
+
+way = functools.lru_cache(1 << 12)(Way)

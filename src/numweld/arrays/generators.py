@@ -1,0 +1,43 @@
+"""NumPy's random generators, which draw NumPy's own streams on the host and hand the results over as our arrays."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy
+
+from numweld.arrays import handoff
+from numweld.arrays.exchange import needs_real_arrays
+
+
+def _method(native: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(native)
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs:  # one number
+            return native(*args)
+        return handoff.call(native, args, kwargs, raw=needs_real_arrays(1))
+
+    return draw
+
+
+def _subclass(native: type) -> Any:
+    class EitherKind(type):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, native) if cls.__base__ is native else super().__instancecheck__(instance)
+
+    draws = {
+        name: _method(member)
+        for name, member in vars(native).items()
+        if callable(member) and not name.startswith("_") and name not in ("get_state", "set_state", "spawn")
+    }
+    return EitherKind(native.__name__, (native,), {**draws, "__module__": "numweld.random", "__doc__": native.__doc__})
+
+
+Generator = _subclass(numpy.random.Generator)
+RandomState = _subclass(numpy.random.RandomState)
+
+
+@wraps(numpy.random.default_rng)
+def default_rng(seed: Any = None) -> Any:
+    made = numpy.random.default_rng(seed)
+    return made if made is seed else Generator(made.bit_generator)

@@ -1,0 +1,159 @@
+"""`a[key]` and `a[key] = value`: views, single elements, and the way to masks and gathers."""
+
+import operator
+from collections.abc import Iterator
+from types import EllipsisType, NoneType
+from typing import Any
+
+import numpy
+
+from numweld.arrays import gathers, handoff, selections, sharing, values
+from numweld.arrays.array import Array, Declined, blank, ndarray, same_view
+from numweld.arrays.assignment import assign
+from numweld.arrays.elementwise import SCALARS
+from numweld.arrays.mode import mode
+
+_REAL = numpy.ndarray
+_BASIC = frozenset([int, slice, NoneType, EllipsisType, *(kind for kind in SCALARS if issubclass(kind, numpy.integer))])
+_FEW_READS = 4  # elements that may be read before the storage moves to the host
+
+
+def get(x: Array, key: Any) -> Any:
+    kind = key.__class__
+    if kind not in _BASIC and not (kind is tuple and _BASIC.issuperset(map(type, key))):
+        return _get_advanced(x, key)
+    host = x._host
+    if host is not None:
+        found = host[key]
+        if found.__class__ is not _REAL:
+            return found
+        view = blank(ndarray)
+        view._host = found
+        view._form = None
+        view._base = x if x._base is None else x._base
+        return view
+    host = x._mirror()
+    model = x._form.ghost() if host is None else host
+    found = model[key]
+    if found.__class__ is _REAL:
+        return sharing.view(x, *same_view(model, found))
+    if host is not None:
+        return found
+    if _moves_to_host(x, _FEW_READS):
+        return sharing.mirror(x)[key]
+    return values.peek(_view(x, key))[()]
+
+
+def put(x: Array, key: Any, value: Any) -> None:
+    kind = key.__class__
+    if kind not in _BASIC and not (kind is tuple and _BASIC.issuperset(map(type, key))):
+        return _put_advanced(x, key, value)
+    host = x._host
+    if host is None:
+        host = x._mirror()
+    if host is not None and (kind is int or host.size < mode.small or (kind is tuple and slice not in map(type, key))):
+        if value.__class__ in SCALARS:
+            host[key] = value
+            return None
+        if value.__class__ is ndarray and value._host is not None:
+            host[key] = value._host
+            return None
+    target = _view(x, key)
+    try:
+        if not target.ndim and value.__class__ not in SCALARS and not (isinstance(value, Array) and not value.ndim):
+            raise Declined
+        if target.size == 1 and x._host is None and x.size > 1 and _moves_to_host(x, 0):
+            raise Declined
+        return assign(target, value)
+    except Declined:
+        pass
+    if sharing.can_lend(x) and (
+        x._host is not None or x._storage.device.is_host or sharing.is_on_host(x) or not target.size
+    ):
+        source = values.peek(value) if isinstance(value, Array) else value
+        if target.size:
+            sharing.mirror(x)[key] = source
+        else:
+            sharing.mirror(target)[...] = source
+    else:
+        handoff.call(operator.setitem, (x, key, value), {})
+
+
+def iterate(x: Array) -> Iterator[Any]:
+    if x._host is not None and x._host.ndim == 1:
+        return iter(x._host)
+    if not x.ndim:
+        raise TypeError("iteration over a 0-d array")
+    return (get(x, place) for place in range(len(x)))
+
+
+def _view(x: Array, key: Any) -> Array:
+    """`x[key]` as an array, even where it is one element."""
+    key = key if key.__class__ is tuple else (key,)
+    return get(x, key if ... in key else (*key, ...))
+
+
+def _moves_to_host(x: Array, after: int) -> bool:
+    """Count one access to a single element. Enough of them take the storage to the host."""
+    storage = x._storage
+    if mode.thorough:
+        return False
+    if storage.host is None and not (storage.is_due_on_host() and storage.small_operations > after):
+        return False
+    storage.to_host()
+    return True
+
+
+def _mask_of(x: Array, key: tuple[Any, ...]) -> Array | None:
+    """The key's mask, if it is just one over the leading axes."""
+    if not key or not (isinstance(key[0], Array) or key[0].__class__ is _REAL):
+        return None
+    mask = values.as_array(key[0])
+    if mask.dtype != bool or not mask.ndim or mask.shape != x.shape[: mask.ndim] or mask.ndim + len(key) > x.ndim + 1:
+        return None
+    return mask if all(isinstance(item, slice) and item == slice(None) for item in key[1:]) else None
+
+
+def _is_small(x: Array, key: tuple[Any, ...]) -> bool:
+    """A quick test for the commonest calls that NumPy should have."""
+    if x._host is None or x._host.size >= mode.small:
+        return False
+    reach = x._host.size // max(1, min(x._host.shape, default=1))
+    for item in key:
+        if isinstance(item, Array):
+            if item._host is None:
+                return False
+            reach *= 1 if item._host.dtype == bool else item._host.size
+    return reach < mode.small
+
+
+def _get_advanced(x: Array, key: Any) -> Any:
+    items = key if isinstance(key, tuple) else (key,)
+    if not _is_small(x, items):
+        try:
+            mask = _mask_of(x, items)
+            return gathers.gather(x, items) if mask is None else selections.select(x, mask)
+        except Declined:
+            pass
+    # Other objects, such as integers of other libraries, may give a view.
+    copies = any(isinstance(item, (Array, _REAL, list)) for item in items)
+    return handoff.call(operator.getitem, (x, key), {}, pure=copies)
+
+
+def _put_advanced(x: Array, key: Any, value: Any) -> None:
+    items = key if isinstance(key, tuple) else (key,)
+    if not _is_small(x, items):
+        try:
+            if (mask := _mask_of(x, items)) is not None:
+                return selections.assign_selected(x, mask, value)
+        except Declined:
+            pass
+        try:
+            return gathers.scatter(x, items, value)
+        except Declined:
+            pass
+    handoff.call(_set_item, (key, value), {"out": x}, pure=True)
+
+
+def _set_item(key: Any, value: Any, out: Any) -> None:
+    out[key] = value

@@ -1,0 +1,146 @@
+"""Concatenation, rolls and padding, which are index arithmetic inside whatever reads them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from numweld.arrays import forms, library, sharing, values
+from numweld.arrays.array import Array, Declined, form_of, stand_in
+from numweld.arrays.dispatch import implements
+from numweld.arrays.elementwise import SCALARS
+from numweld.arrays.folding import axes_of
+from numweld.arrays.forms import Form, Shape, Walk
+from numweld.arrays.statistics import into
+from numweld.graph.node import Node, op
+
+_MOST_PIECES = 16  # every element of a fused concatenation is tested against each piece
+
+
+@implements(numpy.concatenate)
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    if arrays.__class__ not in (list, tuple) or not arrays or isinstance(axis, tuple):
+        raise Declined
+    pieces = [values.as_array(piece) for piece in arrays]
+    device = values.device_for(pieces, sum(piece.size for piece in pieces))
+    if len(pieces) > _MOST_PIECES and all(map(sharing.is_on_host, pieces)):
+        raise Declined
+    if axis is None:
+        pieces, axis = [piece.ravel() for piece in pieces], 0
+    models = [form.miniature() for form in dict.fromkeys(map(form_of, pieces))]
+    model = values.rehearse(numpy.concatenate, models, axis, dtype=dtype, casting=casting)
+    (axis,), dtype = axes_of(axis, model.ndim), values.fusable(model.dtype)
+    if len({piece.shape[:axis] + piece.shape[axis + 1 :] for piece in pieces}) != 1:
+        raise Declined
+    pieces = [piece for piece in pieces if piece.size]
+    if len(pieces) > _MOST_PIECES:
+        joined = library.call(device, "join", *[piece.astype(dtype, copy=False) for piece in pieces], axis=axis)
+        return into(out, library.arranged(joined, model))
+    shape = list(pieces[0].shape)
+    shape[axis] = sum(piece.shape[axis] for piece in pieces)
+    form = forms.like(model, shape)
+
+    def make(*pieces: Array) -> Node:
+        node, start = Node(op("empty", dtype, form.size)), 0
+        for piece in pieces:
+            node = _with_piece(node, form, piece, start * form.strides[axis])
+            start += piece.shape[axis]
+        return node
+
+    return into(out, values.build(device, form, make, *pieces))
+
+
+def _with_piece(whole: Node, form: Form, piece: Array, offset: int) -> Node:
+    """`whole`, of the dense `form`, with `piece` put `offset` bytes into it."""
+    walk = Walk(piece.shape, forms.order_of(form))
+    way = forms.way(forms.form(piece.shape, form.strides, form.dtype, True), walk)
+    region = way.shape, way.strides, offset // form.dtype.itemsize
+    return Node(op("update", form.dtype, form.size, region), (whole, values.read_along(piece, walk, form.dtype)))
+
+
+def _wrapped(x: Array, form: Form, shifts: Sequence[int]) -> Array:
+    """`x` repeated without end and moved by `shifts`, as an array of `form`."""
+    order = forms.order_of(form)
+    axes: list[list[int]] = []
+    for axis in order:
+        extent, source, shift = form.shape[axis], x.shape[axis], shifts[axis] % x.shape[axis]
+        if axes and extent == source and not shift:  # it moves as one with the axis before it
+            axes[-1] = [number * extent for number in axes[-1]]
+        else:
+            axes.append([extent, source, shift])
+    detail = tuple(zip(*axes, strict=True))
+
+    def make(x: Array) -> Node:
+        return Node(op("wrap", form.dtype, form.size, detail), (values.read_along(x, Walk(x.shape, order)),))
+
+    return values.build(values.device_for([x], form.size), form, make, x)
+
+
+@implements(numpy.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+    x = values.as_array(a)
+    if not x.ndim:
+        raise Declined
+    values.device_for([x], x.size)
+    if axis is None:
+        return roll(x.ravel(), shift, 0).reshape(x.shape)
+    pairs = (
+        [(shift, axis)] if shift.__class__ is axis.__class__ is int else values.rehearse(numpy.broadcast, shift, axis)
+    )
+    if getattr(pairs, "ndim", 0) > 1:
+        raise Declined
+    shifts = [0] * x.ndim
+    for by, along in pairs:
+        if not isinstance(by, (int, numpy.integer)) or not isinstance(along, (int, numpy.integer)):
+            raise Declined
+        shifts[axes_of(int(along), x.ndim)[0]] += int(by)
+    return _wrapped(x, forms.dense(x.shape, x.dtype, forms.order_of(x)), shifts)
+
+
+@implements(numpy.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Array:
+    x, widths = values.as_array(array), values.rehearse(numpy.asarray, pad_width)
+    if widths.dtype.kind != "i" or not x.ndim or not x.size or (constant_values is not None and mode != "constant"):
+        raise Declined
+    pairs = values.rehearse(numpy.broadcast_to, widths, (x.ndim, 2)).tolist()
+    if min(map(min, pairs)) < 0:
+        raise Declined
+    shape = tuple(n + sum(pair) for n, pair in zip(x.shape, pairs, strict=True))
+    device = values.device_for([x], math.prod(shape))
+    fortran = stand_in(x).flags.fnc
+    form = forms.dense(shape, x.dtype, tuple(range(x.ndim))[:: -1 if fortran else 1])
+    if mode == "wrap":
+        return _wrapped(x, form, [before for before, _ in pairs])
+    if mode in ("edge", "reflect", "symmetric"):
+        for axis, pair in enumerate(pairs):
+            x = _extended(x, axis, pair, mode)
+        return values.copied(x, form, device)
+    if mode != "constant" or (constant_values is not None and constant_values.__class__ not in SCALARS):
+        raise Declined
+    value = values.rehearse(numpy.pad, numpy.zeros(1, x.dtype), 1, constant_values=constant_values or 0)[0]
+    offset = sum(before * stride for (before, _), stride in zip(pairs, form.strides, strict=True))
+    return values.build(
+        device, form, lambda x: _with_piece(values.filled(value, x.dtype, form.size), form, x, offset), x
+    )
+
+
+def _extended(x: Array, axis: int, widths: Shape, how: str) -> Array:
+    """`x` padded on one axis with its own edges or their reflections."""
+    skip = how == "reflect"
+    if how != "edge" and max(widths) + skip > x.shape[axis]:
+        raise Declined
+
+    def along(y: Array, *bounds: int | None) -> Array:
+        return y[(*[slice(None)] * axis, slice(*bounds))]
+
+    def outside(y: Array, width: int) -> Array:
+        """What lies beyond the start of `y`, nearest first."""
+        if how == "edge":
+            return numpy.broadcast_to(along(y, 1), (*y.shape[:axis], width, *y.shape[axis + 1 :]))  # type: ignore[return-value]
+        return along(y, skip, skip + width)
+
+    before = along(outside(x, widths[0]), None, None, -1)
+    return concatenate([before, x, outside(along(x, None, None, -1), widths[1])], axis)

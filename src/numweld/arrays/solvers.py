@@ -1,0 +1,105 @@
+"""Fourier transforms and linear algebra, by the device's library.
+
+Decompositions whose signs or order are a library's own choice (eig, eigh, svd, qr) are left to NumPy.
+"""
+
+from typing import Any
+
+import numpy
+
+from numweld.arrays import forms, library, values
+from numweld.arrays.array import Array, Declined, form_of
+from numweld.arrays.dispatch import implements
+from numweld.arrays.folding import axes_of
+
+_TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
+
+
+def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
+    x = values.as_array(a)
+    device = values.device_for([x], x.size)
+    if not x.ndim or (sizes is not None and not all(isinstance(n, (int, numpy.integer)) and n > 0 for n in sizes)):
+        raise Declined
+    if sizes is not None and axes is None:  # NumPy warns of this
+        raise Declined
+    axes = axes_of(axes if axes is None else tuple(axes), x.ndim)
+    one_axis, native = name[-1] == "t", getattr(numpy.fft, name)
+    small = 2 if one_axis else [2] * len(axes)
+    model = values.rehearse(native, form_of(x).miniature(), small, axes[0] if one_axis else axes, norm)
+    if not axes or (sizes is not None and len(sizes) != len(axes)) or (sizes is None and x.shape[axes[-1]] == 1):
+        raise Declined
+    if not device.is_host and x.dtype.char not in "fdFD":
+        x = x.astype("float32" if x.dtype.char == "e" else "float64")
+    if one_axis:
+        result = library.call(device, f"fft.{name}", x, sizes and int(sizes[0]), axes[0], norm)
+    else:
+        result = library.call(device, f"fft.{name[:-1]}n", x, sizes and tuple(map(int, sizes)), axes, norm)
+    return library.arranged(result, model)
+
+
+def _register_transform(name: str) -> None:
+    def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+        return _transform(name, a, None if n is None else [n], [axis], norm)
+
+    def along_several(
+        a: Any, s: Any = None, axes: Any = (-2, -1) if name[-1] == "2" else None, norm: Any = None
+    ) -> Array:
+        if not all(item is None or item.__class__ in (list, tuple) for item in (s, axes)):
+            raise Declined
+        return _transform(name, a, s, axes, norm)
+
+    implements(getattr(numpy.fft, name), kind="library")(along_one if name[-1] == "t" else along_several)
+
+
+for _name in _TRANSFORMS.split():
+    _register_transform(_name)
+
+
+def _solve_with(name: str, *operands: Any, **options: Any) -> Any:
+    """NumPy works in double precision whatever it is given, and rounds the result."""
+    arrays = [values.as_array(x) for x in operands]
+    device = values.device_for(arrays, max(x.size for x in arrays))
+    first = arrays[0]
+    if not library.composes(device) or first.ndim < 2 or not all(x.size for x in arrays):
+        raise Declined
+    if name != "svd" and first.shape[-1] != first.shape[-2]:
+        raise Declined
+    units = [numpy.eye(1, dtype=x.dtype) for x in arrays]
+    model = values.rehearse(getattr(numpy.linalg, name), *units, **options)
+    if not all(numpy.isfinite(x).all() for x in arrays if x.dtype.kind in "fc"):
+        raise Declined
+    wide = complex if any(x.dtype.kind == "c" for x in arrays) else float
+    result = library.call(device, f"linalg.{name}", *[x.astype(wide, copy=False) for x in arrays], **options)
+
+    def rounded(x: Any, like: Any) -> Any:
+        if not isinstance(x, Array):
+            return like.dtype.type(x)
+        return values.copied(x, forms.dense(x.shape, like.dtype), device) if x.ndim else like.dtype.type(values.peek(x))
+
+    return type(model)(*map(rounded, result, model)) if isinstance(model, tuple) else rounded(result, model)
+
+
+def _register_of_one_matrix(name: str) -> None:
+    @implements(getattr(numpy.linalg, name), kind="library")
+    def of_one_matrix(a: Any) -> Any:
+        return _solve_with(name, a)
+
+
+for _name in ("inv", "cholesky", "det", "slogdet", "eigvalsh"):
+    _register_of_one_matrix(_name)
+
+
+@implements(numpy.linalg.solve, kind="library")
+def solve(a: Any, b: Any) -> Any:
+    a, b = values.as_array(a), values.as_array(b)
+    if a.ndim < 2 or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise Declined
+    columns = b[:, None] if b.ndim == 1 else b
+    batch = values.rehearse(numpy.broadcast_shapes, a.shape[:-2], columns.shape[:-2])
+    result = _solve_with("solve", *[numpy.broadcast_to(x, batch + x.shape[-2:]) for x in (a, columns)])
+    return result[..., 0].copy() if b.ndim == 1 else result
+
+
+@implements(numpy.linalg.svdvals, kind="library")
+def svdvals(x: Any, /) -> Any:
+    return _solve_with("svd", x, compute_uv=False)

@@ -1,0 +1,85 @@
+"""CUDA kernels that write values at a list of places, with NumPy's answer where places repeat."""
+
+import functools
+import struct
+from typing import Any
+
+from numweld.codegen.backend import NAME
+from numweld.codegen.cuda_expressions import PRELUDE
+from numweld.codegen.targets import backend_for
+from numweld.graph.formulas import memory_type
+from numweld.runtime import selection
+from numweld.runtime.device import Device, DType
+
+FEW_PLACES = 4096  # totals for this many fit in a block's shared memory
+_BLOCK = 256
+_MOST_BLOCKS = 1 << 11
+
+_EACH = "for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < a.count; i += (i64)gridDim.x * blockDim.x)"
+_BODIES = {
+    "write": f"{_EACH} a.memory[a.places[i]] = a.news[i * a.step];",
+    # Of the writers to one place, the last claims it.
+    "clear": f"{_EACH} a.claims[a.places[i]] = 0;",
+    "claim": f"{_EACH} atomicMax(a.claims + a.places[i], (Claim)i);",
+    "write_claimed": f"{_EACH} if (a.claims[a.places[i]] == (Claim)i) a.memory[a.places[i]] = a.news[i];",
+    "atomic": f"{_EACH} atomicAdd(a.memory + a.places[i], a.news[i * a.step]);",
+    "count": f"""__shared__ T totals[{FEW_PLACES}];
+  for (int k = threadIdx.x; k < a.size; k += blockDim.x) totals[k] = 0;
+  __syncthreads();
+  {_EACH} atomicAdd(totals + a.places[i], a.news[i * a.step]);
+  __syncthreads();
+  for (int k = threadIdx.x; k < a.size; k += blockDim.x) if (totals[k]) atomicAdd(a.memory + k, totals[k]);""",
+    # The places are sorted. The first thread of each run of equal ones combines its values in order.
+    "runs": f"""{_EACH} {{
+    const i64 place = a.places[i];
+    if (i && a.places[i - 1] == place) continue;
+    i64 end = i + 1, jump = 1;
+    for (; end + jump <= a.count && a.places[end + jump - 1] == place; jump *= 2) end += jump;
+    while (jump /= 2) if (end + jump <= a.count && a.places[end + jump - 1] == place) end += jump;
+    T x = a.memory[place];
+    #pragma unroll 8
+    for (i64 k = i; k < end; k++) {{ const T y = a.news[k * a.step]; x = COMBINED; }}
+    a.memory[place] = x;
+  }}""",
+}
+FOLDS = {
+    "add": "x + y",
+    "subtract": "x - y",
+    "multiply": "x * y",
+    "maximum": "x > y || x != x ? x : y",
+    "minimum": "x < y || x != x ? x : y",
+}
+
+
+def source(kind: str, dtype: DType, fold: str) -> str:
+    """`kind` names a body, and ends in the width of a claim if it has claims."""
+    body = kind.rstrip("0123456789")
+    is_ordered = dtype.kind == "f" or fold in ("maximum", "minimum")
+    type = (
+        memory_type(dtype)
+        if fold and is_ordered
+        else f"u{8 * dtype.itemsize}"
+        if dtype.itemsize < 16
+        else "Pack<u64, 2>"
+    )
+    return (
+        f"{PRELUDE}typedef {type} T; typedef u{kind[len(body) :] or 32} Claim;\n"
+        "struct Arguments { T* memory; const i64* places; const T* news; Claim* claims; i64 count, size, step; };\n"
+        f'extern "C" __global__ void {NAME}(const Arguments a) {{\n'
+        f"  {_BODIES[body].replace('COMBINED', FOLDS.get(fold, ''))}\n}}\n"
+    )
+
+
+@functools.cache
+def _loaded(device: Device, kind: str, dtype: DType, fold: str) -> tuple[Any, Any, Any]:
+    (function,) = backend_for(device).load([source(kind, dtype, fold)])
+    return function, *device.argument_block(7 * 8)
+
+
+def launch(
+    device: Device, kind: str, dtype: DType, fold: str, pointers: list[int], count: int, size: int, step: int
+) -> None:
+    function, block, arguments = _loaded(device, kind, dtype, fold)
+    struct.pack_into("4P3q", block, 0, *pointers, count, size, step)
+    blocks = min(-(-count // _BLOCK), _MOST_BLOCKS if kind == "count" else 1 << 20)
+    selection.stream_on(device).launch(function, (blocks, _BLOCK), arguments)
