@@ -113,19 +113,6 @@ def replaying(name: str, stages: list[list[str]], stream: Stream) -> Iterator[No
         _context.is_replay = False
 
 
-@contextmanager
-def withheld() -> Iterator[None]:
-    """Keep work that is only being recorded, and so will never finish, off the board."""
-    if _publisher is None:
-        yield
-        return
-    activity.watchers.remove(_publisher)
-    try:
-        yield
-    finally:
-        activity.watchers.append(_publisher)
-
-
 @functools.lru_cache(maxsize=SLOTS)
 def _described_in(file: str, name: str, site: Site) -> tuple[int, bytes, bytes]:
     return line_of(site), name.encode(errors="backslashreplace"), field(file, 255)

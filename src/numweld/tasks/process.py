@@ -12,16 +12,12 @@ from numweld import settings
 from numweld.errors import TaskError
 from numweld.leases import Lease
 from numweld.runtime.board import WORKER
-from numweld.tasks import service
+from numweld.tasks import service, start
 from numweld.tasks.failures import TaskCrash, TaskTimeout
 from numweld.tasks.mailbox import Mailbox
 from numweld.tasks.parcels import Parcel
 from numweld.tasks.watchdog import Watchdog
 
-_START = (
-    "import json, sys; sys.path[:], numbers = json.loads(sys.argv.pop(1)); "
-    "from numweld.tasks.service import serve; serve(*numbers)"
-)
 _START_SECONDS = 120.0
 _EXIT_SECONDS = 2.0
 _BRIEF_SECONDS = 0.2
@@ -43,9 +39,9 @@ class Process:
             undo.callback(self._mailbox.close)
             undo.callback(os.close, listen)
             theirs.callback(os.close, answer)
-            start = json.dumps([self._surroundings[1], [memory, listen, answer]])
+            handover = json.dumps([self._surroundings[1], [memory, listen, answer]])
             self._keeper = subprocess.Popen(
-                self._watchdog.command([sys.executable, "-P", "-c", _START, start]),
+                self._watchdog.command([sys.executable, "-P", start.__file__, handover]),
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **lease.child_environment(), **_device(lease), **self._watchdog.environment()},
                 pass_fds=(memory, listen, answer, *self._watchdog.descriptors, *lease.child_descriptors()),

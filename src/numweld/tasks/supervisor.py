@@ -4,21 +4,25 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from numweld.errors import TaskError
 from numweld.leases import Lease
 from numweld.leases.wording import plain
 from numweld.tasks.failures import TaskCrash
+from numweld.tasks.parcels import Parcel
 from numweld.tasks.process import Process
 
+_ERRAND_SECONDS = 60.0
 _log = logging.getLogger("numweld.tasks")
 
 
 class Supervisor:
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
+        self.errands: list[tuple[Callable[[Any], None], Any]] = []  # calls to make before the next turn
         self._process: Process | None = None
         self._lock = threading.RLock()
         self._in_turn = False
@@ -43,7 +47,11 @@ class Supervisor:
                 raise TaskError(f"{self._title()} was called from a signal handler or finalizer during another call.")
             self._in_turn = True
             try:
-                yield self._ready()
+                process = self._ready()
+                while self.errands:
+                    function, argument = self.errands.pop()
+                    process.call("Tidying up", Parcel((function, (argument,), {})), _ERRAND_SECONDS)
+                yield process
             except TaskCrash:
                 self._check_open()  # If it was closed under the call, that is the cause.
                 raise

@@ -1,13 +1,17 @@
 """A named process with a lease, which runs calls under deadlines and is replaced when one hangs or crashes."""
 
+import os
 import weakref
-from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from numweld.leases import acquire_for_command
 from numweld.tasks.parcels import packed_call
 from numweld.tasks.supervisor import Supervisor
 from numweld.tasks.watchdog import checked_limit
+
+if TYPE_CHECKING:
+    from numweld.models import Model
 
 T = TypeVar("T")
 
@@ -56,6 +60,26 @@ class Worker:
         parcel = packed_call(task, function, args, kwargs)
         with self._supervisor.turn() as process:
             return process.call(task, parcel, limit)
+
+    def load(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        engine: str = "auto",
+        dtype: str | None = None,
+        provider: str | None = None,
+        provider_options: Mapping[str, Any] | None = None,
+        timeout: float | None = 600,
+    ) -> "Model":
+        """Load an ONNX model into the worker. `timeout` limits that, and the preparing for each new input shape."""
+        # Every worker's process imports this module, and most have no use for models.
+        from numweld.models.hub import locate
+        from numweld.models.model import Model
+        from numweld.models.session import Choice
+        from numweld.tasks.hosting import Hosted
+
+        choice, limit = Choice(engine, dtype, provider, dict(provider_options or {})), checked_limit(timeout)
+        return Model(Hosted(self, self._supervisor, locate(source), choice, limit))
 
     def close(self) -> None:
         """End the process and its children, and release the lease. Doing so twice does nothing."""

@@ -1,0 +1,58 @@
+"""Sends photos through a classifier in batches, going on past those that cannot be read."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy
+
+from numweld.errors import ModelError
+from numweld.leases.wording import plain
+from numweld.models.labels import Guess, likeliest
+from numweld.models.model import Model, Task
+from numweld.models.photos import recipe_for
+
+_GUESSES = 5
+
+
+class Verdict(NamedTuple):
+    path: Path
+    guesses: list[Guess]
+    error: str | None = None
+
+
+def classify(
+    model: Model, task: Task, paths: Iterable[Path], labels: list[str], batch: int, timeout: float | None
+) -> Iterator[list[Verdict]]:
+    """The verdicts on each batch, in the order of the paths. A model with a fixed batch size gets that size."""
+    recipe, remaining = recipe_for(model), iter(paths)
+    fixed = (model.inputs[0].shape or "?")[0]
+    batch = fixed if isinstance(fixed, int) else batch
+    while group := list(itertools.islice(remaining, batch)):
+        photos: dict[int, Any] = {}
+        verdicts: dict[int, Verdict] = {}
+        for place, path in enumerate(group):
+            try:
+                photos[place] = recipe.read(path)
+            except ModelError as error:
+                verdicts[place] = Verdict(path, [], str(error))
+        if photos:
+            pixels = list(photos.values())
+            # The native engine tunes itself for each size of batch, which takes longer than a few spare rows.
+            if isinstance(fixed, int) or model.engine == "native":
+                pixels += pixels[-1:] * (batch - len(pixels))
+            scores = task.run(numpy.stack(pixels), timeout=timeout)[model.outputs[0].name]
+            if not _is_one_row_each(scores, len(pixels)):
+                raise ModelError(f"{plain(model.name)} gives {model.outputs[0]}, not one row of scores for each photo.")
+            for place, row in zip(photos, scores, strict=False):
+                guesses = likeliest(row, labels, _GUESSES)
+                fault = None if guesses else "its scores are NaN or infinite; debug mode finds the first NaN"
+                verdicts[place] = Verdict(group[place], guesses, fault)
+        yield [verdicts[place] for place in range(len(group))]
+
+
+def _is_one_row_each(scores: Any, count: int) -> bool:
+    if not isinstance(scores, numpy.ndarray) or scores.ndim < 2 or scores.dtype.kind not in "fiu":
+        return False
+    return len(scores) == count and scores[0].size == max(scores.shape[1:]) > 0

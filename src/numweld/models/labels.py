@@ -1,0 +1,53 @@
+"""A classifier's labels, and the likeliest of them for a row of its scores."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+
+from numweld.errors import ModelError
+from numweld.leases.wording import plain
+from numweld.models.model import Model
+
+
+class Guess(NamedTuple):
+    number: int
+    label: str
+    probability: float
+
+
+def labels_in_file(path: Path) -> list[str]:
+    """One a line."""
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise ModelError(plain(f"The labels in {path} cannot be read: {error}")) from None
+    if not text.strip():
+        raise ModelError(plain(f"{path} has no labels."))
+    return [line.strip() for line in text.rstrip().splitlines()]
+
+
+def labels_in_model(model: Model) -> list[str]:
+    """The JSON list under "labels" in its metadata; empty if it has none."""
+    try:
+        labels = json.loads(model.metadata.get("labels", "[]"))
+    except ValueError:
+        return []
+    return [str(label) for label in labels] if isinstance(labels, list) else []
+
+
+def likeliest(scores: NDArray[Any], labels: list[str], count: int) -> list[Guess]:
+    """Scores that are probabilities already are kept; others are taken for logits. Empty if any is not finite."""
+    scores = scores.astype(numpy.float64).ravel()
+    if labels and len(labels) != len(scores):
+        raise ModelError(f"The model scores {len(scores)} classes, but there are {len(labels)} labels.")
+    if not numpy.isfinite(scores).all():
+        return []
+    if scores.min() < 0 or abs(scores.sum() - 1) > 0.01:
+        scores = numpy.exp(scores - scores.max())
+        scores /= scores.sum()
+    best = numpy.argsort(-scores, kind="stable")[:count].tolist()
+    return [Guess(number, labels[number] if labels else f"class {number}", float(scores[number])) for number in best]

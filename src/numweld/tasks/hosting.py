@@ -1,0 +1,77 @@
+"""A model that lives in a worker's process, and is loaded again into each fresh one."""
+
+import itertools
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numweld.models.description import Arrays, Description
+from numweld.models.engine import LAYOUTS_KEPT, Layout, layout_of
+from numweld.models.session import Choice, Findings, Session
+from numweld.tasks.parcels import packed_call
+from numweld.tasks.process import Process
+from numweld.tasks.supervisor import Supervisor
+from numweld.tasks.watchdog import checked_limit
+
+_keys = itertools.count()
+_sessions: dict[int, Session] = {}  # filled only in a worker's process
+
+
+class Hosted:
+    """The owner's side. Loading and preparing have the model's own limit, so that a run's covers just the run."""
+
+    description: Description
+
+    def __init__(self, worker: object, supervisor: Supervisor, path: Path, choice: Choice, limit: float | None) -> None:
+        self._worker = worker  # which closes itself once nothing refers to it
+        self._supervisor, self._path, self._choice, self._limit = supervisor, path, choice, limit
+        self._key = next(_keys)
+        self._home: Process | None = None
+        self._prepared: list[Layout] = []
+        with supervisor.turn() as process:
+            self._load_into(process)
+        # A finalizer can run in the middle of any call, so it only leaves word.
+        self._drop = weakref.finalize(self, supervisor.errands.append, (_unload, self._key))
+
+    def run(self, mode: str, inputs: Arrays, folder: Path, timeout: float | None) -> tuple[Arrays, Findings]:
+        limit, layout = checked_limit(timeout), layout_of(inputs)
+        with self._supervisor.turn() as process:
+            if process is not self._home:
+                self._load_into(process)
+            if mode != "normal" or layout not in self._prepared:
+                self._call(process, self._limit, _prepare, mode, layout)
+            if mode == "normal":
+                others = [each for each in self._prepared if each != layout]
+                self._prepared = [layout, *others][:LAYOUTS_KEPT]
+            return self._call(process, limit, _run, mode, inputs, folder)
+
+    def close(self) -> None:
+        self._drop()
+        if self._supervisor.is_open and self._home is not None and self._home.is_usable:
+            with self._supervisor.turn():
+                pass
+
+    def _load_into(self, process: Process) -> None:
+        self.description = self._call(process, self._limit, _load, self._path, self._choice)
+        self._home, self._prepared = process, []
+
+    def _call(self, process: Process, limit: float | None, function: Callable[..., Any], *args: Any) -> Any:
+        return process.call(self._path.name, packed_call(self._path.name, function, (self._key, *args), {}), limit)
+
+
+def _load(key: int, path: Path, choice: Choice) -> Description:
+    _sessions[key] = Session(path, choice)
+    return _sessions[key].description
+
+
+def _prepare(key: int, mode: str, layout: Layout) -> None:
+    _sessions[key].prepare(mode, layout)
+
+
+def _run(key: int, mode: str, inputs: Arrays, folder: Path) -> tuple[Arrays, Findings]:
+    return _sessions[key].run(mode, inputs, folder)
+
+
+def _unload(key: int) -> None:
+    _sessions.pop(key, None)
