@@ -165,10 +165,8 @@ def main(context, names, labels, size, repeats, kept, profiled, as_json):
     summaries = {label: summary(results, label) for label in peers if label != "numweld"}
     for label, found in summaries.items():
         if found["programs"]:
-            slower = ", ".join(found["slower_on"]) or "none"
-            say(
-                f"over {label}: geometric mean {found['geometric_mean']:.2f}x on {found['programs']}; slower on {slower}"
-            )
+            mean, slower = found["geometric_mean"], ", ".join(found["slower_on"]) or "none"
+            say(f"over {label}: geometric mean {mean:.2f}x on {found['programs']}; slower on {slower}")
     if as_json:
         facts = {"version": 1, "device": device.properties["name"], "cores": CORES, "size": size, "repeats": repeats}
         click.echo(json.dumps(facts | {"programs": results, "peers": summaries}, indent=2))
