@@ -4,6 +4,7 @@ import importlib.util
 
 import numpy
 import pytest
+from leases.machine import Machine
 from models.nets import assert_close, expected, noise
 
 import numweld
@@ -45,7 +46,7 @@ def test_a_warm_run_is_one_replay_whose_memory_nothing_else_takes(resnet, dtype,
     assert all(numweld.all(each == 7) for each in others)
 
 
-def test_a_report_names_the_layers_in_which_a_replay_is_stuck(resnet):
+def test_a_report_names_the_layers_in_which_a_replay_is_stuck(resnet, tmp_path, monkeypatch):
     def stall_pooling():
         from tasks.test_real_gpu import launch
 
@@ -54,7 +55,8 @@ def test_a_report_names_the_layers_in_which_a_replay_is_stuck(resnet):
         pool, passes = OPERATORS["GlobalAveragePool"], iter([0, 0, 5e9])  # Only the last pass is recorded.
         OPERATORS["GlobalAveragePool"] = lambda *given: launch("spin", next(passes)) or pool(*given)
 
-    with Worker("vision", memory="8GB", wait=600) as worker:
+    Machine(tmp_path, monkeypatch).declare(1)  # stands for the first real GPU, which other tests may be using
+    with Worker("vision") as worker:
         worker.call(stall_pooling)
         model = worker.load(resnet, dtype="float16")
         with pytest.raises(TaskTimeout) as caught:

@@ -113,7 +113,7 @@ def test_a_call_that_forks_answers_once(worker):
 def test_a_notebook_s_functions_run_and_are_quoted():
     cells = [
         "import time, traceback\nfrom numweld.tasks import *\nworker = Worker('cells', gpus=0)",
-        "def naps():\n    print('awake', flush=True)\n    time.sleep(600)\ndef fails():\n    return 1 / 0",
+        "def naps():\n    print('awake')\n    time.sleep(600)\ndef fails():\n    return 1 / 0",
         "try: worker.call(fails)\nexcept ZeroDivisionError as error: print(error.__cause__)",
         "try: worker.call(naps, timeout=1)\nexcept TaskTimeout as error: print(error.report.place)",
     ]

@@ -1,12 +1,15 @@
 """Sends photos through a classifier in batches, going on past those that cannot be read."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy
 
+from numweld import settings
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
 from numweld.models.labels import Guess, likeliest
@@ -32,11 +35,14 @@ def classify(
     while group := list(itertools.islice(remaining, batch)):
         photos: dict[int, Any] = {}
         verdicts: dict[int, Verdict] = {}
-        for place, path in enumerate(group):
+        # Decoding takes longer than a GPU's run. Pillow warns of flaws that it reads past, without naming the file.
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(settings.THREADS.get()) as threads:
+            readings = [threads.submit(recipe.read, path) for path in group]
+        for place, reading in enumerate(readings):
             try:
-                photos[place] = recipe.read(path)
+                photos[place] = reading.result()
             except ModelError as error:
-                verdicts[place] = Verdict(path, [], str(error))
+                verdicts[place] = Verdict(group[place], [], str(error))
         if photos:
             pixels = list(photos.values())
             # The native engine tunes itself for each size of batch, which takes longer than a few spare rows.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +49,7 @@ class Recipe:
 
 def recipe_for(model: Model) -> Recipe:
     """From the model's input and metadata. Where that is silent, ImageNet's usual numbers."""
+    needed("PIL.Image").init()  # now, since photos are read in several threads
     title = plain(model.name)
     shape = model.inputs[0].shape or () if len(model.inputs) == 1 else ()
     dtype = model.inputs[0].dtype if shape else None
@@ -84,18 +84,16 @@ def find(paths: Iterable[Path]) -> Iterator[Path]:
 
 def _upright_rgb(path: Path) -> Any:
     library, operations = needed("PIL.Image"), needed("PIL.ImageOps")
-    library.init()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            with library.open(path, formats=[name for name in _FORMATS if name in library.OPEN]) as stored:
-                image = operations.exif_transpose(stored)
-            if image.mode[0] in "IF":  # Pillow would clip deep greys at 255 instead of scaling them.
-                deep = numpy.nan_to_num(numpy.asarray(image, "f4"))
-                top = next((top for top in (1, 255) if image.mode == "F" and deep.max() <= top), 65535)
-                image = library.fromarray((deep * (255 / top)).clip(0, 255).round().astype("u1"))
-            if image.has_transparency_data:
-                image = library.alpha_composite(library.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            return image.convert("RGB")
+        with library.open(path, formats=[name for name in _FORMATS if name in library.OPEN]) as stored:
+            image = operations.exif_transpose(stored)
+        if image.mode[0] in "IF":  # Pillow would clip deep greys at 255 instead of scaling them.
+            deep = numpy.nan_to_num(numpy.asarray(image, "f4"))
+            top = next((top for top in (1, 255) if image.mode == "F" and deep.max() <= top), 65535)
+            image = library.fromarray((deep * (255 / top)).clip(0, 255).round().astype("u1"))
+        if image.has_transparency_data:
+            image = library.alpha_composite(library.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
     except library.UnidentifiedImageError:
         raise ModelError(f"it is not a photo in a known format ({', '.join(_FORMATS)})") from None
     except Exception as error:  # a damaged file can make a decoder raise nearly anything

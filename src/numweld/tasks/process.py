@@ -58,7 +58,7 @@ class Process:
 
     def has_died(self) -> bool:
         """Between calls, the only news is of its end."""
-        return self._mailbox.has_news(0)
+        return self._has_news(0)
 
     def call(self, task: str, parcel: Parcel, limit: float | None) -> Any:
         if (surroundings := _surroundings()) != self._surroundings:
@@ -93,9 +93,9 @@ class Process:
 
     def _answer(self, task: str, limit: float | None) -> Any:
         try:
-            if not self._watchdog.wait(self._mailbox.has_news, limit):
+            if not self._watchdog.wait(self._has_news, limit):
                 raise TaskTimeout(self._watchdog.timed_out(task, limit))
-            if (message := self._mailbox.receive()) is None:
+            if not self._mailbox.has_news(0) or (message := self._mailbox.receive()) is None:
                 raise TaskCrash(self._watchdog.crashed(task, limit, self._keeper.wait()))
         except BaseException:  # Ctrl-C too: nobody is left to take the answer.
             self.kill()
@@ -111,6 +111,10 @@ class Process:
         if raised is not None:
             raise raised.error()
         return value
+
+    def _has_news(self, seconds: float) -> bool:
+        """Its end closes the pipe, unless another thread forked just as it was being started."""
+        return self._mailbox.has_news(seconds) or self._keeper.poll() is not None
 
     def _wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):

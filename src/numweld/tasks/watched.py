@@ -1,6 +1,8 @@
 """The watched process's side of a watchdog."""
 
+import io
 import os
+import sys
 import threading
 
 from numweld import settings
@@ -18,6 +20,8 @@ def publish_progress() -> Board | None:
     board_descriptor, stacks_descriptor = map(int, numbers.split(","))
     for descriptor in (board_descriptor, stacks_descriptor):
         os.set_inheritable(descriptor, False)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # What is printed just before a hang must not die in a buffer.
+        sys.stdout.reconfigure(line_buffering=True)
     board = Board(board_descriptor)
     progress.publish_on(board)
     stacks.offer(stacks_descriptor)
