@@ -1,0 +1,113 @@
+"""`numweld run`: run a NumPy script on numweld, on a leased GPU or on the CPU."""
+
+import json
+import os
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from numweld.cli._lease_options import lease_options, show_lease_messages
+from numweld.errors import ScriptError
+from numweld.leases import exit_like, run_command
+from numweld.scripts.comparison import Comparison, compare
+from numweld.scripts.launch import Run, check_script, launch
+from numweld.scripts.seating import lease_for_script
+
+_REPORT_VERSION = 1
+
+
+def _tolerance(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if not 0 <= value < float("inf"):
+        raise click.BadParameter(f"expected a finite number, 0 or more, got {value}")
+    return value
+
+
+def _writable(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None and not (path.parent.is_dir() and (path.exists() or os.access(path.parent, os.W_OK))):
+        raise click.BadParameter(f"{str(path.parent)!r} is not a folder that can be written to")
+    return path
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False, "show_default": True})
+@click.option(
+    "--compare",
+    "compared",
+    is_flag=True,
+    help="Run it on NumPy too, and compare the printed numbers and the times. The script runs twice.",
+)
+@click.option("--rtol", default=1e-5, callback=_tolerance, help="The relative tolerance of --compare.")
+@click.option("--atol", default=1e-12, callback=_tolerance, help="Its absolute tolerance.")
+@click.option("--profile", "profiled", is_flag=True, help="Show the costliest kernels by line, and time by phase.")
+@click.option(
+    "--trace",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_writable,
+    help="Save the profile as a Chrome trace.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Report as JSON, on the last line of standard error.")
+@lease_options
+@click.argument("argv", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.pass_context
+def command(
+    context: click.Context,
+    /,
+    argv: tuple[str, ...],
+    compared: bool,
+    rtol: float,
+    atol: float,
+    profiled: bool,
+    trace: Path | None,
+    as_json: bool,
+    name: str | None,
+    **request: Any,
+) -> None:
+    """Run a Python script with `import numpy` meaning numweld.
+
+    That holds in the script and the modules beside it, and never in installed libraries. It takes a free GPU, or the
+    CPU if there is none. Options go before SCRIPT. Standard output is the script's alone.
+    """
+    if not compared and any(context.get_parameter_source(x) is ParameterSource.COMMANDLINE for x in ("rtol", "atol")):
+        raise click.UsageError("--rtol and --atol need --compare")
+    try:
+        check_script(argv[0])  # Before hours in the queue, not after.
+    except ScriptError as error:
+        raise click.UsageError(str(error)) from None
+    if trace is not None and trace.exists() and trace.samefile(argv[0]):
+        raise click.UsageError("--trace would write over the script")
+    show_lease_messages()
+    try:
+        lease, variables = lease_for_script(os.path.basename(argv[0])[:200] if name is None else name, **request)
+    except KeyboardInterrupt:
+        exit_like(-signal.SIGINT)
+
+    def runner(program: Sequence[str]) -> int:
+        return run_command(lease, program, variables)
+
+    measure = profiled or as_json or trace is not None
+    with lease:
+        comparison = compare(runner, argv, trace, rtol, atol) if compared else None
+        run = comparison.ours if comparison else launch(runner, argv, measure=measure, trace=trace)
+    if as_json:
+        click.echo("\n" + json.dumps(_document(run, comparison, profiled)), err=True)
+    elif measure and run.report is None:
+        click.echo("numweld: there is no profile, since the script's process ended abruptly", err=True)
+    elif profiled and run.report:
+        click.echo("\n" + run.report["table"], err=True)
+    if comparison and not as_json:
+        click.echo("\n" + comparison.table(), err=True)
+    exit_like(comparison.status if comparison else run.status)
+
+
+def _document(run: Run, comparison: Comparison | None, profiled: bool) -> dict[str, Any]:
+    fields = ["device", "seconds", "phases", "kernels", "compiles", "fallbacks", *["table"] * profiled]
+    measured = {field: run.report and run.report[field] for field in fields}
+    return {
+        "version": _REPORT_VERSION,
+        "status": run.status,
+        **measured,
+        "comparison": comparison and comparison.facts(),
+    }

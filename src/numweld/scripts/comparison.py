@@ -1,0 +1,96 @@
+"""Runs a script on numweld and then on NumPy, and sets the two runs side by side."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from numweld.leases.wording import plain
+from numweld.scripts.agreement import Agreement, compare_outputs
+from numweld.scripts.launch import Run, Runner, launch
+from numweld.scripts.streams import Capture, Replay
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ours: Run
+    theirs: Run | None  # None if the first run was killed
+    agreement: Agreement
+    rtol: float
+    atol: float
+
+    @property
+    def problem(self) -> str | None:
+        """Why the runs are not shown to agree."""
+        if self.theirs is None or self.theirs.status < 0:
+            return "Nothing was compared: a run was killed."
+        if self.ours.status != self.theirs.status:
+            return (
+                f"The runs DIFFER: the exit status is {self.ours.status} on numweld and {self.theirs.status} on NumPy."
+            )
+        if self.theirs.report and self.theirs.report["used_numweld"]:
+            return (
+                "Nothing was compared: the script imports numweld itself, so both runs used it. Import numpy instead."
+            )
+        if self.agreement.differing:
+            lines = [f"The outputs DIFFER (rtol {self.rtol:g}, atol {self.atol:g}):"]
+            for line, ours, theirs in self.agreement.differences:
+                lines.append(f"  line {line}: {_shown(ours)} on numweld, {_shown(theirs)} on NumPy")
+            if more := self.agreement.differing - len(self.agreement.differences):
+                lines.append(f"  and {more} more")
+            return "\n".join([*lines, "Times, and numbers drawn without a seed, belong on standard error."])
+        if not self.agreement.numbers:
+            return "Nothing was compared: the script printed no number on standard output."
+        return None
+
+    @property
+    def status(self) -> int:
+        """The script's own if it failed, else 1 unless the runs agree."""
+        if self.theirs is not None and self.theirs.status < 0:
+            return self.theirs.status
+        return self.ours.status or int(self.problem is not None)
+
+    def facts(self) -> dict[str, Any]:
+        ours, theirs = self.ours.report, self.theirs and self.theirs.report
+        return {
+            **asdict(self.agreement),
+            "differences": [difference._asdict() for difference in self.agreement.differences],
+            "agree": self.problem is None,
+            "problem": self.problem,
+            "rtol": self.rtol,
+            "atol": self.atol,
+            "numpy_status": self.theirs.status if self.theirs else None,
+            "numpy_seconds": theirs["seconds"] if theirs else None,
+            "speedup": theirs["seconds"] / ours["seconds"] if ours and theirs else None,
+        }
+
+    def table(self) -> str:
+        lines, ours, facts = [], self.ours.report, self.facts()
+        if ours and facts["speedup"]:
+            lines.append(f"NumPy      {facts['numpy_seconds']:9.3f} s")
+            lines.append(f"numweld    {ours['seconds']:9.3f} s  on {ours['device']}")
+            for phase, seconds in ours["phases"].items():
+                if phase != "fallback" or ours["fallbacks"]:
+                    lines.append(f"  {phase:<9}{seconds:9.3f} s")
+            lines.append(f"speed-up   {facts['speedup']:9.2f} x")
+        count, largest = self.agreement.numbers, self.agreement.largest_relative_difference
+        agreed = f"The outputs agree: {count} number{'s' * (count != 1)}, largest relative difference {largest:.2g}."
+        return "\n".join([*lines, self.problem or agreed])
+
+
+def compare(runner: Runner, argv: Sequence[str], trace: Path | None, rtol: float, atol: float) -> Comparison:
+    """Only numweld's output is shown. Both runs' standard error is."""
+    replay, ours, theirs = Replay(), Capture(), Capture()
+    with replay.stdin() as stdin, ours.stdout(shown=True) as stdout:
+        first = launch(runner, argv, measure=True, trace=trace, stdin=stdin, stdout=stdout)
+    if first.status < 0:
+        return Comparison(first, None, Agreement(), rtol, atol)
+    print("numweld: running it again on NumPy", file=sys.stderr, flush=True)
+    with replay.stdin() as stdin, theirs.stdout(shown=False) as stdout:
+        second = launch(runner, argv, redirect=False, measure=True, stdin=stdin, stdout=stdout)
+    return Comparison(first, second, compare_outputs(ours.text, theirs.text, rtol, atol), rtol, atol)
+
+
+def _shown(token: str | None) -> str:
+    return "the end of the output" if token is None else plain(token[:60])

@@ -1,0 +1,38 @@
+"""Redirects this process, and the fresh interpreters that `multiprocessing` starts from it."""
+
+import json
+import multiprocessing.util
+import os
+from contextlib import ExitStack
+from typing import Any
+
+from numweld import settings
+from numweld.scripts.redirect import Redirect
+
+_PRELUDE = f"import {__name__} as _family; _family.join(); "
+
+
+def redirected(folder: str) -> ExitStack:
+    """Redirect the code in `folder`, until the result is closed."""
+    undo = ExitStack()
+    undo.callback(Redirect(folder).undo)
+    os.environ[settings.REDIRECT.name] = json.dumps({"folder": folder})
+    undo.callback(os.environ.pop, settings.REDIRECT.name, None)
+    spawn = multiprocessing.util.spawnv_passfds
+
+    # Both "spawn" and "forkserver" start Python here, and import the user's modules before any hook of theirs is run.
+    def spawn_redirected(path: Any, args: Any, passfds: Any) -> int:
+        if "-c" in args:
+            place = args.index("-c") + 1
+            args = [*args[:place], _PRELUDE + args[place], *args[place + 1 :]]
+        return spawn(path, args, passfds)
+
+    multiprocessing.util.spawnv_passfds = spawn_redirected
+    undo.callback(setattr, multiprocessing.util, "spawnv_passfds", spawn)
+    return undo
+
+
+def join() -> None:
+    """The first thing that such an interpreter does."""
+    if inherited := settings.REDIRECT.get():
+        redirected(**json.loads(inherited))

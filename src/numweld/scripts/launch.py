@@ -1,0 +1,60 @@
+"""Starts a script in a process of its own, and collects what that process measured."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numweld.errors import ScriptError
+
+# Runs a command to its end, and gives its exit status or minus the signal that killed it.
+Runner = Callable[[Sequence[str]], int]
+
+
+class Run(NamedTuple):
+    status: int
+    report: dict[str, Any] | None  # None if it was not measured, or was killed
+
+
+def check_script(script: str) -> None:
+    if not os.path.exists(script):
+        raise ScriptError(f"there is no script {script!r}")
+    if os.path.isdir(script):
+        raise ScriptError(f"{script!r} is a folder; name the Python file to run")
+    if not os.access(script, os.R_OK):
+        raise ScriptError(f"{script!r} cannot be read: permission denied")
+    if script.endswith(".ipynb"):
+        raise ScriptError(f"{script!r} is a notebook; put `%load_ext numweld` in its first cell instead")
+
+
+def launch(
+    runner: Runner,
+    argv: Sequence[str],
+    *,
+    redirect: bool = True,
+    measure: bool = False,
+    trace: Path | None = None,
+    stdin: int | None = None,
+    stdout: int | None = None,
+) -> Run:
+    """Run `argv`, a script and its arguments. `stdin` and `stdout` are descriptors to use instead of this process's."""
+    orders = {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
+    for descriptor in (stdin, stdout):
+        if descriptor is not None:
+            os.set_inheritable(descriptor, True)
+
+    def run(report: str | None) -> int:
+        start = str(Path(__file__).with_name("start.py"))
+        return runner([sys.executable, start, json.dumps(orders | {"report": report}), *argv])
+
+    if not measure:
+        return Run(run(None), None)
+    with tempfile.NamedTemporaryFile(prefix="numweld-", suffix=".json") as file:
+        status = run(file.name)
+        try:
+            return Run(status, json.load(file))
+        except ValueError:
+            return Run(status, None)

@@ -1,0 +1,61 @@
+"""Decides where a script will run, and leases that."""
+
+import logging
+import os
+from typing import Any
+
+from numweld import settings
+from numweld.errors import DeviceError
+from numweld.hardware import gpus as hardware
+from numweld.hardware.visibility import environment_showing
+from numweld.leases import Lease, acquire_for_command
+
+_log = logging.getLogger("numweld.leases")
+
+
+def lease_for_script(name: str, gpus: int, **request: Any) -> tuple[Lease, dict[str, str]]:
+    """A lease that honours NUMWELD_DEVICE, and the variables to add for the script. `request` is as for any lease."""
+    for setting in settings.REGISTRY.values():  # A bad one is found now, and not in the middle of the script.
+        setting.get()  # type: ignore[attr-defined]
+    asked = settings.DEVICE.get()
+    on_cpu = Lease(name, {}, None), {settings.DEVICE.name: "cpu"}
+    if asked == "cpu" or gpus == 0:
+        return on_cpu
+    may_take_cpu = asked == "auto" or request.get("fallback") == "cpu"
+    if problem := _obstacle(asked):
+        if not may_take_cpu:
+            raise DeviceError(f"NUMWELD_DEVICE asks for {asked}, but {problem}")
+        if hardware.all_gpus():
+            _log.warning("%s", problem)
+        return on_cpu
+    if ":" in asked:
+        asked = _narrow_to(asked, gpus)
+    lease = acquire_for_command(name, gpus, **request)
+    if lease.reason is not None and not may_take_cpu:
+        raise DeviceError(f"NUMWELD_DEVICE asks for {asked}, but {lease.reason}")
+    return on_cpu if lease.reason is not None else (lease, {settings.DEVICE.name: asked})
+
+
+def _obstacle(asked: str) -> str | None:
+    if hardware.has_real_gpu():
+        from numweld.runtime.selection import missing_extra
+
+        command = missing_extra()
+        return command and f"the GPU cannot be used until the CUDA packages are installed: {command}"
+    if asked != "auto" or not hardware.all_gpus():
+        return "this process sees no NVIDIA GPU. Try `numweld doctor`."
+    return None  # They are hidden, which the lease will say, or only declared.
+
+
+def _narrow_to(asked: str, gpus: int) -> str:
+    """`cuda:N` names one of the machine's GPUs, or one within a lease of several. Gives its name in the script."""
+    ordinal, visible = int(asked.partition(":")[2]), hardware.visible_gpus()
+    count = len(visible) if gpus == 1 else gpus
+    if ordinal >= count:
+        raise DeviceError(
+            f"NUMWELD_DEVICE asks for {asked}, but the last GPU that the script could see is cuda:{count - 1}."
+        )
+    if gpus > 1:
+        return asked
+    os.environ.update(environment_showing([visible[ordinal]]))
+    return "cuda:0"
