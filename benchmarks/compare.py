@@ -80,7 +80,7 @@ def compare(case, peers, repeats):
         gc.collect()
         peer.release()
     for label, row in rows.items():
-        if label != "numweld" and row["right"] and rows["numweld"]["right"]:
+        if label != "numweld" and "warm" in row and rows["numweld"]["right"]:
             row["ratio"] = row["warm"] / rows["numweld"]["warm"]
     return rows
 
