@@ -18,9 +18,11 @@ _OWN = {
     "Stream": "control.streams",
     "fit_batch": "control.batches",
     "lease": "control.leasing",
+    "load_ipython_extension": "scripts.notebook",
     "profile": "control.profiling",
     "synchronize": "control.waiting",
     "to_numpy": "control.waiting",
+    "unload_ipython_extension": "scripts.notebook",
 }
 _OWN_MODULES = {"memory": "control.memory", "tasks": "tasks", "models": "models", "cluster": "cluster"}
 _NUMPYS_DUNDERS = "__all__", "__version__", "__array_api_version__", "__array_namespace_info__"

@@ -22,8 +22,11 @@ class Setting(Generic[T]):
         self._default = default
         REGISTRY[name] = self
 
+    def text(self) -> str:
+        return os.environ.get(self.name, "").strip()
+
     def get(self) -> T:
-        text = os.environ.get(self.name, "").strip()
+        text = self.text()
         if not text:
             return self._default()
         try:

@@ -145,7 +145,7 @@ def form_of(x: Array) -> Form:
     return x._form if x._host is None else forms.form_of(x._host)
 
 
-def stand_in(x: Array) -> NDArray[Any]:
+def stand_in(x: Array) -> Any:
     """A NumPy array with the form of `x`, for questions that do not depend on its values."""
     return x._form.ghost() if x._host is None else x._host
 

@@ -4,8 +4,6 @@ They keep their checks, messages and rules in every version of NumPy. Where one 
 replace, that sees an array-like and takes it to the host: slower, and still right.
 """
 
-import functools
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
@@ -18,12 +16,13 @@ from numweld.arrays.dispatch import implementations, implements
 from numweld.arrays.elementwise import SCALARS
 from numweld.arrays.mode import small_on
 from numweld.arrays.namespace import ours
+from numweld.arrays.statistics import UNSET
 
 _COMPOSED = """
     allclose angle append argwhere array_equal array_equiv average block column_stack corrcoef cov cross
-    cumulative_prod cumulative_sum diff dstack ediff1d fix flatnonzero gradient hstack iscomplex isclose isneginf isposinf
-    isreal nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar
-    polyval ptp put_along_axis sinc stack take_along_axis tensordot trapezoid tril triu unwrap vstack
+    cumulative_prod cumulative_sum diff dstack ediff1d fix flatnonzero gradient hstack iscomplex isclose isneginf
+    isposinf isreal nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd
+    nansum nanvar polyval ptp put_along_axis sinc stack take_along_axis tensordot trapezoid tril triu unwrap vstack
     fft.fftshift fft.ifftshift
     linalg.cross linalg.matmul linalg.matrix_norm linalg.matrix_power linalg.multi_dot linalg.norm linalg.tensordot
     linalg.trace linalg.vecdot linalg.vector_norm
@@ -32,7 +31,7 @@ _COMPOSED = """
 _EXPANDING = "fromfunction indices kron meshgrid outer tile tri linalg.outer"
 # They stand on sorting, which on the CPU is NumPy's anyway.
 _SORTING = "digitize histogram2d histogramdd median percentile quantile unique_all unique_counts unique_inverse"
-_PLAIN = SCALARS | {NoneType, str, slice, type, FunctionType, numpy.ndarray}
+_PLAIN = SCALARS | {NoneType, str, slice, type, FunctionType, numpy.ndarray, type(UNSET)}
 
 _rebound: dict[Any, Any] = {}
 
@@ -90,7 +89,8 @@ def _arrays_in(items: Sequence[Any]) -> Iterator[Array]:
 
 
 def _register(name: str, expands: bool = False, sorts: bool = False) -> None:
-    native = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules["numpy"])
+    module, _, last = name.rpartition(".")
+    native = getattr(getattr(numpy, module, numpy), last, None)  # some come and go between versions
     source = getattr(native, "__wrapped__", native)
     if not isinstance(source, FunctionType):
         return

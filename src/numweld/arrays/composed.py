@@ -17,7 +17,7 @@ from numweld.runtime import selection
 from numweld.runtime.device import DType
 
 _where = function_for(numpy.where)
-_REALS = int, float, numpy.float64, numpy.int64
+_REALS = frozenset([int, float, numpy.float64, numpy.int64])
 
 
 def _all_as_result(models: Sequence[Any], result: DType) -> Sequence[DType]:
@@ -79,7 +79,11 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None
 ) -> Any:
-    if not all(end.__class__ in _REALS and abs(end) < 1e150 for end in (start, stop)) or num.__class__ is not int:
+    if (
+        not {start.__class__, stop.__class__} <= _REALS
+        or not abs(start) + abs(stop) < 1e150
+        or num.__class__ is not int
+    ):
         raise Declined
     dtype = values.fusable(dtype)
     if num < max(2, small_on(None)) or dtype.kind != "f":

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy
 
 from numweld import settings
+from numweld.runtime.threads import side_by_side
 
 _WORTH_A_THREAD = 1 << 16  # elements
 _PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
@@ -37,8 +37,7 @@ def _in_pieces(name: str, x: Any, sizes: Any, axes: Any, norm: Any) -> Any:
     def fill(piece: tuple[slice, ...]) -> None:
         result[piece] = transform(x[piece], sizes, axes, norm)
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, pieces[1:]))
+    side_by_side(fill, pieces[1:], threads)
     return result
 
 

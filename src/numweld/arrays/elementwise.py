@@ -19,7 +19,7 @@ from numweld.runtime.device import Device, DType
 from numweld.runtime.selection import current
 from numweld.runtime.sites import user_site
 
-SCALARS = frozenset([bool, int, float, complex, numpy.longlong, numpy.ulonglong, *(dtype.type for dtype in FUSABLE)])
+SCALARS = frozenset[type]([bool, int, float, complex, numpy.longlong, numpy.ulonglong, *(x.type for x in FUSABLE)])
 _MOST_RECIPES = 1024
 
 # Given the operands' miniatures and the result's dtype: the dtypes that the operands are cast to.

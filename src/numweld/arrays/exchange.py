@@ -85,6 +85,16 @@ def array_function(x: Array, function: Any, types: Collection[type], args: Any, 
     return function_for(function, plain)(*args, **kwargs)
 
 
+def pandas_kind(x: Array) -> str:
+    """pandas takes an array as a mask only if it is NumPy's or bears this mark, which elsewhere promises far more."""
+    frame: Any = sys._getframe(1)
+    for _ in range(3):
+        if frame is not None and frame.f_code.co_name == "is_bool_indexer":
+            return "extension"
+        frame = frame and frame.f_back
+    raise AttributeError("_typ")
+
+
 def on_gpu(x: Array) -> bool:
     """Whether `x` is exchanged as GPU memory. A thin array is given a storage there if that can be done unseen."""
     device = creation.home_of(x)

@@ -53,7 +53,8 @@ class Form:
 
     def miniature(self) -> NDArray[Any]:
         """The ghost cut to two elements on each axis, which NumPy treats as it would the whole."""
-        return self.ghost()[(*[slice(2)] * len(self.shape), ...)]
+        corner: Any = (*[slice(2)] * len(self.shape), ...)
+        return self.ghost()[corner]
 
 
 @functools.cache

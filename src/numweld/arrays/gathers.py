@@ -79,7 +79,7 @@ def scatter(x: Array, key: tuple[Any, ...], value: Any, fold: str = "") -> None:
     value = converted(value, x.dtype, len(shape))
     if elementwise.broadcast(shape, value.shape) != shape:
         raise Declined
-    places = _offsets(lookup, source.strides)
+    places: Any = _offsets(lookup, source.strides)
     pairs = zip(lookup.others(source.shape), lookup.others(source.strides), strict=True)
     for number, (extent, stride) in enumerate(pairs):
         after = len(shape) - 1 - number - len(lookup.chosen) * (number >= lookup.place)

@@ -36,6 +36,7 @@ def call(device: Device, name: str, *args: Any, writes: bool = False, **kwargs: 
             arrays[0]._storage.exclusive()
         function = _routine(device, name)
         with stream, activity.doing("library", name, sum(x.nbytes for x in arrays), stream):
+            device.enforce_limit()
             views = [in_library(x, stream) if isinstance(x, Array) else x for x in brought]
             try:
                 result = shortage.with_room(device, None, lambda: function(*views, **kwargs))

@@ -40,7 +40,7 @@ class Flags:
         x = self._array
         return x.base is None if name == "owndata" else getattr(stand_in(x).flags, name)
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: Any) -> Any:
         return self.owndata if key in ("O", "OWNDATA") else stand_in(self._array).flags[key]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -129,7 +129,7 @@ def _set_flat(x: Array, value: Any) -> None:
 def _new(cls: type, *args: Any, **kwargs: Any) -> Any:
     if cls is ndarray:
         return handoff.call(numpy.ndarray, args, kwargs)
-    return numpy.ndarray.__new__(cls, *args, **kwargs)  # type: ignore[type-var]
+    return numpy.ndarray.__new__(cls, *args, **kwargs)
 
 
 def _namespace(x: Array, /, *, api_version: str | None = None) -> Any:
@@ -171,7 +171,7 @@ _MEMBERS: dict[str, Any] = {
     "free": _free,
     "__getitem__": indexing.get,
     "__setitem__": indexing.put,
-    "__delitem__": lambda x, key: operator.delitem(stand_in(x), key),
+    "__delitem__": lambda x, key: stand_in(x).__delitem__(key),
     "__iter__": indexing.iterate,
     "__contains__": lambda x, value: bool(numpy.any(x == value)),
     "__repr__": _of_values(repr),
@@ -187,7 +187,8 @@ _MEMBERS: dict[str, Any] = {
     "__array_interface__": property(
         lambda x: exchange.exported_for_good(x).__array_interface__ | {"strides": x.strides}
     ),
-    "__buffer__": lambda x, flags: memoryview(exchange.exported(x)),
+    "__buffer__": lambda x, flags: exchange.exported(x).data,
+    "_typ": property(exchange.pandas_kind),
     "__array_priority__": 0.0,
     "__array_ufunc__": exchange.array_ufunc,
     "__array_function__": exchange.array_function,
@@ -202,5 +203,5 @@ for _name, _native in vars(numpy.ndarray).items():
         setattr(Array, _name, function_for(_native))
 for _name, _member in _MEMBERS.items():
     setattr(Array, _name, _member)
-ndarray.__new__ = staticmethod(_new)  # type: ignore[assignment]
+ndarray.__new__ = staticmethod(_new)  # type: ignore[method-assign]
 operators.install()

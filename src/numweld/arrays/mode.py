@@ -36,9 +36,9 @@ def configure() -> None:
 def small_on(device: Device | None) -> int:
     """The size below which results stay thin. Thin arrays have no device of their own, so a chosen one gets none."""
     if device is None:
-        if selection.current.stream is None:
+        if selection.current.stream is None and not selection.current.preferred:
             return mode.small
-        device = selection.current.stream.device
+        device = selection.current_stream().device
     return mode.small if selection.is_default_kind(device) else 0
 
 

@@ -10,7 +10,7 @@ from numweld.arrays.array import ndarray
 from numweld.arrays.dispatch import function_for
 from numweld.arrays.ufunc_objects import ufunc, ufunc_for
 
-_TAKE_A_DEVICE = frozenset(
+_TAKE_A_DEVICE = frozenset[Any](
     [numpy.arange, numpy.asanyarray, numpy.asarray, numpy.array, numpy.astype, numpy.empty, numpy.empty_like, numpy.eye,
      numpy.full, numpy.full_like, numpy.linspace, numpy.ones, numpy.ones_like, numpy.zeros, numpy.zeros_like,
      numpy.from_dlpack, numpy.fft.fftfreq, numpy.fft.rfftfreq]

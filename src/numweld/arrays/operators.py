@@ -1,4 +1,4 @@
-"""The quick way into each ufunc and operator: straight to NumPy for thin arrays, straight to a known recipe otherwise."""
+"""The quick way into each ufunc and operator: to NumPy for thin arrays, else to a recipe that is already known."""
 
 import operator
 from collections.abc import Callable

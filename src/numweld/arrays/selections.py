@@ -31,7 +31,7 @@ class Selection(ndarray):
             if self.__class__ is Selection:
                 become(self, compact(self._base.values, self._base.mask))
                 self._base = None
-                self.__class__ = ndarray  # type: ignore[assignment]
+                self.__class__ = ndarray
         return getattr(self, name)
 
     @property

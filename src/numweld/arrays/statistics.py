@@ -14,7 +14,7 @@ from numweld.arrays.mode import SMALL
 from numweld.arrays.selections import Selection
 from numweld.fusion import pending
 
-UNSET: Any = numpy._NoValue  # type: ignore[attr-defined]  # NumPy's own functions pass it on
+UNSET: Any = numpy._NoValue  # NumPy's own functions pass it on
 
 
 def into(out: Any, result: Array) -> Any:
@@ -129,7 +129,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 def _average(x: Array, axes: tuple[int, ...], dtype: Any, count: Any) -> Array:
     """The sum over `axes`, which are kept, over `count`. NumPy divides in float64 and rounds to the sum's dtype."""
-    total = folding.reduce(numpy.add, x, axes, dtype, True)
+    total: Any = folding.reduce(numpy.add, x, axes, dtype, True)
     if total.dtype.kind not in "fc":
         raise Declined
     exact = total.dtype.char == "f" and numpy.float32(count) == count  # then rounding twice changes nothing

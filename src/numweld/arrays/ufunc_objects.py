@@ -30,7 +30,7 @@ class ufunc(metaclass=_EitherKind):
         self._native = native
         self.__dict__["__doc__"] = native.__doc__
         quick = {(1, 1): operators.unary, (2, 1): operators.binary}.get((native.nin, native.nout))
-        operate, count = (quick(native), native.nin) if quick else (None, -1)  # type: ignore[operator]
+        operate, count = (quick(native), native.nin) if quick else (None, -1)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if len(args) == count and not kwargs:
@@ -107,9 +107,9 @@ def _register_at(native: Any, method: Any) -> None:
             raise Declined
         # Unlike an operator, `at` gives a Python number its default dtype.
         b = numpy.asarray(b)[()] if b.__class__ in SCALARS else values.as_array(b)
-        if not isinstance(b, (Array, numpy.generic)) or numpy.result_type(a.dtype, b.dtype) != a.dtype:
-            if not (isinstance(b, numpy.integer) and a.dtype.kind == "i" and a.dtype.type(b) == b):
-                raise Declined
+        fits = isinstance(b, numpy.integer) and a.dtype.kind == "i" and b.astype(a.dtype) == b
+        if not (fits or (isinstance(b, (Array, numpy.generic)) and numpy.result_type(a.dtype, b.dtype) == a.dtype)):
+            raise Declined
         gathers.scatter(a, indices if isinstance(indices, tuple) else (indices,), b, native.__name__)
 
 

@@ -13,7 +13,7 @@ from numweld.arrays.assignment import choose
 from numweld.arrays.dispatch import function_for, implementations
 from numweld.arrays.elementwise import SCALARS, Rule
 from numweld.arrays.selections import Selection, apply_selected
-from numweld.arrays.statistics import bounds
+from numweld.arrays.statistics import UNSET, bounds
 from numweld.runtime.device import DType
 
 _NUMBERS = frozenset(kind for kind in SCALARS if not issubclass(kind, (complex, numpy.complexfloating)))
@@ -28,7 +28,7 @@ def rule_for(ufunc: Any, formula: str = "", dtype: DType | None = None, casting:
         signature = (*[None] * ufunc.nin, dtype)
         found = ufunc.resolve_dtypes((*kinds, None), signature=signature, casting=casting)[:-1]
         # A Python integer is compared as an object, in case it is out of range. Then its conversion declines.
-        return [found[1 - k] if own == object else own for k, own in enumerate(found)]
+        return [found[1 - k] if own.hasobject else own for k, own in enumerate(found)]
 
     native = (
         ufunc if (dtype, casting) == (None, "same_kind") else functools.partial(ufunc, dtype=dtype, casting=casting)
@@ -68,6 +68,7 @@ def fused(
 ) -> Any:
     if out.__class__ is tuple and len(out) == ufunc.nout and (len(out) == 1 or all(x is None for x in out)):
         out = out[0]
+    where = True if where is UNSET else where
     if others.get("order", "K") != "K" or others.keys() - {"order", "subok"} or not isinstance(casting, str):
         raise Declined
     if ufunc is numpy.divmod and out is None:
@@ -79,10 +80,10 @@ def fused(
         ufunc is numpy.power
         and dtype is None
         and where is True
-        and (product := _complex_power(*inputs, out)) is not None
+        and (product := _complex_power(inputs[0], inputs[1], out)) is not None
     ):
         return product
-    rule = rule_for(ufunc, _power_formula(*inputs, dtype) if ufunc is numpy.power else "", dtype, casting)
+    rule = rule_for(ufunc, _power_formula(inputs[0], inputs[1], dtype) if ufunc is numpy.power else "", dtype, casting)
     if where is True and Selection in map(type, inputs) and (found := apply_selected(rule, inputs, out)) is not None:
         return found
     if out is None:

@@ -4,8 +4,7 @@ import hashlib
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from numweld import settings
@@ -13,6 +12,7 @@ from numweld.codegen import cache
 from numweld.codegen.kernel import Kernel
 from numweld.runtime import activity
 from numweld.runtime.device import Device, Geometry
+from numweld.runtime.threads import side_by_side
 
 # Stands for the function's name in generated source. The real name has the source's hash in it.
 NAME = "numweld_kernel"
@@ -110,20 +110,10 @@ def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes])
     missing = [source for source, binary in found.items() if binary is None]
     if missing:
         with activity.doing("compile", "compile", pieces=len(missing)):
-            for source, binary in zip(missing, _side_by_side(compile, missing), strict=True):
+            for source, binary in zip(missing, side_by_side(compile, missing, settings.THREADS.get()), strict=True):
                 cache.write(compiler, source, binary)
                 found[source] = binary
     return [found[source] or b"" for source in sources]
-
-
-def _side_by_side(compile: Callable[[str], bytes], sources: list[str]) -> Iterable[bytes]:
-    if len(sources) > 1:
-        with ThreadPoolExecutor(settings.THREADS.get()) as threads:
-            try:
-                return threads.map(compile, sources)
-            except RuntimeError:  # the interpreter is closing, and starts no more threads
-                pass
-    return map(compile, sources)
 
 
 def power_of_two_below(n: float) -> int:

@@ -25,19 +25,33 @@ def identity(architecture: int, options: Sequence[str]) -> str:
     return f"nvrtc {version()} {_target(architecture)} {list(options)}"
 
 
-def compile(source: str, architecture: int, options: Sequence[str], name: str = "kernel.cu") -> bytes:
-    """A cubin for `architecture` (90 is compute capability 9.0), or PTX if the GPU is newer than this NVRTC."""
+def compile(source: str, architecture: int, options: Sequence[str], name: str = "kernel.cu", entry: str = "") -> bytes:
+    """A cubin for `architecture` (90 is compute capability 9.0), or PTX if the GPU is newer than this NVRTC.
+
+    Given the C++ name of an `entry`, the result starts with its symbol and a zero byte.
+    """
     target = _target(architecture)
     flags = [flag.encode() for flag in (f"--gpu-architecture={target}", "--std=c++17", *options)]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), name.encode(), 0, [], [])
     try:
+        if entry:
+            nvrtc.nvrtcAddNameExpression(program, entry.encode())
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         if status:
             log = _text(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise CompileError(f"{name} did not compile for {target}:\n{log}")
-        return _text(program, "CUBIN" if target.startswith("sm") else "PTX")
+        symbol = nvrtc.nvrtcGetLoweredName(program, entry.encode())[1] + b"\0" if entry else b""
+        return symbol + _text(program, "CUBIN" if target.startswith("sm") else "PTX")
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def include_flags() -> list[str]:
+    """Where CUDA's own headers are, if they are installed."""
+    from cuda import pathfinder
+
+    folders = [pathfinder.find_nvidia_header_directory(part) for part in ("cudart", "cccl")]
+    return [f"-I{folder}" for folder in folders if folder]
 
 
 @functools.cache

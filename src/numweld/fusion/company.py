@@ -15,6 +15,22 @@ def is_held(node: Node) -> bool:
     return node.owner is not None and node.owner() is not None
 
 
+def can_wait(node: Node) -> bool:
+    """Whether it is best computed only when it is asked for."""
+    return is_set_aside(node) or is_expansion(node)
+
+
+def set_aside(nodes: Iterable[Node]) -> None:
+    """There was no room for the largest of these. It must not make other work fail again and again."""
+    largest = max((node for node in nodes if node.buffer is None), key=lambda node: node.op.nbytes, default=None)
+    if largest is not None:
+        largest.notes = {**(largest.notes or {}), "set aside": True}
+
+
+def is_set_aside(node: Node) -> bool:
+    return node.notes is not None and "set aside" in node.notes
+
+
 def is_expansion(node: Node) -> bool:
     """Whether it is cheap and far larger than its inputs, as zeros or an outer difference are: best never stored."""
     if node.op.nbytes < LARGE:

@@ -8,9 +8,11 @@ a buffer that no array or attached node can reach may be written over.
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from numweld.errors import OutOfMemoryError
 from numweld.fusion import company, cuts, execute
 from numweld.graph.node import Node
 from numweld.runtime import selection
@@ -23,7 +25,7 @@ lock = threading.RLock()
 
 
 class _Tape:
-    __slots__ = ("at_once", "brought_in", "cut", "cut_is_final", "eager", "owners", "sites", "stream")
+    __slots__ = ("at_once", "brought_in", "cut", "cut_is_final", "eager", "owners", "sites", "stream", "unread")
 
     def __init__(self) -> None:
         self.owners: list[Callable[[], Any]] = []  # weak references to storages
@@ -33,6 +35,7 @@ class _Tape:
         self.brought_in = 0
         self.at_once = False  # the next value reads memory that others can change, so it cannot wait
         self.eager = False  # no value waits
+        self.unread: dict[Node, Any] | None = None  # see `keeping_unread`
 
 
 tape = _Tape()
@@ -41,7 +44,7 @@ tape = _Tape()
 def begin(stream: Stream) -> None:
     """Get ready to record an operation on `stream`."""
     if tape.stream is not stream:
-        compute_all(spare_expansions=False)
+        compute_all(spare_expansions=tape.stream is not None and tape.stream.device is stream.device)
         tape.stream = stream
     elif len(tape.sites) >= tape.cut:
         if not tape.cut_is_final:
@@ -57,9 +60,22 @@ def attach(storage: Any, node: Node, site: Site) -> None:
     node.owner = owner = weakref.ref(storage)
     tape.owners.append(owner)
     tape.sites.append(site)
+    if tape.unread is not None:
+        read = set(company.reach([node], set()))
+        tape.unread = {n: s for n, s in tape.unread.items() if n.buffer is None and n not in read} | {node: storage}
     if tape.at_once:
         tape.at_once = tape.eager
         compute([node])
+
+
+@contextmanager
+def keeping_unread() -> Iterator[None]:
+    """Keep alive the pending values that nothing reads, so that work whose result is thrown away can still be run."""
+    before, tape.unread = tape.unread, {}
+    try:
+        yield
+    finally:
+        tape.unread = before
 
 
 def live() -> list[Node]:
@@ -79,7 +95,7 @@ def compute(targets: list[Node], unwanted: Node | None = None) -> None:
         listing.add(wanted)
         others = [node for node in live() if node not in chosen]
         if others:
-            candidates = [node for node in others if node is not unwanted and not company.is_expansion(node)]
+            candidates = [node for node in others if node is not unwanted and not company.can_wait(node)]
             listing.add(company.companions(listing, candidates))
             wanted += [node for node in candidates if node in listing.slots]
             chosen.update(wanted)
@@ -91,19 +107,27 @@ def compute(targets: list[Node], unwanted: Node | None = None) -> None:
         kept.update([slot for node, slot in slots.items() if node.owner is not None and node.owner() is not None])
         places, waiting = [slots[node] for node in wanted], sum(node.buffer is None for node in remaining)
         del wanted, chosen, remaining, slots
-        execute.run(listing, places, sorted(kept), tape.stream)
+        if tape.unread:
+            tape.unread = {node: storage for node, storage in tape.unread.items() if node in others}
+        try:
+            execute.run(listing, places, sorted(kept), tape.stream)
+        except OutOfMemoryError:
+            company.set_aside([*targets, *(node for node in live() if node not in others)])
+            raise
         _restart(others, waiting)
 
 
 def compute_all(spare_expansions: bool) -> None:
+    """Compute every pending value; or, to `spare_expansions`, all but those that are better left pending."""
     with lock:
         values = live()
-        spared = [node for node in values if company.is_expansion(node)] if spare_expansions else []
+        spared = {node for node in values if company.can_wait(node)} if spare_expansions else set()
         if len(company.reach(spared, set())) > cuts.FIRST_LOOK // 2:
-            spared = []
-        if len(spared) == len(values):
-            _restart(spared, len(spared))
-        compute([node for node in values if node not in spared])
+            spared = {node for node in spared if company.is_set_aside(node)}
+        wanted = [node for node in values if node not in spared]
+        del values
+        compute(wanted)
+        _restart(live(), min(len(spared), cuts.FIRST_LOOK // 2))
 
 
 def compute_readers(leaf: Node, start: int = 0, stop: float = float("inf")) -> None:
@@ -131,7 +155,7 @@ def make_room(nbytes: int) -> None:
     if sum(node.op.nbytes for node in dead) > max(nbytes, _LOOK_AT_MEMORY_EVERY):
         values = company.those_reaching(values, dead.__contains__, lambda node: False)
         del dead
-        compute([node for node in values if not company.is_expansion(node)])
+        compute([node for node in values if not company.can_wait(node)])
 
 
 def _restart(values: list[Node], operations: int) -> None:

@@ -121,6 +121,12 @@ class CpuDevice(Device):
         if self.limit is not None and _Counted.total + nbytes > self.limit:
             raise MemoryError
 
+    def allocate_on_host(self, nbytes: int) -> Any:
+        return numpy.empty(nbytes, numpy.uint8)
+
+    def pinned_bytes(self) -> int:
+        return 0
+
     def memory_in_use(self) -> tuple[int, int]:
         return _Counted.total, host_memory.pool.cached()
 

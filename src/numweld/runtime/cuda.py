@@ -3,7 +3,8 @@
 import ctypes
 import os
 import threading
-from typing import Any
+from collections import Counter
+from typing import Any, ClassVar
 
 import cupy
 
@@ -104,6 +105,9 @@ class CudaStream(Stream):
         if result[0]:
             check(result)
 
+    def launch_raw(self, function: Any, grid: Any, block: Any, shared: int, arguments: int) -> None:
+        check(driver.cuLaunchKernel(function, *grid, *block, shared, self.handle, arguments, 0))
+
     def view(self, buffer: Buffer, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Any:
         self.claim(buffer)
         # The view keeps the buffer, not just its block, so that the block is freed in stream order.
@@ -153,6 +157,7 @@ class CudaDevice(Device):
         self._allocator: Allocator | None = None
         self._own_limit = settings.MEMORY_LIMIT.get()
         self._pool_limit: int | None = None
+        self._budget: tuple[str | None, int | None] = None, None  # the leases that are held, and their share
         self.default_stream = CudaStream(self, cupy.cuda.Stream.null)
         self.transfers = Transfers(lambda: _runtime.setDevice(ordinal))
         self._facts = _runtime.getDeviceProperties(ordinal)
@@ -162,7 +167,11 @@ class CudaDevice(Device):
 
     @property
     def limit(self) -> int | None:
-        return min((n for n in (self._own_limit, leases.memory_budget(self.ordinal)) if n is not None), default=None)
+        held = settings.LEASE_PARENT.text()
+        if held != self._budget[0]:  # asking the leases takes longer than a launch
+            self._budget = held, leases.memory_budget(self.ordinal)
+        own, leased = self._own_limit, self._budget[1]
+        return leased if own is None else own if leased is None else min(own, leased)
 
     @limit.setter
     def limit(self, nbytes: int | None) -> None:
@@ -218,11 +227,23 @@ class CudaDevice(Device):
             return self._pool.malloc(nbytes)
         owner = self._allocator(nbytes)
         address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]
-        return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, nbytes, _Lent(owner, self), self.ordinal), 0)
+        host_memory.check_aligned(address)
+        return cupy.cuda.MemoryPointer(
+            cupy.cuda.UnownedMemory(address, nbytes, _Lent(owner, nbytes, self), self.ordinal), 0
+        )
+
+    def allocate_on_host(self, nbytes: int) -> Any:
+        try:
+            return cupy.cuda.PinnedMemory(nbytes, _runtime.hostAllocPortable | _runtime.hostAllocMapped)
+        except _runtime.CUDARuntimeError as error:
+            raise MemoryError(str(error)) from None
+
+    def pinned_bytes(self) -> int:
+        return self.transfers.pinned_bytes()
 
     def memory_in_use(self) -> tuple[int, int]:
         with self.default_stream:
-            return self._pool.used_bytes(), self._pool.free_bytes()
+            return self._pool.used_bytes() + _Lent.total[self.ordinal], self._pool.free_bytes()
 
     def release_cached(self) -> None:
         with self.default_stream:
@@ -243,11 +264,16 @@ class CudaDevice(Device):
 class _Lent:
     """Memory from a user's allocator, which knows nothing of streams: it goes back only when the GPU is idle."""
 
-    def __init__(self, owner: Any, device: CudaDevice) -> None:
+    total: ClassVar[Counter[int]] = Counter()  # bytes, by GPU
+
+    def __init__(self, owner: Any, nbytes: int, device: CudaDevice) -> None:
         self._owner = owner
+        self._nbytes = nbytes
         self._device = device
+        self.total[device.ordinal] += nbytes
 
     def __del__(self) -> None:
+        self.total[self._device.ordinal] -= self._nbytes
         try:
             self._device.synchronize()
         except Exception:  # the device has faulted or the interpreter is closing

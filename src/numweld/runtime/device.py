@@ -49,6 +49,7 @@ class Stream(AbstractContextManager["Stream"]):
 
     device: "Device"
     handle: int
+    owner: object = None  # another library's stream, kept alive for as long as buffers refer to this one
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer: ...
@@ -105,6 +106,9 @@ class Device(ABC):
         """False for a GPU in a process forked after CUDA started."""
         return True
 
+    def enforce_limit(self) -> None:  # noqa: B027
+        """Make `limit` bind what the device's library allocates, if it can be made to."""
+
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...
 
@@ -118,6 +122,14 @@ class Device(ABC):
     @abstractmethod
     def argument_block(self, nbytes: int) -> tuple[Any, Any]:
         """Writable memory for one kernel's arguments, and the form of it that `Stream.launch` takes."""
+
+    @abstractmethod
+    def allocate_on_host(self, nbytes: int) -> Any:
+        """An allocator of host memory that this device's kernels can address."""
+
+    @abstractmethod
+    def pinned_bytes(self) -> int:
+        """Bytes held for staging copies."""
 
     @abstractmethod
     def memory_in_use(self) -> tuple[int, int]:

@@ -41,6 +41,12 @@ def bytes_from(array: Any, nbytes: int) -> Bytes:
     return bytes_at(address_of(array), nbytes, array)
 
 
+def check_aligned(address: int) -> int:
+    if address % 16:
+        raise ValueError(f"An allocator must give memory that starts at a multiple of 16 bytes, not at {address:#x}.")
+    return address
+
+
 def total_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -72,7 +78,7 @@ class HostPool:
         """An array and its address."""
         if self.allocator is not None:
             array = numpy.frombuffer(self.allocator(nbytes), numpy.uint8, nbytes)
-            return array, address_of(array)
+            return array, check_aligned(address_of(array))
         if nbytes < _POOLED_FROM:
             array = numpy.empty(nbytes, numpy.uint8)
             return array, address_of(array)

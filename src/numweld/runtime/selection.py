@@ -20,11 +20,15 @@ _default: Device | None = None
 
 
 class _Current(threading.local):
-    """`stream` is the current stream of the current device, or None until the thread first needs one."""
+    """`stream` is the current stream of the current device, or None until the thread first needs one.
+
+    Then the device is the last of `preferred`, which leases add to without starting CUDA, or else the default.
+    """
 
     def __init__(self) -> None:
         self.stream: Stream | None = None
         self.streams: dict[Device, Stream] = {}
+        self.preferred: list[str] = []
 
 
 current = _Current()
@@ -32,7 +36,7 @@ current = _Current()
 
 def current_stream() -> Stream:
     if current.stream is None:
-        current.stream = stream_on(default_device())
+        current.stream = stream_on(device_named(current.preferred[-1]) if current.preferred else default_device())
     return current.stream
 
 
@@ -54,6 +58,22 @@ def using(stream: Stream) -> Iterator[None]:
         yield
     finally:
         current.stream, current.streams[stream.device] = before, on_its_device
+
+
+@contextmanager
+def preferring(name: str) -> Iterator[None]:
+    """Make the device `name` current without opening it. Such blocks may end in any order, and in any thread."""
+    state = vars(current)
+    before, state["stream"] = state["stream"], None
+    state["preferred"].append(name)
+    try:
+        yield
+    finally:
+        names = state["preferred"]
+        place = len(names) - 1 - names[::-1].index(name)
+        del names[place]
+        if place == len(names):
+            state["stream"] = None if names else before
 
 
 def is_default_kind(device: Device) -> bool:

@@ -6,11 +6,11 @@ So several lanes work at once, each filling one of its two slots while the other
 
 import ctypes
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from numweld import settings
 from numweld.runtime.cuda_driver import check, driver
+from numweld.runtime.threads import side_by_side
 
 _SLOT = 4 << 20
 _SMALLEST_PIECE = 512 << 10
@@ -67,7 +67,7 @@ class Transfers:
     def __init__(self, make_current: Callable[[], None]) -> None:
         self._most_lanes = min(_MOST_LANES, settings.THREADS.get())
         self._lanes: list[_Lane] = []
-        self._threads = ThreadPoolExecutor(self._most_lanes, "numweld-transfer", make_current)
+        self._make_current = make_current
 
     def upload(self, device: int, host: int, nbytes: int, stream: int) -> None:
         """Return once the host memory may be changed again."""
@@ -101,15 +101,9 @@ class Transfers:
         pieces = [(start, min(step, nbytes - start)) for start in range(0, nbytes, step)]
         each = -(-len(pieces) // count)
         shares = [pieces[first : first + each] for first in range(0, len(pieces), each)]
-        others = []
-        try:
-            for lane, share in zip(self._lanes[1:], shares[1:], strict=False):
-                try:
-                    others.append(self._threads.submit(move, lane, device, host, share, stream))
-                except RuntimeError:  # the interpreter is closing, and starts no more threads
-                    move(lane, device, host, share, stream)
-            move(self._lanes[0], device, host, shares[0], stream)
-        finally:
-            wait(others)  # they hold raw addresses, so they must not outlive this call
-        for other in others:
-            other.result()
+
+        def run(number: int) -> None:
+            self._make_current()
+            move(self._lanes[number], device, host, shares[number], stream)
+
+        side_by_side(run, range(len(shares)), count)

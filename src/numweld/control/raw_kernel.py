@@ -1,0 +1,140 @@
+"""`RawKernel`: your own CUDA C, launched on numweld's arrays in order with their pending work."""
+
+import ctypes
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from numweld.arrays import methods, sharing, values  # noqa: F401  (methods completes the array)
+from numweld.arrays.array import Array
+from numweld.control.streams import Stream
+from numweld.errors import DeviceError
+from numweld.fusion import pending
+from numweld.runtime import activity, selection
+from numweld.runtime.sites import user_site
+
+_POINTER = 8
+
+
+class RawKernel:
+    """The `__global__` function `name` in `source`. `options` go to NVRTC. It is compiled at its first launch."""
+
+    def __init__(self, source: str, name: str, options: Sequence[str] = ()) -> None:
+        if not isinstance(source, str) or not isinstance(name, str) or isinstance(options, str):
+            raise TypeError("RawKernel takes CUDA source and a kernel's name as text, and a list of options.")
+        if not re.fullmatch(r"[\w:<>, *]+", name):
+            raise ValueError(f"{name!r} is not the name of a kernel.")
+        self.source, self.name, self.options = source, name, tuple(options)
+        self._loaded: dict[Any, Any] = {}
+
+    def compile(self) -> None:
+        """Compile and load it for the current GPU now."""
+        self._on(selection.current_stream().device)
+
+    def __call__(
+        self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0, stream: Stream | None = None
+    ) -> None:
+        """`grid` and `block` are one to three extents. An array is passed as a pointer to its first element."""
+        grid, block = _extents("grid", grid), _extents("block", block)
+        if not isinstance(args, (tuple, list)):
+            raise TypeError(f"A kernel's arguments come in a tuple, not as {type(args).__name__}.")
+        args = [sharing.from_gpu(x) if not isinstance(x, Array) and sharing.is_gpu_array(x) else x for x in args]
+        home = values.device_of([x for x in args if isinstance(x, Array)])
+        queue: Any = stream._stream if stream else selection.stream_on(home) if home else selection.current_stream()
+        kernel = self._on(queue.device)
+        if len(args) != len(kernel.parameters):
+            raise TypeError(f"{self.name} takes {len(kernel.parameters)} arguments, and was given {len(args)}.")
+        kernel.check(block, operator.index(shared_mem))
+        with pending.lock:
+            pending.begin(queue)
+            used = [self._on_gpu(k, x, queue.device) if isinstance(x, Array) else x for k, x in enumerate(args)]
+            buffers = {id(x): x._storage.exclusive() for x in used if isinstance(x, Array) and x.size}
+            cells = [
+                self._packed(k, x, parameter, buffers.get(id(x)))
+                for k, (x, parameter) in enumerate(zip(used, kernel.parameters, strict=True))
+            ]
+            pointers = (ctypes.c_void_p * max(1, len(cells)))(*map(ctypes.addressof, cells))
+            site, nbytes = user_site(), sum(buffer.nbytes for buffer in buffers.values())
+            activity.recent_launches.append((self.name, site))
+            with queue, activity.doing("kernel", self.name, nbytes, queue, site):
+                for buffer in buffers.values():
+                    queue.claim(buffer)
+                queue.launch_raw(kernel.function, grid, block, shared_mem, ctypes.addressof(pointers))
+
+    def _on(self, device: Any) -> Any:
+        if device.is_host:
+            raise DeviceError(f"The kernel {self.name} is CUDA C, so it needs a GPU, and this is the CPU device.")
+        if device not in self._loaded:
+            from numweld.codegen import cuda_raw
+
+            self._loaded[device] = cuda_raw.load(device, self.source, self.name, self.options)
+        return self._loaded[device]
+
+    def _on_gpu(self, place: int, x: Array, device: Any) -> Array:
+        if not x.size:
+            return x
+        if x._host is not None:
+            sharing.promote(x, device)
+        if x._host is not None or (x._storage.host is not None and x._storage.is_shared()):
+            raise DeviceError(
+                f"Argument {place + 1} of {self.name} shares its memory with a NumPy array, so it cannot move to the "
+                "GPU. Pass a copy, or drop that array first."
+            )
+        if x._storage.device is not device:
+            raise DeviceError(
+                f"Argument {place + 1} of {self.name} is on {x.device}, and the launch is on {device.name}."
+            )
+        return x
+
+    def _packed(self, place: int, value: Any, parameter: Any, buffer: Any) -> Any:
+        """The bytes of one argument."""
+        size, kind = parameter
+        if isinstance(value, Array):
+            value = numpy.uint64(buffer.address + value._offset if buffer else 0)
+            fits = kind in "P?" and size == _POINTER
+        elif isinstance(value, numpy.generic):
+            fits = value.nbytes == size and {kind, value.dtype.kind} not in (
+                {"f", "i"},
+                {"f", "u"},
+                {"P", "f"},
+                {"P", "i"},
+            )
+        elif value is None:
+            value, fits = numpy.uint64(0), kind in "P?" and size == _POINTER
+        elif isinstance(value, (int, float, complex)):
+            value = _number(value, size, kind)
+            fits = value is not None
+        else:
+            raise TypeError(
+                f"Argument {place + 1} of {self.name} is a {type(value).__module__}.{type(value).__name__}. "
+                "A kernel takes numweld's arrays, other GPU arrays, numbers and NumPy scalars."
+            )
+        if not fits:
+            wanted = {"P": "a pointer", "f": "a float", "i": "an integer", "u": "an unsigned integer"}.get(
+                kind, "a value"
+            )
+            raise TypeError(
+                f"Argument {place + 1} of {self.name} must be {wanted} of {size} bytes, and what was given is not."
+            )
+        return ctypes.create_string_buffer(value.tobytes(), size)
+
+
+def _number(value: complex, size: int, kind: str) -> Any:
+    """A Python number as the parameter's own type, if it is a value of that type."""
+    own = "c" if isinstance(value, complex) else "f" if isinstance(value, float) else "i"
+    if kind == "P" or (kind in "iu" and own != "i") or (kind == "f" and own == "c"):
+        return None
+    try:
+        return numpy.dtype(f"{own if kind == '?' else kind}{size}").type(value)
+    except (TypeError, OverflowError):
+        return None
+
+
+def _extents(what: str, given: Any) -> tuple[int, ...]:
+    extents = tuple(given) if isinstance(given, (tuple, list)) else (given,)
+    if not 1 <= len(extents) <= 3 or not all(isinstance(n, (int, numpy.integer)) and 0 < n < 1 << 31 for n in extents):
+        raise ValueError(f"A {what} is one to three positive whole numbers, not {given!r}.")
+    return (*map(int, extents), 1, 1)[:3]

@@ -1,0 +1,44 @@
+"""Share calls that release the GIL among a few threads.
+
+`concurrent.futures` would do, but it refuses work once the main thread has ended, when a program may still be running.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """`function` of each item. The caller works too, and no thread outlives the call, even after an error."""
+    results: list[Any] = [None] * len(items)
+    places, errors = iter(range(len(items))), list[BaseException]()
+
+    def work() -> None:
+        try:
+            for place in places:
+                if not errors:
+                    results[place] = function(items[place])
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = []
+    for _ in range(min(threads, len(items)) - 1):
+        helper = threading.Thread(target=work, name="numweld-side")
+        try:
+            helper.start()
+        except RuntimeError:  # the interpreter is closing, or the process may have no more threads
+            break
+        helpers.append(helper)
+    work()
+    while helpers:
+        try:
+            helpers[-1].join()
+            helpers.pop()
+        except KeyboardInterrupt as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return results

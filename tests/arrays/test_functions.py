@@ -1,0 +1,46 @@
+"""NumPy's functions give NumPy's answers, and run where the docs say that they do."""
+
+import pytest
+from arrays import calls
+from oracle import check
+
+ARRAYS = calls.arrays()
+
+
+def _lines(text):
+    return pytest.mark.parametrize("line", text.strip().splitlines(), ids=lambda line: line[:40])
+
+
+def _check(line, **tolerance):
+    names = [name for name in ARRAYS if name in compile(line, "", "eval").co_names]
+    inputs = [ARRAYS[name] for name in names]
+    return check(
+        lambda np, *given: eval(line, {"np": np, **dict(zip(names, given, strict=True))}), *inputs, **tolerance
+    )
+
+
+def _handed_off(profile):
+    return [entry.name for entry in profile.entries if entry.kind in ("library", "fallback")]
+
+
+@_lines(calls.EXACT)
+def test_fused_exactly(either_way, line):
+    assert not _handed_off(_check(line))
+
+
+@_lines(calls.CLOSE)
+def test_fused_within_rounding(either_way, line):
+    loose = 1e-4 if "f" in compile(line, "", "eval").co_names else 1e-11
+    assert not _handed_off(_check(line, rtol=loose, atol=loose))
+
+
+@_lines(calls.LIBRARY)
+def test_by_the_devices_library(either_way, line):
+    loose = 2e-3 if "f" in compile(line, "", "eval").co_names else 1e-9
+    profile = _check(line, rtol=loose, atol=loose)
+    assert not [entry.name for entry in profile.entries if entry.kind == "fallback"]
+
+
+@_lines(calls.HANDED_OFF)
+def test_handed_off(either_way, line):
+    _check(line, rtol=1e-9, atol=1e-9)

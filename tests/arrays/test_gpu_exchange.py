@@ -1,0 +1,83 @@
+"""Sharing GPU memory with CuPy and torch, and what a fallback to the host costs."""
+
+import logging
+
+import numpy
+import pytest
+from oracle import LARGE, run_python
+
+import numweld as np
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+@pytest.fixture(params=["cupy.asarray", "cupy.from_dlpack", "torch.from_dlpack", "torch.as_tensor"])
+def share(request):
+    library, name = request.param.split(".")
+    function = getattr(pytest.importorskip(library), name)
+    return (lambda x: function(x, device="cuda")) if name == "as_tensor" else function
+
+
+@pytest.mark.parametrize("n", [10, LARGE])
+def test_others_share_our_memory(share, n):
+    x = np.arange(n) * 2.0
+    before = x + 1
+    with np.profile() as profile:
+        theirs = share(x[1:])
+        theirs[0] = 50
+        after = x + 1
+        theirs[0] = 60
+        x += 1
+    assert profile.bytes_downloaded == 0
+    assert (before[1], after[1], x[1], float(theirs[0])) == (3, 51, 61, 61)
+    np.put(x, [2], 9)
+    assert float(theirs[1]) == 9
+    assert not numpy.asarray(x).flags.writeable
+
+
+@pytest.mark.parametrize("take", ["asarray", "from_dlpack"])
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_we_share_others_memory(library, take):
+    module = pytest.importorskip(library)
+    theirs = module.ones((300, 400), **({"device": "cuda"} if library == "torch" else {}))
+    x = getattr(np, take)(theirs.T)
+    y = x * 2 + theirs.T
+    x[1:] += 1
+    theirs[0, 0] = 7
+    assert (y[0, 0], x[0, 0], float(theirs[0, 1])) == (3, 7, 2)
+
+
+def test_a_consumer_on_another_stream_waits_for_our_work(share):
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    with np.Stream(), torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        x = np.zeros(1 << 26)
+        for _ in range(50):
+            x = np.roll(x, 1) + np.roll(x, -1) * 0 + 1
+        assert float(share(x)[-1]) == 50
+
+
+def test_small_arrays_can_be_shared_under_auto():
+    code = """
+        import cupy, numweld as np
+        x = np.zeros(10)
+        view = x[2:]
+        cupy.asarray(x)[2] = 5
+        print(view[0], x.device)
+    """
+    assert run_python(code, NUMWELD_DEVICE="auto").split() == ["5.0", "cuda:0"]
+
+
+def test_a_costly_fallback_is_counted_and_reported_with_its_line(caplog):
+    x = np.arange(1 << 22) + 1.0
+    with caplog.at_level(logging.WARNING, "numweld"), np.profile() as profile:
+        assert np.trim_zeros(x).size == x.size
+    assert profile.fallbacks == 1
+    assert "trim_zeros" in caplog.text and f"{__file__}:" in caplog.text
+
+
+def test_arrays_move_between_devices():
+    x = np.arange(LARGE) + 1
+    on_cpu = x.to_device("cpu")
+    assert (x.device, on_cpu.device, (on_cpu * 2).device, (x + on_cpu).device) == ("cuda:0", "cpu", "cpu", "cuda:0")
+    assert np.zeros(3, device="cpu").device == np.asarray([1], device="cpu").device == "cpu"
+    assert on_cpu.to_device(x.device)[5] == 6

@@ -1,0 +1,177 @@
+"""Faults that users of other accelerated NumPys have met. Each is tried small, and large enough to fuse and to race."""
+
+import tracemalloc
+
+import numpy
+import pytest
+from oracle import LARGE, check, sample
+
+import numweld as np
+
+sizes = pytest.mark.parametrize("n", [4, LARGE * 4])
+
+
+@pytest.mark.parametrize("n", [2, 512])
+def test_adding_an_array_to_its_own_transpose(either_way, n):
+    def program(np, x):
+        x += x.T
+
+    check(program, numpy.arange(n * n).reshape(n, n))
+
+
+@pytest.mark.parametrize("n", [20_000, LARGE * 4])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a[1:] += a[:-1]",
+        "a[:-1] += a[1:]",
+        "a[1:] = a[:-1].copy()",
+        "a[1 : n // 3] += a[: n // 3 - 1]",
+        "a[::-1] -= a",
+        "a[::2] += a[: n // 2]",
+        "a[:] = np.roll(a, 5)",
+        "a -= a[n // 2]",
+        "a -= a[n // 2 : n // 2 + 1]",
+        "a[:] = a[a[::-1] % n]",
+        "np.cumsum(a[::-1], out=a)",
+        "a.view('i4')[1:n] = a.view('i4')[: n - 1]",
+    ],
+)
+def test_overlapping_writes(either_way, n, line):
+    check(lambda np, a: exec(line, {"np": np, "a": a, "n": n}), numpy.arange(n) + 1)
+
+
+@pytest.mark.parametrize("n", [2, 200])
+def test_matmul_into_its_own_operand(either_way, n):
+    a = np.ones((2, n, n))
+    assert np.matmul(a, a, out=a) is a
+    assert (a == n).all()
+
+
+@sizes
+@pytest.mark.parametrize(
+    "write",
+    [
+        "x[:1] = 9",
+        "x[0] = 9",
+        "x[:] = 9",
+        "x[[0]] = 9",
+        "x[x < 2] = 9",
+        "x[::-1].sort()",
+        "numpy.asarray(x)[0] = 9",
+        "x.free()",
+    ],
+)
+def test_a_write_after_a_pending_read(either_way, n, write):
+    x = np.array(numpy.arange(n) + 1)
+    r = x + 10
+    exec(write, {"x": x, "numpy": numpy})
+    assert r.tolist()[:2] == [11, 12]
+
+
+@sizes
+@pytest.mark.parametrize(
+    "read", ["a + host", "np.where(a > 0, host, 0) + 1", "np.concatenate([host + 1, a])", "(a + 1)[index]"]
+)
+def test_a_host_buffer_is_reused(either_way, n, read):
+    a, host, index = np.ones(n), numpy.ones(n), numpy.zeros(n, int)
+    r = eval(read)
+    host[0], index[0] = -1, n + 5
+    assert r[0] == 2
+
+
+@sizes
+def test_no_contraction(either_way, n):
+    p, q, r, s = (np.array(numpy.full(n, value, "float32")) for value in (2396747, 7, 2396747, 7))
+    assert not (p * q - r * s).any()
+
+
+@sizes
+def test_narrow_types_are_rounded_at_each_step(either_way, n):
+    with np.errstate(over="ignore"):
+        assert np.isposinf((np.full(n, 5000, "float16") ** 2).astype("float64")).all()
+    assert ((np.full(n, 100, "int8") * 2).astype("int64") == -56).all()
+
+
+@sizes
+def test_subnormals(either_way, n):
+    x = np.full(n, numpy.finfo("float32").tiny, "float32") / 2
+    assert x[0] == numpy.float32(5.877472e-39)
+    tiny = sample(n, "float32") * numpy.float32(1e-40)
+    check(
+        lambda np, x: (x.max(), np.sort(x), x.nonzero(), np.searchsorted(np.sort(x), x), np.unique(x), x[x > 0]), tiny
+    )
+
+
+@sizes
+def test_floor_division(either_way, n):
+    assert (np.full(n, -4.4, "float32") // 0.1)[0] == -45
+    assert (np.ones(n) % np.inf)[0] == 1
+    assert (np.full(n, -135) % 360)[0] == 225
+
+
+@sizes
+def test_dtypes_and_scalar_types_are_in_the_cache_key(either_way, n):
+    for dtype in ("int8", "uint16", "bool"):
+        for scalar in (1, 1.0, True):
+            check(lambda np, x: x * x + scalar, sample(n, dtype))  # noqa: B023
+
+
+@pytest.mark.parametrize("n", [2, 300])
+def test_siblings_keep_their_shapes(either_way, n):
+    check(lambda np, x, y: (x * 2, x + y), sample(n), sample((n, n)))
+
+
+@pytest.mark.parametrize("n", [1, 200])
+def test_nothing_fails_silently(either_way, n):
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.inv(np.zeros((n, n)))
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.inv(np.zeros((3, n, n)))
+    a = np.zeros(n * n)
+    with pytest.raises(IndexError):
+        a[[len(a)]]
+    with pytest.raises(IndexError):
+        a[np.arange(n * n) + 1] = 5
+    assert not a.any()
+    spread = np.broadcast_to(a, (2, n * n))
+    with pytest.raises(ValueError, match="read-only"):
+        spread += 1
+
+
+def test_indices_past_32_bits():
+    if np.memory.stats().total < 12e9:
+        pytest.skip("needs 12 GB of memory")
+    x = np.zeros(2**32 + 5, "uint8")
+    x[-1] = 1
+    assert x.argmax() == 2**32 + 4
+    assert x[np.arange(2**32 - LARGE, 2**32 + 5)].sum() == 1
+    del x
+    np.memory.release_cached()
+
+
+@sizes
+def test_a_deep_graph_takes_flat_memory(fused, n):
+    x = np.zeros(min(n, LARGE))
+    for _ in range(90_000):
+        x = x + 1
+    used = np.memory.stats().used
+    tracemalloc.start()
+    for _ in range(10_000):
+        x = x + 1
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2e6 and np.memory.stats().used <= used + x.nbytes
+    assert x[0] == 100_000
+
+
+@pytest.mark.parametrize("n", [2000, LARGE * 4])
+def test_no_compile_storm(either_way, n):
+    def program(np, a, b):
+        total = 0
+        for k in range(500):
+            b[k : k + n // 4 + k] = a[2 * k : 3 * k + n // 4] * k + 7
+            total += b[k : n // 5 + 2 * k].sum()
+        return total
+
+    assert check(program, sample(n, "int64"), sample(n, "int64", 1)).compiles <= 24

@@ -1,0 +1,81 @@
+"""Targets that this machine may not have: CUDA kernels are compiled, and older CPUs' kernels are run."""
+
+import platform
+
+import numpy
+import pytest
+from oracle import DTYPES, sample
+from random_programs import Program
+
+import numweld as np
+from numweld.codegen import targets
+from numweld.codegen.cpu_backend import CpuBackend
+from numweld.fusion import execute
+from numweld.fusion.lower import Lowering
+from numweld.fusion.partition import partition
+from numweld.fusion.terms import from_key
+from numweld.graph import formulas, reals
+from numweld.runtime import selection
+
+
+@pytest.fixture
+def plans(monkeypatch, fused):
+    monkeypatch.setattr(execute, "_plans", {})
+    return execute._plans
+
+
+def _compile_for_cuda(plans, architecture):
+    backend = pytest.importorskip("numweld.codegen.cuda_backend").CudaBackend(None, architecture)
+    kernels = set()
+    for _, structure, wanted, _ in plans:
+        terms = from_key(structure)
+        for trace in partition([terms[slot] for slot in wanted], backend):
+            kernels.update(launch.kernel for launch in Lowering(trace, backend, iter(range(len(terms), 9999))).launches)
+    assert all(backend.compile(backend.source(kernel)).startswith(b"\x7fELF") for kernel in kernels)
+    return kernels
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_formula_compiles_for_cuda(plans, dtype):
+    x, results = np.array(sample(10, dtype)), []
+    for name in sorted({*reals.FLOAT, *reals.INTEGER} - {"power"}):
+        native = getattr(numpy, name, None)
+        if isinstance(native, numpy.ufunc) and formulas.has_formula(name, [dtype]):
+            results.append(getattr(np, name)(*[x] * native.nin))
+    results += [x.real.astype(target) for target in DTYPES]
+    np.synchronize(results)
+    assert _compile_for_cuda(plans, 75)
+
+
+def test_every_kind_of_loop_compiles_for_cuda(plans):
+    for shape in [(5, 9), (300, 300), (4, 40000), (40000, 3), (300, 5000)]:
+        x = np.array(sample(shape, "float32"))
+        for axis in (0, 1):
+            np.synchronize(x.argmax(axis), x.cumsum(axis), x - x.mean(axis, keepdims=True), np.roll(x, 1, axis)[1:, 1:])
+        x[1:2] = x[x.argmin(0)[:1]]
+    np.synchronize(np.random.device_rng(0).normal(size=70000))
+    kinds = {(kernel.along_loop, kernel.one_step, min(kernel.lanes, 64)) for kernel in _compile_for_cuda(plans, 90)}
+    assert {(False, False, 1), (True, False, 64), (True, True, 64)} <= kinds
+
+
+def test_scatter_kernels_compile_for_cuda():
+    nvrtc = pytest.importorskip("numweld.codegen.nvrtc")
+    from numweld.codegen import cuda_scatter
+
+    cases = [(kind, "c16", "") for kind in ("write", "clear32", "claim64", "write_claimed32")]
+    cases += [("atomic", "i8", "add"), ("count", "u4", "add"), *(("runs", "f4", fold) for fold in cuda_scatter.FOLDS)]
+    for kind, dtype, fold in cases:
+        assert nvrtc.compile(cuda_scatter.source(kind, numpy.dtype(dtype), fold), 80, nvrtc.EXACT)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
+@pytest.mark.parametrize(("model", "features"), [("haswell", "+avx2,+fma,+f16c"), ("x86-64", "+sse2")])
+def test_older_processors(plans, monkeypatch, model, features):
+    cpu = selection.device_named("cpu")
+    targets.backend_for(cpu)
+    monkeypatch.setitem(targets.backends, cpu, CpuBackend(cpu, model, features))
+    with np.Device("cpu"):
+        for seed in range(4):
+            Program(seed, large=seed % 2).run()
+        x = sample(1001)
+        numpy.testing.assert_allclose(np.exp(np.array(x)), numpy.exp(x), rtol=1e-15)

@@ -1,0 +1,50 @@
+"""One suite serves both devices: it runs on whichever NUMWELD_DEVICE names."""
+
+import os
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config):
+    """Kernels go to a folder of the run's own, which its workers and child processes share."""
+    if "NUMWELD_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="numweld-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["NUMWELD_CACHE_DIR"] = folder.name
+
+
+def _with_fuse(value):
+    from numweld.arrays import mode
+    from numweld.control.waiting import synchronize
+
+    with pytest.MonkeyPatch.context() as patch:
+        synchronize()
+        patch.setenv("NUMWELD_FUSE", value)
+        mode.configure()
+        yield value
+    mode.configure()
+
+
+@pytest.fixture
+def fused():
+    """Even the smallest arrays go through generated kernels."""
+    yield from _with_fuse("always")
+
+
+@pytest.fixture
+def unfused():
+    yield from _with_fuse("never")
+
+
+@pytest.fixture(params=["auto", "always"])
+def either_way(request):
+    yield from _with_fuse(request.param)
+
+
+@pytest.fixture
+def gpu():
+    import numweld
+
+    if numweld.Device().kind != "cuda":
+        pytest.skip("needs a GPU")

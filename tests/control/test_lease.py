@@ -1,0 +1,53 @@
+"""`numweld.lease`: the current device while it is held, and a share's limit."""
+
+import json
+
+import pytest
+from oracle import LARGE, run_python
+
+import numweld as np
+
+
+def test_no_gpus_means_the_cpu():
+    before = np.Device()
+    with np.lease("reader", gpus=0) as held:
+        assert held.devices == ["cpu"] and "no GPU" in held.reason
+        assert np.ones(LARGE).device == "cpu"
+    assert np.Device() == before
+
+
+def test_named_leases_on_declared_gpus(tmp_path):
+    if np.Device.list() != ["cpu"]:
+        pytest.skip("declared GPUs that do not exist are tried only where there is no real one")
+    (tmp_path / "gpus.json").write_text(
+        json.dumps([{"uuid": f"GPU-{k}", "name": "H100", "memory": "80GB"} for k in "abc"])
+    )
+    code = """
+        import numweld as np
+        with np.lease("upscaler", gpus=2) as first, np.lease("tagger") as second:
+            print(*first.devices, *second.devices, np.ones(70000).sum())
+            try:
+                np.lease("third")
+            except RuntimeError as error:
+                print("upscaler" in str(error) and "tagger" in str(error))
+        print(*np.lease("third", gpus=3).devices)
+    """
+    printed = run_python(
+        code, NUMWELD_INVENTORY=str(tmp_path / "gpus.json"), NUMWELD_LEASE_DIR=str(tmp_path / "leases")
+    )
+    assert printed.splitlines() == ["cuda:0 cuda:1 cuda:2 70000.0", "True", "cuda:0 cuda:1 cuda:2"]
+
+
+def test_a_share_binds_the_pool(gpu, tmp_path):
+    code = """
+        import numweld as np
+        with np.lease("small", memory="500MB") as held:
+            x = np.ones(10**7)
+            np.synchronize(x)
+            try:
+                np.synchronize(np.ones(10**8))
+            except np.OutOfMemoryError as error:
+                print("the limit is 500 MB" in str(error), x.sum(), x.device == held.devices[0])
+        print(np.memory.stats().limit, np.memory.stats().cached)
+    """
+    assert run_python(code, NUMWELD_LEASE_DIR=str(tmp_path)).split() == ["True", "10000000.0", "True", "None", "0"]
