@@ -76,7 +76,6 @@ class CuPy(NumPy):
         return self.np.asnumpy(x)
 
     def release(self):
-        self.np.fft.config.get_plan_cache().clear()
         self.np.get_default_memory_pool().free_all_blocks()
         self.np.get_default_pinned_memory_pool().free_all_blocks()
 
