@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from numweld import settings
-from numweld.codegen import cache
+from numweld.codegen import cache, packs
 from numweld.codegen.kernel import Kernel
 from numweld.runtime import activity
 from numweld.runtime.device import Device, Geometry
@@ -103,16 +103,17 @@ class Backend(ABC):
 
 
 def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes]) -> list[bytes]:
-    """Each source's binary, from the disk cache or else compiled side by side."""
+    """Each source's binary, from the disk cache or an installed pack, or else compiled side by side."""
     if settings.DEBUG.get() >= 2:
         print(*sources, sep="\n", file=sys.stderr)
-    found = {source: cache.read(compiler, source) for source in sources}
+    found = {source: cache.read(compiler, source) or packs.read(compiler, source) for source in sources}
     missing = [source for source, binary in found.items() if binary is None]
     if missing:
         with activity.doing("compile", "compile", pieces=len(missing)):
             for source, binary in zip(missing, side_by_side(compile, missing, settings.THREADS.get()), strict=True):
                 cache.write(compiler, source, binary)
                 found[source] = binary
+    packs.offer(compiler, found)
     return [found[source] or b"" for source in sources]
 
 

@@ -33,7 +33,7 @@ def main() -> None:
     folder = os.path.dirname(os.path.realpath(sys.argv[0]))
     if orders["redirect"]:
         print(f"numweld: using {device_in_words()}", file=sys.stderr, flush=True)
-        redirected(folder)
+        redirected(folder, orders["recording"])
     with _measured(orders) if orders["report"] else nullcontext():
         if not sys.flags.safe_path:
             sys.path.insert(0, folder)

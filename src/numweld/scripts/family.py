@@ -12,11 +12,15 @@ from numweld.scripts.redirect import Redirect
 _PRELUDE = f"import {__name__} as _family; _family.join(); "
 
 
-def redirected(folder: str) -> ExitStack:
-    """Redirect the code in `folder`, until the result is closed."""
+def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStack:
+    """Redirect the code in `folder`, until the result is closed. `recording` is for `recording.begin`."""
+    if recording is not None:
+        from numweld.scripts.recording import begin
+
+        begin(**recording)
     undo = ExitStack()
     undo.callback(Redirect(folder).undo)
-    os.environ[settings.REDIRECT.name] = json.dumps({"folder": folder})
+    os.environ[settings.REDIRECT.name] = json.dumps({"folder": folder, "recording": recording})
     undo.callback(os.environ.pop, settings.REDIRECT.name, None)
     spawn = multiprocessing.util.spawnv_passfds
 

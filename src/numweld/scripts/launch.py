@@ -37,6 +37,7 @@ def launch(
     redirect: bool = True,
     measure: bool = False,
     trace: Path | None = None,
+    recording: dict[str, Any] | None = None,
     stdin: int | None = None,
     stdout: int | None = None,
 ) -> Run:
@@ -48,7 +49,7 @@ def launch(
 
     def run(report: str | None) -> int:
         start = str(Path(__file__).with_name("start.py"))
-        return runner([sys.executable, start, json.dumps(orders | {"report": report}), *argv])
+        return runner([sys.executable, start, json.dumps(orders | {"report": report, "recording": recording}), *argv])
 
     if not measure:
         return Run(run(None), None)
