@@ -113,15 +113,11 @@ class Torch(NumPy):
         torch, step = self.torch, rewrites.FOR_TORCH.get(name, step)
         torch.compiler.reset()
 
-        @torch.compile(fullgraph=True)
+        @torch.compile
         def compiled(*tensors):
             return [torch.from_numpy(x) for x in step(numpy, *[tensor.numpy() for tensor in tensors])]
 
-        def on_device(*state):
-            with self.device:
-                return compiled(*state)
-
-        return on_device
+        return compiled
 
     def wait(self, state):
         if self.on_gpu:

@@ -53,6 +53,12 @@ def test_failures(tmp_path, script, status, said):
     assert done.returncode == status and said in done.stderr, done.stderr
 
 
+def test_what_cannot_be_run_twice(tmp_path):
+    write(tmp_path, {"main.py": "print(1)"})
+    assert "ordinary file" in run(tmp_path, "--compare", "/dev/stdin", input="print(1)").stderr
+    assert "it is closed" in run(tmp_path, "--compare", "main.py", preexec_fn=lambda: os.close(1)).stderr
+
+
 def test_a_wider_tolerance(tmp_path):
     write(tmp_path, {"main.py": DIFFERING + "print(2.5 if ours else 2.6)"})
     assert run(tmp_path, "--compare", "--rtol", "0.1", "main.py").returncode == 0

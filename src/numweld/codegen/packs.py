@@ -1,6 +1,6 @@
 """Finds GPU kernels in the installed wheels that `numweld pack` made. One that cannot be used is ignored with a note.
 
-A pack is a folder that an entry point names. It holds `pack.json`, and each binary as `sm_90/<key>`.
+A pack is a folder that an entry point names. It holds `pack.json`, and each binary as `sm_90/<hash>.cubin`.
 """
 
 import functools
@@ -32,11 +32,11 @@ class _Pack:
         self._is_damaged = self.has_served = False
         self._said: set[str] = set()
 
-    def read(self, key: str, major: int, architecture: int) -> bytes | None:
+    def read(self, file: str, major: int, architecture: int) -> bytes | None:
         if self._is_damaged:
             return None
         try:
-            path = f"{self._target(major, architecture)}/{key}"
+            path = f"{self._target(major, architecture)}/{file}"
             if path not in self._manifest["sha256"]:
                 return None
             binary = (self._folder / path).read_bytes()
@@ -78,9 +78,9 @@ def read(compiler: str, source: str) -> bytes | None:
     match = _COMPILER.fullmatch(compiler)
     if match is None or _collections:  # A new pack takes nothing from an old one.
         return None
-    key = _key(match["options"], source)
+    file = _file_name(match["options"], source)
     for pack in _installed():
-        if (binary := pack.read(key, int(match["major"]), int(match["architecture"]))) is not None:
+        if (binary := pack.read(file, int(match["major"]), int(match["architecture"]))) is not None:
             return binary
     for pack in _installed():
         if pack.has_served:
@@ -102,7 +102,7 @@ def offer(compiler: str, binaries: Mapping[str, bytes | None]) -> None:
     """Tell whoever is collecting of these sources' binaries."""
     if _collections and (match := _COMPILER.fullmatch(compiler)):
         for source, binary in binaries.items():
-            _collections[-1][f"sm_{match['architecture']}/{_key(match['options'], source)}"] = binary or b""
+            _collections[-1][f"sm_{match['architecture']}/{_file_name(match['options'], source)}"] = binary or b""
 
 
 @functools.cache
@@ -113,8 +113,8 @@ def generator() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _key(options: str, source: str) -> str:
-    return hashlib.sha256(f"{options}\0{source}".encode()).hexdigest()
+def _file_name(options: str, source: str) -> str:
+    return hashlib.sha256(f"{options}\0{source}".encode()).hexdigest() + ".cubin"
 
 
 @functools.cache

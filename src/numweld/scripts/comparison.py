@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from numweld.errors import ScriptError
 from numweld.leases.wording import plain
 from numweld.scripts.agreement import Agreement, compare_outputs
 from numweld.scripts.launch import Run, Runner, launch
@@ -81,6 +82,10 @@ class Comparison:
 
 def compare(runner: Runner, argv: Sequence[str], trace: Path | None, rtol: float, atol: float) -> Comparison:
     """Only numweld's output is shown. Both runs' standard error is."""
+    if sys.stdout is None:
+        raise ScriptError("--compare needs a standard output, and it is closed")
+    if not Path(argv[0]).is_file():
+        raise ScriptError(f"--compare reads the script twice, so {argv[0]!r} must be an ordinary file")
     replay, ours, theirs = Replay(), Capture(), Capture()
     with replay.stdin() as stdin, ours.stdout(shown=True) as stdout:
         first = launch(runner, argv, measure=True, trace=trace, stdin=stdin, stdout=stdout)
