@@ -136,7 +136,8 @@ def test_healthy_machines(survey):
         (machine((6, 0), cuda=12, **torch((12, 8), (75, 90))), "no kernel image for 6.0", "--torch-backend cu126"),
     ],
 )
-def test_each_problem_has_its_fix(survey, problem, fix):
+def test_each_problem_has_its_fix(survey, problem, fix, monkeypatch):
+    monkeypatch.setattr("numweld.wheels.diagnosis.has_pip", lambda: True)  # Without it, the fixes use uv.
     (found,) = diagnose(survey)
     assert problem in found.problem
     assert fix in found.fix

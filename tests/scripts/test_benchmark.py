@@ -1,0 +1,23 @@
+"""The benchmark's six programs get NumPy's answers, and the benchmark notices when one does not."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy
+from scripts.running import call, on_test_device
+
+COMPARE = Path(__file__).parents[2] / "benchmarks" / "compare.py"
+
+
+def test_the_programs_are_right_and_a_wrong_answer_is_caught(tmp_path):
+    options = "--size", "262144", "--repeats", "1", "--peers", "numpy", "--answers", "kept", "--json"
+    done = call(tmp_path, sys.executable, COMPARE, "programs", *options, env=on_test_device(tmp_path))
+    assert done.returncode == 0, done.stderr
+    rows = [row["numweld"] for row in json.loads(done.stdout)["programs"].values()]
+    assert len(rows) == 6 and all(row["right"] and row["kernels"] for row in rows)
+
+    (answer,) = tmp_path.glob("kept/savings-*/answer-003.npy")
+    numpy.save(answer, numpy.load(answer) * 1.001)
+    done = call(tmp_path, sys.executable, COMPARE, "savings", *options)
+    assert done.returncode == 1 and "numweld: WRONG" in done.stderr
