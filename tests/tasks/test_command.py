@@ -37,7 +37,7 @@ def test_input_output_and_status_pass_through(machine):
 
 def test_a_command_that_publishes_nothing_is_still_ended(machine):
     done = machine.run(*supervised(0.2, "sleep", "600"))
-    assert done.returncode == 124 and json.loads(done.stderr)["threads"] == []
+    assert done.returncode == -signal.SIGKILL and json.loads(done.stderr)["threads"] == []
 
 
 def test_a_crash_is_reported_and_its_signal_passes_through(machine):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from numweld.tasks import Report
 
 
-class _Seconds(click.ParamType):
+class _Seconds(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
     name = "seconds"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -24,6 +24,7 @@ class _Seconds(click.ParamType):
 
 
 SECONDS = _Seconds()
+TIMED_OUT = 124  # the exit status, as timeout(1) has it
 
 
 def show_report(report: "Report", path: Path | None) -> None:

@@ -10,7 +10,7 @@ import click
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from numweld.cli._deadlines import SECONDS, show_report
+from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
 from numweld.cli._lease_options import lease_options, show_lease_messages
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
@@ -21,7 +21,6 @@ from numweld.models.labels import labels_in_file, labels_in_model
 from numweld.models.model import MODES
 from numweld.models.session import DTYPES, ENGINES
 from numweld.tasks import TaskCrash, TaskTimeout, Worker
-from numweld.tasks.command import TIMED_OUT
 
 _JSON_VERSION = 1
 _PATH = click.Path(path_type=Path, readable=False)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
 from numweld.cli._lease_options import lease_options, show_lease_messages
 from numweld.errors import ScriptError
 from numweld.leases import exit_like, run_command
@@ -48,6 +49,14 @@ def _writable(context: click.Context, parameter: click.Parameter, path: Path | N
     callback=_writable,
     help="Save the profile as a Chrome trace.",
 )
+@click.option("--timeout", type=SECONDS, help="End the script after this long, say where it was, and exit with 124.")
+@click.option(
+    "--report",
+    "report_file",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_writable,
+    help="Save the report of a timeout or crash, for `numweld explain`.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON, on the last line of standard error.")
 @lease_options
 @click.argument("argv", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -61,6 +70,8 @@ def command(
     atol: float,
     profiled: bool,
     trace: Path | None,
+    timeout: float | None,
+    report_file: Path | None,
     as_json: bool,
     name: str | None,
     **request: Any,
@@ -72,34 +83,54 @@ def command(
     """
     if not compared and any(context.get_parameter_source(x) is ParameterSource.COMMANDLINE for x in ("rtol", "atol")):
         raise click.UsageError("--rtol and --atol need --compare")
+    if report_file is not None and timeout is None:
+        raise click.UsageError("--report needs --timeout")
     try:
         check_script(argv[0])  # Before hours in the queue, not after.
     except ScriptError as error:
         raise click.UsageError(str(error)) from None
-    if trace is not None and trace.exists() and trace.samefile(argv[0]):
-        raise click.UsageError("--trace would write over the script")
+    for flag, file in (("--trace", trace), ("--report", report_file)):
+        if file is not None and file.exists() and file.samefile(argv[0]):
+            raise click.UsageError(f"{flag} would write over the script")
     show_lease_messages()
     try:
         lease, variables = lease_for_script(os.path.basename(argv[0])[:200] if name is None else name, **request)
     except KeyboardInterrupt:
         exit_like(-signal.SIGINT)
 
+    reports = []
+
     def runner(program: Sequence[str]) -> int:
-        return run_command(lease, program, variables)
+        if timeout is None:
+            return run_command(lease, program, variables)
+        from numweld.tasks.command import (
+            supervise_command,
+        )  # It loads NumPy, which this process otherwise does without.
+
+        status, report = supervise_command(
+            lease, program, variables, task=os.path.basename(argv[0])[:200], timeout=timeout
+        )
+        if report is not None:
+            reports.append(report)
+            show_report(report, report_file)
+        return status
 
     measure = profiled or as_json or trace is not None
     with lease:
         comparison = compare(runner, argv, trace, rtol, atol) if compared else None
         run = comparison.ours if comparison else launch(runner, argv, measure=measure, trace=trace)
+    timed_out = any(report.outcome == "timeout" for report in reports)
     if as_json:
-        click.echo("\n" + json.dumps(_document(run, comparison, profiled)), err=True)
+        document = _document(run, comparison, profiled) | ({"status": TIMED_OUT} if timed_out else {})
+        document["report"] = json.loads(reports[0].to_json()) if reports else None
+        click.echo("\n" + json.dumps(document), err=True)
     elif measure and run.report is None:
         click.echo("numweld: there is no profile, since the script's process ended abruptly", err=True)
     elif profiled and run.report:
         click.echo("\n" + run.report["table"], err=True)
     if comparison and not as_json:
         click.echo("\n" + comparison.table(), err=True)
-    exit_like(comparison.status if comparison else run.status)
+    exit_like(TIMED_OUT if timed_out else comparison.status if comparison else run.status)
 
 
 def _document(run: Run, comparison: Comparison | None, profiled: bool) -> dict[str, Any]:

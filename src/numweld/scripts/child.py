@@ -30,6 +30,10 @@ def main() -> None:
         sys.stdin = sys.__stdin__ = _reopened(sys.stdin, "r")  # type: ignore[misc]
     if orders["stdout"] is not None:
         sys.stdout = sys.__stdout__ = _reopened(sys.stdout, "w")  # type: ignore[misc]
+    if settings.WATCHDOG.get():
+        from numweld.tasks.watched import publish_progress  # A run with no deadline need not load all this.
+
+        publish_progress()
     folder = os.path.dirname(os.path.realpath(sys.argv[0]))
     if orders["redirect"]:
         print(f"numweld: using {device_in_words()}", file=sys.stderr, flush=True)

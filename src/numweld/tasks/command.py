@@ -1,6 +1,7 @@
 """Runs a whole command under the watchdog."""
 
 import os
+import signal
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -10,15 +11,14 @@ from numweld.tasks import stacks
 from numweld.tasks.failures import Report
 from numweld.tasks.watchdog import Watchdog, checked_limit
 
-TIMED_OUT = 124  # as timeout(1) has it
-
 
 def supervise_command(
     lease: Lease, command: Sequence[str], environment: Mapping[str, str] | None = None, *, task: str, timeout: float
 ) -> tuple[int, Report | None]:
     """As `leases.run_command`, with a deadline: the exit status, and a report if it timed out or crashed.
 
-    The report names lines and steps if the command is Python that has called `publish_progress()`.
+    A command that timed out counts as killed. The report names lines and steps if the command is Python that has
+    called `publish_progress()`.
     """
     limit, finished = checked_limit(timeout), threading.Event()
     reports: list[Report] = []
@@ -42,5 +42,5 @@ def supervise_command(
             finished.set()
             watcher.join()
         if reports:
-            return TIMED_OUT, reports[0]
+            return -signal.SIGKILL, reports[0]
         return status, watchdog.crashed(task, limit, status) if -status in stacks.FATAL else None
