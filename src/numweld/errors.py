@@ -39,3 +39,7 @@ class ModelError(NumweldError, ValueError):
 
 class WheelError(NumweldError):
     """A prebuilt binary could not be found, read, built or installed."""
+
+
+class ClusterError(NumweldError, RuntimeError):
+    """Processes could not be joined into one job, or do not agree on what they are doing."""
