@@ -1,0 +1,144 @@
+"""`Communicator`: broadcast and all-reduce lists of arrays between the ranks that `mpiexec` started."""
+
+import atexit
+import numbers
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
+
+from numweld.cluster import agreement, extras, joining, lists, packing
+from numweld.cluster.agreement import LEAVING, Call
+from numweld.cluster.lists import Listed
+from numweld.cluster.watch import Watch
+from numweld.control.devices import Device
+from numweld.errors import ClusterError
+from numweld.runtime import selection
+from numweld.runtime.device import DType
+
+
+class Communicator:
+    """This process as one rank of a job; without `mpiexec`, the only one. Make it before any arrays.
+
+    It leases a GPU for this rank, or takes the CPU, and makes that current. A rank that keeps the others waiting
+    for `timeout` seconds ends the job.
+    """
+
+    rank: int
+    size: int
+    device: Device
+    transport: str  # "nccl" or "mpi"
+
+    def __init__(self, *, timeout: float = 300.0) -> None:
+        if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
+            raise ValueError(f"A timeout is a positive number of seconds, not {timeout!r}.")
+        mpi = extras.mpi()
+        joining.check(mpi)
+        self._world, self._process = mpi.COMM_WORLD.Dup(), os.getpid()
+        self.rank, self.size = self._world.rank, self._world.size
+        self._watch = Watch(mpi, self._world, float(timeout)) if self.size > 1 else None
+        try:
+            with self._waiting("Communicator()"):
+                self._lease, self._device, self._transport = joining.join(mpi, self._world)
+        except ClusterError:
+            if self._watch is not None:
+                atexit.register(self._watch.stop)  # until then, it ends the job if the error is not caught
+            raise
+        self.device, self.transport = Device(self._device.name), self._transport.name
+        self._is_open = True
+        atexit.register(self.close)
+        # MPI drops this attribute first thing, if the program finalises it.
+        mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self.close()), None)
+
+    def allreduce(self, arrays: Iterable[Any], op: str = "mean", dtype: Any = None) -> None:
+        """Replace each array by its "mean" or "sum" over the ranks. They travel as `dtype`, by default their widest."""
+
+        def describe() -> str:
+            if op not in ("mean", "sum"):
+                raise ValueError(f'op is "mean" or "sum", not {op!r}.')
+            return f"called allreduce for the {op}"
+
+        items, sent = self._agree(describe, arrays, dtype)
+        after = 1 / self.size if op == "mean" else 1.0
+        # A float16 sum would overflow long before the mean does, so shrink first: by a power of two, which is exact.
+        before = 0.5 ** (self.size - 1).bit_length() if op == "mean" and sent.itemsize == 2 else 1.0
+        self._exchange("allreduce", items, sent, before, self._transport.sum, after / before)
+
+    def broadcast(self, arrays: Iterable[Any], root: int = 0) -> None:
+        """Replace each array by the one on rank `root`."""
+
+        def describe() -> str:
+            if not isinstance(root, numbers.Integral) or not 0 <= root < self.size:
+                raise ValueError(f"root is a rank from 0 to {self.size - 1}, not {root!r}.")
+            return f"called broadcast from rank {root}"
+
+        items, sent = self._agree(describe, arrays, None)
+        self._exchange("broadcast", items, sent, 1.0, lambda buffer: self._transport.broadcast(buffer, int(root)), 1.0)
+
+    def close(self) -> None:
+        """Wait for every rank to finish, and give back the GPU. It is called when the program ends."""
+        if not self._is_open or os.getpid() != self._process:
+            return
+        self._is_open = False
+        while True:  # ranks that are still making calls get an error from each
+            with self._waiting("close", patient=True):
+                if agreement.disagreement(self._world, LEAVING) is None:
+                    break
+        if self._watch is not None:
+            self._watch.stop()
+        self._transport.close()
+        self._world.Free()
+        if self._lease is not None:
+            self._lease.release()
+
+    def _agree(self, describe: Callable[[], str], arrays: Iterable[Any], dtype: Any) -> tuple[Listed, DType]:
+        """A rank whose own call is wrong tells the others before it raises, so that none is left waiting."""
+        if not self._is_open or os.getpid() != self._process:
+            raise ClusterError(
+                "This Communicator has been closed, or belongs to the process that this one forked from."
+            )
+        try:
+            text, items = describe(), lists.listed(arrays)
+            sent = items.layout.widest if dtype is None else lists.float_type(dtype)
+            items.layout.check_writeable()
+        except (TypeError, ValueError) as error:
+            with self._waiting("a call with bad arguments"):
+                agreement.disagreement(self._world, Call(f"raised {type(error).__name__}: {error}", refused=True))
+            raise
+        with self._waiting(text.split()[1]):
+            found = agreement.disagreement(self._world, Call(f"{text} in {sent}", items.layout))
+        if found is not None:
+            raise found
+        return items, sent
+
+    def _exchange(
+        self, what: str, items: Listed, dtype: DType, before: float, move: Callable[[Any], None], after: float
+    ) -> None:
+        if not items.arrays:
+            return
+        device = self._device if self.transport == "nccl" else packing.device_for(items.arrays)
+        try:
+            buffer = packing.gather(items, dtype, before, device)
+            selection.stream_on(device).synchronize()
+            with self._waiting(what):
+                move(buffer)
+        except Exception as error:
+            if self._watch is not None:  # the others are in the transfer, and nothing can call them back
+                self._watch.abort(
+                    f"rank {self.rank} failed in {what}, so the job ends. {type(error).__name__}: {error}"
+                )
+            raise
+        packing.scatter(buffer, items, after, device)
+
+    def _waiting(self, what: str, patient: bool = False) -> AbstractContextManager[None]:
+        return nullcontext() if self._watch is None else self._watch.waiting(what, patient)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if error is None or self._watch is None:  # an error must get out, to end the job
+            self.close()
+
+    def __repr__(self) -> str:
+        return f"<Communicator rank {self.rank} of {self.size} on {self.device}, over {self.transport}>"

@@ -1,0 +1,79 @@
+"""Start MPI, seat each rank on a device, and choose the transport that all of them can use."""
+
+import os
+import socket
+import sys
+import warnings
+from typing import Any, NamedTuple
+
+from numweld.cluster import seats
+from numweld.cluster.transports import Mpi, Nccl
+from numweld.errors import ClusterError, NumweldError
+from numweld.runtime import selection
+from numweld.runtime.device import Device
+
+_LAUNCHERS_SIZES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"
+
+
+class Seat(NamedTuple):
+    host: str
+    cores: frozenset[int]
+    gpu: str | None = None  # its place on the PCI bus
+    has_nccl: bool = False
+    error: str | None = None
+
+
+def check(mpi: Any) -> None:
+    if not mpi.Is_initialized() or mpi.Is_finalized():
+        raise ClusterError("MPI is not running: it has been finalised, or mpi4py was told not to start it.")
+    launched = max(
+        (int(text) for name in _LAUNCHERS_SIZES if (text := os.environ.get(name, "")).isdecimal()), default=1
+    )
+    if mpi.COMM_WORLD.size == 1 < launched:
+        raise ClusterError(
+            f"mpiexec started {launched} ranks, but each is alone, because mpi4py loaded another MPI "
+            f"({mpi.get_vendor()[0]}). Use the mpiexec that came with that library."
+        )
+    if mpi.COMM_WORLD.size > 1 and mpi.Query_thread() < mpi.THREAD_MULTIPLE:
+        raise ClusterError("Watching for stalled ranks needs MPI_THREAD_MULTIPLE, and MPI was started without it.")
+
+
+def join(mpi: Any, world: Any) -> tuple[Any, Device, Mpi | Nccl]:
+    """This rank's lease, device and transport. If any rank can get no device, all raise."""
+    held, seat = None, Seat(socket.gethostname(), seats.cores())
+    try:
+        held = seats.take(f"{os.path.basename(sys.argv[0])[:100] or 'python'} rank {world.rank}")
+        device: Any = selection.current_stream().device
+        if not device.is_host:
+            bus = device.library.cuda.Device(device.ordinal).pci_bus_id
+            seat = seat._replace(gpu=bus, has_nccl=Nccl.is_installed())
+    except NumweldError as error:
+        seat = seat._replace(error=str(error))
+    try:
+        everyone = world.allgather(seat)
+        for rank, other in enumerate(everyone):
+            if other.error is not None:
+                raise ClusterError(f"There is no device for rank {rank}: {other.error}")
+        if seat.gpu is None:
+            seats.share_cores(everyone.count(seat))
+        if _can_use_nccl(everyone, world.rank):
+            return held, device, Nccl(device, world.rank, world.size, world.bcast)
+        return held, device, Mpi(mpi, world)
+    except BaseException:
+        if held is not None:
+            held.release()
+        raise
+
+
+def _can_use_nccl(everyone: list[Seat], rank: int) -> bool:
+    """NCCL wants a GPU for each rank, and no two on one."""
+    if len({(seat.host, seat.gpu) for seat in everyone if seat.gpu}) < len(everyone):
+        return False
+    lacking = [k for k, seat in enumerate(everyone) if not seat.has_nccl]
+    if len(everyone) > 1 and lacking[:1] == [rank]:
+        import cupy
+
+        package = f"nvidia-nccl-cu{cupy.cuda.runtime.runtimeGetVersion() // 1000}"
+        message = f"NCCL is missing on rank {rank}, so arrays travel through host memory: pip install {package}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    return not lacking

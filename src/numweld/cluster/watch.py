@@ -1,0 +1,120 @@
+"""End the job, naming the rank at fault, when one raises, dies, or keeps the others waiting too long."""
+
+import os
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from numweld.cluster.last_words import LastWords
+
+_QUESTION, _ANSWER = 1, 2
+_LOOK_EVERY = 0.1
+_TIME_TO_ANSWER = 2.0
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Whereabouts(NamedTuple):
+    steps: int  # waits that the rank has begun
+    is_waiting: bool
+    place: str
+
+
+class Watch:
+    """A thread on each rank. When its own rank has waited too long, it asks the others' threads where they are."""
+
+    def __init__(self, mpi: Any, world: Any, timeout: float) -> None:
+        self._mpi, self._world, self._line, self._timeout = mpi, world, world.Dup(), timeout
+        self._steps = 0
+        self._wait: tuple[str, float] | None = None  # for what, and since when
+        self._user = threading.get_ident()
+        self._process = os.getpid()
+        self._stopping = threading.Event()
+        self._who = f"rank {world.rank} (pid {os.getpid()} on {socket.gethostname()})"
+        self._last_words = LastWords(f"numweld: {self._who} died, so the job ends.")
+        self._earlier_hook, sys.excepthook = sys.excepthook, self._on_exception
+        self._thread = threading.Thread(target=self._keep, name="numweld-watch", daemon=True)
+        self._thread.start()
+
+    @contextmanager
+    def waiting(self, what: str, patient: bool = False) -> Iterator[None]:
+        """All ranks pass through the same series of these."""
+        self._steps += 1
+        self._user = threading.get_ident()
+        self._wait = what, float("inf") if patient else time.monotonic()
+        try:
+            yield
+        finally:
+            self._wait = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._last_words.dismiss()
+        self._line.Free()
+        if sys.excepthook == self._on_exception:
+            sys.excepthook = self._earlier_hook
+
+    def abort(self, message: str) -> None:
+        with suppress(OSError, ValueError, RuntimeError):
+            sys.stdout.flush()
+        os.write(2, f"numweld: {message}\n".encode(errors="replace"))
+        self._last_words.dismiss()
+        time.sleep(_LOOK_EVERY)  # some launchers drop output that they have not passed on yet
+        self._mpi.COMM_WORLD.Abort(1)
+
+    def _on_exception(self, kind: Any, error: BaseException, trace: Any) -> None:
+        try:
+            self._earlier_hook(kind, error, trace)
+            sys.stderr.flush()
+        finally:
+            if not self._stopping.is_set() and os.getpid() == self._process:
+                self.abort(f"{self._who} raised {kind.__name__}, so the job ends.")
+
+    def _keep(self) -> None:
+        while not self._stopping.wait(_LOOK_EVERY):
+            self._answer()
+            wait = self._wait
+            if wait is not None and time.monotonic() - wait[1] > self._timeout:
+                answers = self._call_the_roll()
+                if self._wait is wait:
+                    self.abort(self._verdict(wait[0], answers))
+
+    def _answer(self) -> None:
+        while (question := self._line.improbe(tag=_QUESTION)) is not None:
+            frame = sys._current_frames().get(self._user)
+            lines = [each for each in traceback.extract_stack(frame) if not each.filename.startswith(_PACKAGE)]
+            place = f"{lines[-1].filename}:{lines[-1].lineno}" if frame and lines else "no line of Python"
+            answer = Whereabouts(self._steps, self._wait is not None, place)
+            self._line.send((self._world.rank, answer), question.recv(), _ANSWER)
+
+    def _call_the_roll(self) -> dict[int, Whereabouts | None]:
+        rank = self._world.rank
+        answers: dict[int, Whereabouts | None] = {other: None for other in range(self._world.size) if other != rank}
+        while (stale := self._line.improbe(tag=_ANSWER)) is not None:
+            stale.recv()
+        questions = [self._line.isend(rank, other, _QUESTION) for other in answers]
+        deadline = time.monotonic() + _TIME_TO_ANSWER
+        while None in answers.values() and time.monotonic() < deadline:
+            self._mpi.Request.Testall(questions)
+            self._answer()
+            while (message := self._line.improbe(tag=_ANSWER)) is not None:
+                answers.update([message.recv()])
+            time.sleep(0.01)
+        return answers
+
+    def _verdict(self, what: str, answers: dict[int, Whereabouts | None]) -> str:
+        faults = [
+            f"  rank {rank} does not answer: it is stopped, dead or cut off, or one long call holds its GIL"
+            if answer is None
+            else f"  rank {rank} has stalled at {answer.place}"
+            for rank, answer in answers.items()
+            if answer is None or (answer.steps < self._steps and not answer.is_waiting)
+        ]
+        faults = faults or ["  every rank has got there, so the transfer itself is stuck or slow"]
+        head = f"the job ends, after waiting {self._timeout:g} s in {what}. Communicator(timeout=...) allows longer."
+        return "\n".join([head, *faults])
