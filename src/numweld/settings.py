@@ -22,11 +22,8 @@ class Setting(Generic[T]):
         self._default = default
         REGISTRY[name] = self
 
-    def text(self) -> str:
-        return os.environ.get(self.name, "").strip()
-
     def get(self) -> T:
-        text = self.text()
+        text = os.environ.get(self.name, "").strip()
         if not text:
             return self._default()
         try:

@@ -78,7 +78,8 @@ np.argsort(v), f.argsort(0, 'stable'), np.argsort(i, None, stable=True), np.args
 np.median(a), np.median(f, 0), np.median(n, 1), np.median(i, (0, 1), keepdims=True)
 np.percentile(v, 30), np.percentile(a, [5, 50, 95], 1), np.quantile(n, 0.3, 0), np.quantile(i, 0.2, method='nearest')
 np.unique(i), np.unique(i, True, True, True), np.unique(np.round(n), return_counts=True), np.isin(i, [1, 2, 30])
-np.searchsorted(np.sort(v), a), np.sort(v).searchsorted(0.5, 'right'), np.searchsorted([0, 1], n), np.digitize(a, [0, 1])
+np.searchsorted(np.sort(v), a), np.sort(v).searchsorted(0.5, 'right'), np.searchsorted([0, 1], n)
+np.digitize(a, [0, 1])
 np.bincount(abs(i).ravel()), np.bincount(i.ravel() % 9, v, 12), np.bincount(a.argmax(0).repeat(300))
 np.histogram(a), np.histogram(f, 7, (-1, 2)), np.histogram(i, [-9, 0, 1, 49]), np.histogram(a, 5, None, True, b * b)
 np.histogram2d(v, b.ravel(), 6)
@@ -105,8 +106,10 @@ np.apply_along_axis(lambda row: row.max(), 1, a), np.vectorize(abs)(v[:50]), np.
 np.put(v, [1, 1, 7], [4, 5, 6]), np.place(a, a > 0, [1, 2]), b.partition(3) or b.sort(), np.fill_diagonal(s, v[:200])
 np.mgrid[0:200, 0:1:300j], np.ogrid[0:5, 0:3], np.r_[v, 1, 2], np.c_[v, v], np.ix_(i[0], i[1])
 a.tolist()[3][4], a.tobytes()[:16], a.item(5), a.item(2, 3), float(a[2, 3, ...]), repr(a), str(f), f"{v[0, ...]:.2f}"
-np.packbits(a > 0), np.cumsum(a.astype('f2')), np.emath.sqrt(a), np.arcsin(z), z ** z, np.polynomial.legendre.legval(v, [1, 2])
-np.array_split(v.astype(str), 2)[0][:3], a.astype(object)[0, 0], i.astype('M8[s]')[0, 0].item(), a.byteswap().view('>f8')[0, 0]
+np.packbits(a > 0), np.cumsum(a.astype('f2')), np.emath.sqrt(a), np.arcsin(z)
+z ** z, np.polynomial.legendre.legval(v, [1, 2])
+np.array_split(v.astype(str), 2)[0][:3], a.astype(object)[0, 0], i.astype('M8[s]')[0, 0].item()
+a.byteswap().view('>f8')[0, 0]
 np.shares_memory(a, a[1]), np.shares_memory(a[0], a[1]), np.may_share_memory(a, b), np.shape(a), np.result_type(f, i)
 np.copyto(i, a)
 a.reshape(7, -1)

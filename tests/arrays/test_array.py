@@ -48,6 +48,8 @@ def test_importing_starts_nothing():
             "a[3:1]",
             "a[[1]]",
             "a[True]",
+            "a[np.array(1)]",
+            "a[:, np.array(1)]",
             "a[a > 0]",
         ),
         *(

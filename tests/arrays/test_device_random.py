@@ -60,8 +60,8 @@ def test_statistics():
     stats = pytest.importorskip("scipy.stats")
     rng, n = np.random.device_rng(1), 400_000
     uniform, other = np.to_numpy(rng.uniform(-1, 3, n)), np.to_numpy(rng.random(n))
-    assert stats.kstest(uniform, "uniform", (-1, 4)).pvalue > 1e-3
-    assert stats.kstest(np.to_numpy(rng.normal(2, 3, n)), "norm", (2, 3)).pvalue > 1e-3
+    assert stats.kstest(uniform, stats.uniform(-1, 4).cdf).pvalue > 1e-3
+    assert stats.kstest(np.to_numpy(rng.normal(2, 3, n)), stats.norm(2, 3).cdf).pvalue > 1e-3
     assert stats.kstest(np.to_numpy(rng.standard_normal(n, "float32")), "norm").pvalue > 1e-3
     assert stats.pearsonr(uniform, other).pvalue > 1e-3 and stats.pearsonr(other[1:], other[:-1]).pvalue > 1e-3
     assert stats.chisquare(numpy.bincount(np.to_numpy(rng.integers(-3, 4, n)) + 3)).pvalue > 1e-3

@@ -75,7 +75,7 @@ def test_a_write_after_a_pending_read(either_way, n, write):
 )
 def test_a_host_buffer_is_reused(either_way, n, read):
     a, host, index = np.ones(n), numpy.ones(n), numpy.zeros(n, int)
-    r = eval(read)
+    r = eval(read, {"np": np, "a": a, "host": host, "index": index})
     host[0], index[0] = -1, n + 5
     assert r[0] == 2
 

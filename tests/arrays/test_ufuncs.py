@@ -9,6 +9,7 @@ import pytest
 from oracle import DTYPES, LARGE, assert_same, check, sample
 
 import numweld
+from numweld.graph.reals import SHORT_POWERS
 
 UFUNCS = sorted({f.__name__ for f in vars(numpy).values() if isinstance(f, numpy.ufunc) and not f.signature})
 APPROXIMATE = {
@@ -123,6 +124,21 @@ def test_powers(fused, dtype, exponent):
 
     exact = exponent in (2, 0.5, -1) and dtype[0] == "f"
     check(program, sample(60, dtype, special=exact), rtol=0 if exact else 1e-6 if dtype == "f4" else 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_short_powers_keep_the_ends_of_the_range(fused, dtype):
+    x = numpy.concatenate([sample(3000, dtype, special=True), sample(3000, dtype) * numpy.finfo(dtype).tiny ** 0.4])
+    x = numpy.concatenate([x, 1 / (x[3000:] + numpy.finfo(dtype).tiny)])
+    for exponent in SHORT_POWERS:
+        with numpy.errstate(all="ignore"):
+            wanted, got = (
+                (x.astype(numpy.longdouble) ** exponent).astype(dtype),
+                numweld.to_numpy(numweld.array(x) ** exponent),
+            )
+        ordinary = numpy.isfinite(wanted) & (wanted != 0)
+        numpy.testing.assert_array_max_ulp(got[ordinary], wanted[ordinary], 4)
+        assert_same(numpy.where(abs(got) < numpy.finfo(dtype).tiny, got * 0, got)[~ordinary], wanted[~ordinary])
 
 
 def test_a_negative_integer_exponent_is_refused_at_the_call(either_way):

@@ -1,11 +1,14 @@
 """`numweld.lease`: the current device while it is held, and a share's limit."""
 
 import json
+import os
 
 import pytest
 from oracle import LARGE, run_python
 
 import numweld as np
+from numweld.hardware.gpus import has_real_gpu
+from numweld.runtime import selection
 
 
 def test_no_gpus_means_the_cpu():
@@ -38,7 +41,12 @@ def test_named_leases_on_declared_gpus(tmp_path):
     assert printed.splitlines() == ["cuda:0 cuda:1 cuda:2 70000.0", "True", "cuda:0 cuda:1 cuda:2"]
 
 
-def test_a_share_binds_the_pool(gpu, tmp_path):
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="other workers would be unleased users of the GPU")
+def test_a_share_binds_the_pool(tmp_path):
+    if not has_real_gpu():
+        pytest.skip("needs a GPU")
+    if any(not device.is_host for device in selection.opened()):
+        pytest.skip("this process would be an unleased user of the GPU: run this test by itself")
     code = """
         import numweld as np
         with np.lease("small", memory="500MB") as held:

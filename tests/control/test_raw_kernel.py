@@ -78,11 +78,12 @@ def test_a_fault_names_the_recent_launches(gpu):
     code = """
         import numweld as np
         x = np.zeros(8)
-        np.RawKernel('extern "C" __global__ void stray(double* x) { x[1ll << 40] = 1; }', "stray")(1, 1, (x,))
+        np.RawKernel('__global__ void stray(double* x) { x[1ll << 40] = 1; }', "stray")(1, 1, (x,))
         for use in (np.synchronize, lambda: (x + 1).sum(), lambda: np.sort(x).tolist()):
             try:
                 use()
             except RuntimeError as error:
-                print(type(error).__name__, "illegal memory address" in str(error), "stray from <string>:4" in str(error))
+                text = str(error)
+                print(type(error).__name__, "illegal memory address" in text, "stray from <string>:4" in text)
     """
     assert run_python(code).split() == ["DeviceError", "True", "True"] * 3

@@ -12,8 +12,8 @@ import numweld as np
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from workloads import WORKLOADS
 
-MOST_KERNELS = {"black_scholes": 1, "haversine": 1, "norm_softmax": 1, "asian_option": 1, "heat": 10, "life": 10}
-MOST_KERNELS |= {"shallow_water": 5, "mandelbrot": 2, "qubits": 10, "lorenz": 60}
+MOST_KERNELS = {"black_scholes": 1, "haversine": 1, "norm_softmax": 1, "asian_option": 1, "heat": 5, "life": 10}
+MOST_KERNELS |= {"shallow_water": 5, "mandelbrot": 2, "qubits": 4, "lorenz": 60}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -94,6 +94,16 @@ def test_long_sums_are_as_accurate_as_numpys(dtype):
     bound = max(abs(data.sum() - exact), 2 * numpy.spacing(data.sum()))
     assert abs(x.sum() - exact) <= bound and x.sum() == x.sum()
     assert abs(x.cumsum()[-1] - exact) <= max(abs(data.cumsum()[-1] - exact), 8 * bound)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_long_variances_are_accurate_whatever_the_data(dtype):
+    noise, step = sample(LARGE * 4), numpy.arange(LARGE * 4) < LARGE // 4
+    for data in (noise + 1000, numpy.sort(noise), noise + 1000 * step):
+        exact = data.astype(dtype).var(dtype=numpy.longdouble)
+        assert abs(np.array(data, dtype).var() - exact) <= 64 * numpy.finfo(dtype).eps * exact
+    assert np.full(LARGE, 0.5, dtype).var() == 0
+    check(lambda np, x: [(x * 1e18).var() > 1e30, (x * np.inf).var(), (x / (x > -3.9)).var()], noise.astype(dtype))
 
 
 def test_a_recomputed_value_has_the_same_bits(fused):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays import elementwise, values
-from numweld.arrays.array import Array, Declined, form_of
+from numweld.arrays.array import Array, Declined, form_of, ndarray
 from numweld.arrays.dispatch import implements
 from numweld.arrays.elementwise import SCALARS, Rule
 from numweld.runtime.device import DType
@@ -58,7 +58,11 @@ def assign(target: Array, value: Any) -> None:
     if same_memory and value._form is target._form and value._offset == target._offset and target._form.writeable:
         target._storage.check()
         return  # the second half of `a[i] += b`
-    elementwise.apply(_copy_as(target.dtype), [converted(value, target.dtype, target.ndim)], target)
+    form = target._form or target._host
+    is_ready = value.__class__ is ndarray and value.dtype is form.dtype and value.ndim <= len(form.shape)
+    elementwise.apply(
+        _copy_as(form.dtype), [value if is_ready else converted(value, form.dtype, len(form.shape))], target
+    )
 
 
 def choose(target: Array, mask: Any, value: Any) -> None:

@@ -95,7 +95,7 @@ def _register(name: str, expands: bool = False, sorts: bool = False) -> None:
     if not isinstance(source, FunctionType):
         return
 
-    @implements(native, kind="library" if sorts else "fused", pure=False)
+    @implements(native, kind="library" if sorts else "fused", pure=False, expands=expands)
     def borrowed(*args: Any, **kwargs: Any) -> Any:
         arrays = list(_arrays_in([*args, *kwargs.values()]))
         device = values.device_of(arrays)

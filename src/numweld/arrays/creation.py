@@ -1,12 +1,13 @@
 """New arrays: from other data, filled with one value, or counted out. Filled and counted ones start out pending."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from numweld.arrays import folding, forms, handoff, sharing, values
+from numweld.arrays import folding, forms, sharing, values
 from numweld.arrays.array import Array, Declined, form_of, over, stand_in, thin
 from numweld.arrays.assignment import warn_if_imaginary_is_lost
 from numweld.arrays.dispatch import both, function_for, implements
@@ -56,6 +57,8 @@ def to_device(x: Array, device: Device) -> Array:
 
 
 def _extents(shape: Any) -> Shape:
+    if shape.__class__ is int and shape >= 0:
+        return (shape,)
     extents = shape if shape.__class__ in (tuple, list) else (shape,)
     if not _WHOLE.issuperset(map(type, extents)) or min(extents, default=0) < 0 or len(extents) > 32:
         raise Declined
@@ -74,7 +77,7 @@ def _filled(form: Form, value: Any, device: Device | None = None) -> Array:
 
 def _new_form(shape: Any, dtype: Any, order: Any) -> Form:
     extents = _extents(shape)
-    if order not in ("C", "F") or math.prod(extents) < small_on(None):
+    if not extents or order not in ("C", "F") or math.prod(extents) < small_on(None):
         raise Declined
     return forms.dense(extents, values.fusable(dtype), tuple(range(len(extents)))[:: 1 if order == "C" else -1])
 
@@ -83,19 +86,25 @@ def _form_like(x: Array, dtype: Any, order: Any, shape: Any) -> Form:
     shape = x.shape if shape is None else _extents(shape)
     if math.prod(shape) < small_on(values.device_of([x])):
         raise Declined
-    if order == "A":  # a miniature is never contiguous
-        order = "F" if stand_in(x).flags.fnc else "C"
-    dtype = x.dtype if dtype is None else values.fusable(dtype)
-    flags = stand_in(x).flags
-    if order == "K" and len(shape) == x.ndim and (flags.c_contiguous or flags.f_contiguous):
-        order = "C" if flags.c_contiguous else "F"
-    model = values.rehearse(numpy.empty_like, form_of(x).miniature(), dtype, order, shape=[min(n, 2) for n in shape])
-    return forms.like(model, shape)
+    return _like(form_of(x), x.dtype if dtype is None else values.fusable(dtype), _order(order, "K"), shape)
+
+
+@functools.lru_cache(1 << 10)
+def _like(source: Form, dtype: DType, order: str, shape: Shape) -> Form:
+    flags = source.ghost().flags  # a miniature is never contiguous
+    if order == "A" or (order == "K" and len(shape) == len(source.shape) and flags.forc):
+        order = "F" if flags.fnc else "C"
+    return forms.like(numpy.empty_like(source.miniature(), dtype, order, shape=[min(n, 2) for n in shape]), shape)  # type: ignore[call-overload]
 
 
 def _register_constant(name: str, value: int | None) -> None:
-    @implements(getattr(numpy, name))
-    def new(shape: Any, dtype: Any = None, order: Any = "C") -> Array:
+    native = getattr(numpy, name)
+
+    @implements(native, expands=True)
+    def new(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+        if math.prod(_extents(shape)) < small_on(None):
+            host = native(shape, dtype, order)
+            return thin(host) if host.dtype in FUSABLE else host
         form = _new_form(shape, dtype, order)
         return _filled(form, None if value is None else form.dtype.type(value))
 
@@ -165,15 +174,13 @@ def arange(*ends: Any, dtype: Any = None) -> Array:
 
 
 def _converted(x: Array, dtype: DType, order: Any, copy: Any) -> Array:
-    flags = stand_in(x).flags
-    fits = order == "K" or (order in "CA" and flags.c_contiguous) or (order in "FA" and flags.f_contiguous)
-    if not copy and fits and dtype == x.dtype:
+    if not copy and dtype == x.dtype and (order == "K" or stand_in(x).flags["FORC" if order == "A" else order]):
         return x
     if copy is False:
         raise Declined
     device = values.device_for([x], x.size)
     warn_if_imaginary_is_lost(x.dtype, dtype)
-    form = _form_like(x, dtype, order, None) if x.size >= small_on(device) else _small_like(x, dtype, order)
+    form = _like(form_of(x), dtype, order, x.shape)
     if (
         dtype == x.dtype
         and not values.is_at_home(x, device)
@@ -182,10 +189,6 @@ def _converted(x: Array, dtype: DType, order: Any, copy: Any) -> Array:
     ):
         return values.upload(values.peek(x), device)
     return values.copied(x, form, device)
-
-
-def _small_like(x: Array, dtype: DType, order: Any) -> Form:
-    return forms.form_of(numpy.empty_like(stand_in(x), dtype, order))
 
 
 def _order(order: Any, default: str) -> str:
@@ -232,7 +235,14 @@ def array(
     if isinstance(object, Array):
         x = object
     elif object.__class__ in (list, tuple):
-        x, copy = _stacked(object, copy), None
+        first = object
+        while first.__class__ in (list, tuple) and first:
+            first = first[0]
+        if not isinstance(first, Array):
+            return _from_host(object, dtype, copy, order, subok, ndmin)
+        if copy is False or sharing.is_on_host(first):
+            raise Declined
+        x, copy = _stacked(object), None
     elif sharing.is_gpu_array(object):
         x = sharing.from_gpu(object)
     else:
@@ -241,14 +251,9 @@ def array(
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
-def _stacked(items: Any, copy: Any) -> Array:
+def _stacked(items: Any) -> Array:
     """A list of arrays, or of such lists, that are not all on the host."""
-    first = items
-    while first.__class__ in (list, tuple) and first:
-        first = first[0]
-    if copy is False or not isinstance(first, Array) or sharing.is_on_host(first):
-        raise Declined
-    pieces = [_stacked(item, copy) if item.__class__ in (list, tuple) else values.as_array(item) for item in items]
+    pieces = [_stacked(item) if item.__class__ in (list, tuple) else values.as_array(item) for item in items]
     if len({piece.shape for piece in pieces}) != 1:
         raise Declined
     return function_for(numpy.concatenate)([piece[None] for piece in pieces]).astype(
@@ -262,9 +267,9 @@ def _from_host(source: Any, dtype: Any, copy: Any, order: Any, subok: Any, ndmin
     if holder[0].__class__ is not numpy.ndarray or holder[0].dtype not in FUSABLE:
         return holder[0].copy("K") if copy and not sharing.is_alone(holder, 0) else holder[0]
     if sharing.is_alone(holder, 0):
-        return handoff.adopt(holder, 0, [])
+        return sharing.owned(holder[0])
     host = holder[0]
-    if host.size < max(1, small_on(None)):
+    if host.size < max(1, small_on(None)) or not host.ndim:
         return thin(host.copy("K") if copy else host)
     device = selection.current_stream().device
     if copy or (copy is None and not device.is_host and not _is_mapped(host)):
@@ -303,7 +308,7 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-@implements(*both("repeat"))
+@implements(*both("repeat"), expands=True)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     x = values.as_array(a)
     if repeats.__class__ not in _WHOLE or repeats < 1 or not x.ndim or isinstance(axis, tuple):

@@ -43,25 +43,9 @@ def _checked(name: str, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _to_real(name: str, x: Any, sizes: Any, axes: Any, norm: Any) -> Any:
-    """cuFFT assumes that the first and last frequencies are symmetric. NumPy takes their symmetric part."""
-    one_axis = name[-1] == "t"
-    *leading, last = [axes] if one_axis else axes
-    lengths = [sizes] if one_axis else sizes or [None] * len(axes)
-    if any(n not in (None, x.shape[k]) for n, k in zip(lengths, leading, strict=False)):
-        return _to_real("irfft", cupy.fft.ifftn(x, lengths[:-1], leading, norm), lengths[-1], last, norm)
-    length = lengths[-1] or 2 * (x.shape[last] - 1)
-    x = x.astype(cupy.result_type(x.dtype, "complex64"), "C")
-    edges = x[(*[slice(None)] * last, slice(0, length // 2 + 1, length // 2 if length % 2 == 0 else length))]
-    mirrored = cupy.roll(cupy.flip(edges, leading), 1, leading) if leading else edges
-    edges[...] = (edges + mirrored.conj()) / 2
-    return getattr(cupy.fft, name)(x, sizes, axes, norm)
-
-
 ROUTINES: dict[str, Callable[..., Any]] = {
     "compact": lambda x, mask: x[mask],
     "join": lambda *pieces, axis: cupy.concatenate(pieces, axis),
     "scatter": _scatter,
-    **{f"fft.{name}": functools.partial(_to_real, name) for name in ("irfft", "irfftn", "hfft")},
     **{f"linalg.{name}": functools.partial(_checked, name) for name in ("solve", "inv", "cholesky", "eigvalsh", "svd")},
 }

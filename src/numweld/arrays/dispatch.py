@@ -9,6 +9,7 @@ import numpy
 
 from numweld.arrays import handoff, values
 from numweld.arrays.array import Array, Declined
+from numweld.arrays.mode import mode
 
 F = TypeVar("F", bound=Callable[..., Any])
 _VARIABLE_ARGUMENTS, _VARIABLE_KEYWORDS = 0x04, 0x08
@@ -19,6 +20,7 @@ class Implementation(NamedTuple):
     kind: str  # fused, library or view, for the table in the docs
     pure: bool  # see `handoff.call`
     scalars: bool  # whether a result with no axes is a scalar
+    expands: bool  # whether small arguments may give a large result
     positions: int
     keywords: frozenset[str] | None
     before_out: int
@@ -27,7 +29,9 @@ class Implementation(NamedTuple):
 implementations: dict[Any, Implementation] = {}
 
 
-def implements(*natives: Any, kind: str = "fused", pure: bool = True, scalars: bool = False) -> Callable[[F], F]:
+def implements(
+    *natives: Any, kind: str = "fused", pure: bool = True, scalars: bool = False, expands: bool = False
+) -> Callable[[F], F]:
     """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy."""
 
     def register(function: F) -> F:
@@ -39,7 +43,7 @@ def implements(*natives: Any, kind: str = "fused", pure: bool = True, scalars: b
         before_out = positional.index("out") if "out" in positional else len(positional)
         for native in filter(None, natives):
             implementations[native] = Implementation(
-                function, kind, pure and kind != "view", scalars, positions, keywords, before_out
+                function, kind, pure and kind != "view", scalars, expands, positions, keywords, before_out
             )
         return function
 
@@ -56,10 +60,17 @@ def function_for(native: Any, fallback: Any = None) -> Callable[..., Any]:
     own, fallback = implementations.get(native), fallback or native
 
     def handed_off(*args: Any, **kwargs: Any) -> Any:
-        return handoff.call(fallback, args, kwargs)
+        result = handoff.call_small(fallback, args, kwargs, False)
+        return handoff.call(fallback, args, kwargs) if result is Declined else result
 
     def dispatched(*args: Any, **kwargs: Any) -> Any:
         assert own is not None
+        if (
+            mode.small
+            and not own.expands
+            and (result := handoff.call_small(fallback, args, kwargs, True)) is not Declined
+        ):
+            return result
         if len(args) > own.positions or (kwargs and own.keywords is not None and not own.keywords.issuperset(kwargs)):
             return handoff.call(fallback, args, kwargs)
         try:

@@ -3,21 +3,18 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 
 from numweld.arrays import forms, sharing, values
-from numweld.arrays.array import Array, Declined, form_of, over
-from numweld.arrays.forms import Form, Shape, Way
+from numweld.arrays.array import Array, Declined, form_of, ndarray
+from numweld.arrays.forms import Form, Shape
+from numweld.arrays.recording import Recipe, record
 from numweld.fusion import pending
-from numweld.fusion.pending import tape
-from numweld.fusion.storage import Storage
 from numweld.graph import formulas
-from numweld.graph.node import FUSABLE, Node, Op, op
+from numweld.graph.node import FUSABLE, op
 from numweld.runtime.device import Device, DType
-from numweld.runtime.selection import current
-from numweld.runtime.sites import user_site
 
 SCALARS = frozenset[type]([bool, int, float, complex, numpy.longlong, numpy.ulonglong, *(x.type for x in FUSABLE)])
 _MOST_RECIPES = 1024
@@ -39,19 +36,23 @@ class Rule:
         self.recipes: dict[tuple[Any, ...], Recipe] = {}  # by each operand's form or scalar type, then the output's
 
 
-class Recipe(NamedTuple):
-    op: Op
-    form: Form  # of the result
-    ways: tuple[Any, ...]  # for each operand: a Way, or what converts a scalar
-
-
 def apply(rule: Rule, inputs: Sequence[Any], out: Array | None = None) -> Array:
+    key = [x._form if x.__class__ is ndarray else x.__class__ for x in inputs]
+    if out is not None:
+        key.append(out._form)
+    recipe = rule.recipes.get(tuple(key))
+    if recipe is not None and (out is not None or recipe.lead is not None):
+        result = record(recipe, inputs, out)
+        if result is not None:
+            return result
+    return _apply_anywhere(rule, inputs, out)
+
+
+def _apply_anywhere(rule: Rule, inputs: Sequence[Any], out: Array | None) -> Array:
     operands = [x if x.__class__ in SCALARS else values.as_array(x) for x in inputs]
     arrays = [x for x in (*operands, out) if isinstance(x, Array)]
     shape = broadcast(*[x.shape for x in arrays])
-    if out is not None and (shape != out.shape or not form_of(out).writeable):
-        raise Declined
-    if not shape and out is None:
+    if not shape if out is None else shape != out.shape or not form_of(out).writeable:
         raise Declined
     size = math.prod(shape)
     device = values.device_for(arrays, size)
@@ -59,46 +60,15 @@ def apply(rule: Rule, inputs: Sequence[Any], out: Array | None = None) -> Array:
         operands = [_on_device(x, device, shape, size) if isinstance(x, Array) else x for x in operands]
         keys = tuple([x._form if isinstance(x, Array) else x.__class__ for x in operands])
         if out is None:
-            return record(_recipe(rule, keys, shape, None), operands, device)
-        if values.is_at_home(out, device) and forms.way(out._form, forms.walk_of(out._form)).is_one_to_one():
-            node = _node(_recipe(rule, keys, shape, out._form), operands, device)
-            values.store(out, node if node.op.dtype is out.dtype else values.cast(node, out.dtype))
-        elif sharing.can_lend(out):
-            model = form_of(out)
-            recipe = _recipe(rule, keys, shape, forms.dense(shape, model.dtype, forms.order_of(model)))
-            numpy.copyto(sharing.mirror(out), values.peek(record(recipe, operands, device)), "unsafe")
-        else:
+            return record(_recipe(rule, keys, shape, None), operands, None, device)
+        if values.is_at_home(out, device) and out._form.own_way().is_one_to_one():
+            return record(_recipe(rule, keys, shape, out._form), operands, out, device)
+        if not sharing.can_lend(out):
             raise Declined
+        recipe = _recipe(rule, keys, shape, forms.dense(shape, out.dtype, forms.order_of(out)))
+        result = values.peek(record(recipe, operands, None, device))
+        numpy.copyto(sharing.mirror(out), result, "unsafe")
         return out
-
-
-def record(recipe: Recipe, operands: Sequence[Any], device: Device) -> Array:
-    """The warm path. Its arrays must be at home on `device`."""
-    with pending.lock:
-        storage = Storage(device)
-        pending.attach(storage, _node(recipe, operands, device), user_site(3))
-    return over(storage, recipe.form)
-
-
-def _node(recipe: Recipe, operands: Sequence[Any], device: Device) -> Node:
-    stream = current.streams.get(device) or device.default_stream
-    if tape.stream is not stream or len(tape.sites) >= tape.cut:
-        pending.begin(stream)
-    args = []
-    for way, x in zip(recipe.ways, operands):  # noqa: B905
-        if way.__class__ is Way:
-            storage = x._storage
-            node = storage.node
-            if way.flat and node and node.op.size == way.size and node.op.dtype is way.dtype and not storage.export:
-                args.append(node)
-            else:
-                args.append(values.read(x, way))
-        else:
-            try:
-                args.append(way(x))
-            except OverflowError:
-                raise Declined from None
-    return Node(recipe.op, tuple(args))
 
 
 @functools.lru_cache(1 << 10)
@@ -113,7 +83,9 @@ def _on_device(x: Array, device: Device, shape: Shape, size: int) -> Any:
 
 
 def _recipe(rule: Rule, keys: tuple[Any, ...], shape: Shape, out: Form | None) -> Recipe:
-    key = keys if out is None else (*keys, out)
+    key: tuple[Any, ...] = keys if out is None else (*keys, out)
+    if out is None and broadcast(*[own.shape for own in keys if isinstance(own, Form)]) != shape:
+        key = (*key, shape)  # an array of one element has become a scalar
     found = rule.recipes.get(key)
     if found is None:
         if len(rule.recipes) >= _MOST_RECIPES:
@@ -137,12 +109,17 @@ def _new_recipe(rule: Rule, keys: tuple[Any, ...], shape: Shape, out: Form | Non
         forms.way(key, walk) if isinstance(key, Form) else _converter(key, own, form.size)
         for key, own in zip(keys, dtypes, strict=False)
     ]
-    return Recipe(op(rule.formula, dtype, form.size, dtypes), form, tuple(ways))
+    return Recipe(op(rule.formula, dtype, form.size, dtypes), form, ways)
 
 
-def _converter(source: type, dtype: DType, size: int) -> Callable[[Any], Any]:
-    if dtype.char == "d" and source in (float, int, numpy.float64):
-        return float
+def _converter(source: type, dtype: DType, size: int) -> Callable[[Any], Any] | None:
+    """What turns a scalar into a node's operand, if anything must."""
+    if source is dtype.type and dtype.kind != "c":
+        return None
+    if dtype.char == "d" and source in (float, int):
+        return None if source is float else float
+    if source in (bool, int, float) and dtype.kind != "c":
+        return dtype.type
     if source in (bool, int, float, complex):
         return lambda value: values.number(dtype.type(value), dtype, size)
     return lambda value: values.number(value.astype(dtype), dtype, size)

@@ -10,7 +10,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld.fusion import moves
-from numweld.graph.node import FUSABLE
+from numweld.graph.node import FUSABLE, Op, run_of
 from numweld.runtime.device import DType
 from numweld.runtime.host_memory import address_of, bytes_at
 
@@ -20,7 +20,10 @@ Shape = tuple[int, ...]
 class Form:
     """Strides are in bytes. The elements lie within `span` bytes, starting `low` bytes from the first."""
 
-    __slots__ = ("_ghost", "dtype", "low", "nbytes", "regular", "shape", "size", "span", "strides", "writeable")
+    __slots__ = (
+        *("_ghost", "address", "dtype", "itemsize", "low", "nbytes", "order", "regular", "shape", "size", "span"),
+        *("strides", "way", "writeable"),
+    )
 
     def __init__(self, shape: Shape, strides: Shape, dtype: DType, writeable: bool) -> None:
         self.shape = shape
@@ -36,7 +39,15 @@ class Form:
         self.regular = dtype in FUSABLE and not any(
             stride % dtype.itemsize for n, stride in zip(shape, strides, strict=True) if n > 1
         )
+        self.itemsize = dtype.itemsize
+        self.order = _order(shape, strides)
+        self.way: Way | None = None  # along its own walk, once that is needed
         self._ghost: NDArray[Any] | None = None
+        self.address = 0  # of the ghost
+
+    def own_way(self) -> "Way":
+        self.way = self.way or Way(self, walk_of(self))
+        return self.way
 
     def over(self, memory: Any, offset: int) -> NDArray[Any]:
         """A NumPy array of this form, whose first element is `offset` bytes into `memory`."""
@@ -49,6 +60,7 @@ class Form:
         """An array of this form that takes no memory and reads as zeros. Writing to it would crash."""
         if self._ghost is None:
             self._ghost = self.over(_zero_pages(max(24, self.span.bit_length())), -self.low)
+            self.address = address_of(self._ghost)
         return self._ghost
 
     def miniature(self) -> NDArray[Any]:
@@ -83,7 +95,11 @@ def dense(shape: Shape, dtype: DType, order: Shape | None = None) -> Form:
 
 def order_of(array: Any) -> Shape:
     """The axes of an array or a form, from the slowest in memory to the fastest."""
-    shape, strides = array.shape, array.strides
+    return array.order if array.__class__ is Form else _order(array.shape, array.strides)
+
+
+@functools.lru_cache(1 << 12)
+def _order(shape: Shape, strides: Shape) -> Shape:
     return tuple(sorted(range(len(shape)), key=lambda axis: (-abs(strides[axis]), shape[axis] == 1)))
 
 
@@ -100,6 +116,7 @@ class Walk(NamedTuple):
     backwards: Shape = ()
 
 
+@functools.lru_cache(1 << 12)
 def walk_of(target: Form) -> Walk:
     """The walk that goes up through the memory of `target`."""
     return Walk(target.shape, order_of(target), tuple(k for k, stride in enumerate(target.strides) if stride < 0))
@@ -108,7 +125,7 @@ def walk_of(target: Form) -> Walk:
 class Way:
     """Where a walk finds an array's elements: from `shift` elements past its first, by `strides` in elements."""
 
-    __slots__ = ("dtype", "flat", "shape", "shift", "size", "strides")
+    __slots__ = ("dtype", "flat", "run", "shape", "shift", "size", "strides", "views")
 
     def __init__(self, source: Form, walk: Walk) -> None:
         own = [0 if n == 1 else s // source.dtype.itemsize for n, s in zip(source.shape, source.strides, strict=True)]
@@ -123,6 +140,8 @@ class Way:
         self.dtype = source.dtype
         self.size = math.prod(walk.shape)
         self.flat = self.strides in ((), (1,))
+        self.run = run_of(self.dtype, self.size) if self.flat else 0  # that of a node which it reads as it is
+        self.views: dict[int, Op] = {}  # by the place of the first element
 
     def is_one_to_one(self) -> bool:
         """Whether its strides descend, each passing all that the faster ones reach."""

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.arrays import elementwise, forms, library, sharing, values
+from numweld.arrays import elementwise, forms, library, reading, sharing, values
 from numweld.arrays.array import Array, Declined, form_of, over
 from numweld.arrays.assignment import converted
 from numweld.arrays.dispatch import both, implements
+from numweld.arrays.elementwise import SCALARS
 from numweld.arrays.folding import axes_of
 from numweld.arrays.forms import Shape
 from numweld.arrays.mode import SMALL
@@ -43,6 +44,11 @@ class _Lookup(NamedTuple):
 
 
 def gather(x: Array, key: tuple[Any, ...]) -> Array:
+    if all(_is_whole(item) or item is None or item is ... or isinstance(item, slice) for item in key):
+        if not any(isinstance(item, (Array, numpy.ndarray)) for item in key):
+            raise Declined
+        found = values.rehearse(operator.getitem, x, tuple(int(item) if _is_whole(item) else item for item in key))
+        return found.copy("K") if isinstance(found, Array) else found
     lookup = _take_apart(x, key)
     shape = lookup.shape
     device = values.device_for(lookup.arrays(), math.prod(shape))
@@ -54,7 +60,7 @@ def gather(x: Array, key: tuple[Any, ...]) -> Array:
         way = forms.way(forms.form(shape, strides, form.dtype, True), walk)
 
         def make(offsets: Array) -> Node:
-            node, first = values.locate(source)
+            node, first = reading.locate(source)
             detail = way.shape, way.strides, first
             return Node(op("gather", form.dtype, form.size, detail), (node, values.read_along(offsets, walk)))
 
@@ -153,12 +159,18 @@ def _take_apart(x: Array, key: tuple[Any, ...]) -> _Lookup:
 def _item(item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if isinstance(item, (int, numpy.integer)) and not isinstance(item, bool):
+    if _is_whole(item):
         return int(item)
     index = values.as_array(item)
     if index.dtype.kind not in "biu" or not index.ndim:
         raise Declined
     return index
+
+
+def _is_whole(item: Any) -> bool:
+    if isinstance(item, (Array, numpy.ndarray, numpy.generic)):
+        return item.dtype.kind in "iu" and not item.ndim
+    return isinstance(item, int) and not isinstance(item, bool)
 
 
 def _is_mask(item: Any) -> bool:
@@ -167,7 +179,7 @@ def _is_mask(item: Any) -> bool:
 
 @implements(*both("take"))
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    x, index = values.as_array(a), values.as_array(indices)
+    x, index = values.as_array(a), values.as_array(numpy.asarray(indices) if indices.__class__ in SCALARS else indices)
     if out is not None or index.dtype.kind != "i" or not x.size or not x.ndim or isinstance(axis, tuple):
         raise Declined
     values.device_for([x, index], max(x.size, index.size))
@@ -177,4 +189,5 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         index = index % x.shape[axis] if mode == "wrap" else index.clip(0, x.shape[axis] - 1)
     elif mode != "raise":
         raise Declined
-    return gather(x, (*[slice(None)] * axis, index)).astype(x.dtype, "C", copy=False)
+    found = gather(x, (*[slice(None)] * axis, index))
+    return found.astype(x.dtype, "C", copy=False) if isinstance(found, Array) else found

@@ -8,13 +8,15 @@ import numpy
 
 from numweld import settings
 from numweld.arrays import forms, sharing, values
-from numweld.arrays.array import Array, ndarray, root, same_view, thin
-from numweld.arrays.mode import SMALL, small_on
+from numweld.arrays.array import Array, Declined, ndarray, root, same_view, thin
+from numweld.arrays.mode import SMALL, mode, small_on
 from numweld.fusion import pending
 from numweld.graph.node import FUSABLE
 from numweld.runtime import activity, selection
 from numweld.runtime.sites import Site, describe, user_site
 
+_PLAIN = frozenset[type]([bool, int, float, complex, str, type, type(None), *(dtype.type for dtype in FUSABLE)])
+_REAL = frozenset([numpy.ndarray])
 _COSTLY = 1 << 24  # bytes
 _log = logging.getLogger("numweld")
 _reported: set[Site] = set()
@@ -41,7 +43,7 @@ def call(
     name, nbytes = name_of(function), sum(x.nbytes for x in stored)
     device: Any = values.device_of(stored)
     limit = SMALL if device.is_host else small_on(device)
-    if all(x.size < limit and (device.is_host or sharing.is_on_host(x)) for x in stored):
+    if all((pure and x.size == 1) or (x.size < limit and (device.is_host or sharing.is_on_host(x))) for x in stored):
         return _run(function, args, kwargs, found, pure, raw)
     with pending.lock:
         pending.compute([x._storage.node for x in stored if x._storage.node is not None])
@@ -49,6 +51,45 @@ def call(
         _report_if_costly(name, nbytes)
     with activity.doing("library" if device.is_host else "fallback", name, nbytes):
         return _run(function, args, kwargs, found, pure, raw)
+
+
+def call_small(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], fusable: bool) -> Any:
+    """The quick way for a call on small thin arrays and plain values. For any other call, the answer is Declined.
+
+    A `fusable` function with no array among its arguments makes one, which may be large.
+    """
+    hosts, shape, reach = [], None, 1
+    for x in args:
+        kind = x.__class__
+        if kind is ndarray:
+            x = x._host
+            if x is None:
+                return Declined
+            if x.shape != shape:  # they may broadcast
+                shape, reach = x.shape, reach * (x.size or 1)
+        elif kind is list or kind is tuple:
+            if not _PLAIN.issuperset(map(type, x)):
+                x = kind([item._host if item.__class__ is ndarray else None for item in x])
+                if not _REAL.issuperset(map(type, x)):
+                    return Declined
+                shape, reach = (), reach * sum([item.size for item in x])
+        elif kind not in _PLAIN:
+            return Declined
+        hosts.append(x)
+    if reach >= mode.small or (fusable and shape is None):
+        return Declined
+    if kwargs and not _PLAIN.issuperset(map(type, kwargs.values())):
+        return Declined
+    holder = [function(*hosts, **kwargs)]
+    kind = holder[0].__class__
+    if kind in _PLAIN:
+        return holder[0]
+    is_small = kind is numpy.ndarray and holder[0].size < mode.small and holder[0].dtype in FUSABLE
+    if is_small and sharing.is_alone(holder, 0) and shape is not None:
+        return thin(holder[0])
+    found: list[Array] = []
+    _collect(args, found)
+    return adopt(holder, 0, [(x, x._host) for x in found])
 
 
 def name_of(function: Any) -> str:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy
 
 from numweld.arrays import gathers, handoff, selections, sharing, values
-from numweld.arrays.array import Array, Declined, blank, ndarray, same_view
+from numweld.arrays.array import Array, Declined, blank, ndarray, thin
 from numweld.arrays.assignment import assign
 from numweld.arrays.elementwise import SCALARS
+from numweld.arrays.forms import form
 from numweld.arrays.mode import mode
+from numweld.runtime.host_memory import address_of
 
 _REAL = numpy.ndarray
 _BASIC = frozenset([int, slice, NoneType, EllipsisType, *(kind for kind in SCALARS if issubclass(kind, numpy.integer))])
@@ -33,12 +35,14 @@ def get(x: Array, key: Any) -> Any:
         view._base = x if x._base is None else x._base
         return view
     host = x._mirror()
-    model = x._form.ghost() if host is None else host
-    found = model[key]
-    if found.__class__ is _REAL:
-        return sharing.view(x, *same_view(model, found))
-    if host is not None:
+    if host is not None and (found := host[key]).__class__ is not _REAL:
         return found
+    own = x._form
+    found = own.ghost()[key]
+    if found.__class__ is _REAL:
+        return sharing.view(
+            x, form(found.shape, found.strides, own.dtype, own.writeable), address_of(found) - own.address
+        )
     if _moves_to_host(x, _FEW_READS):
         return sharing.mirror(x)[key]
     return values.peek(_view(x, key))[()]
@@ -135,6 +139,8 @@ def _get_advanced(x: Array, key: Any) -> Any:
             return gathers.gather(x, items) if mask is None else selections.select(x, mask)
         except Declined:
             pass
+    elif key.__class__ is ndarray and key._host.ndim:
+        return thin(x._host[key._host])
     # Other objects, such as integers of other libraries, may give a view.
     copies = any(isinstance(item, (Array, _REAL, list)) for item in items)
     return handoff.call(operator.getitem, (x, key), {}, pure=copies)
@@ -152,6 +158,9 @@ def _put_advanced(x: Array, key: Any, value: Any) -> None:
             return gathers.scatter(x, items, value)
         except Declined:
             pass
+    elif key.__class__ is ndarray and value.__class__ in SCALARS:
+        x._host[key._host] = value
+        return None
     handoff.call(_set_item, (key, value), {"out": x}, pure=True)
 
 

@@ -1,7 +1,7 @@
 """Concatenation, rolls and padding, which are index arithmetic inside whatever reads them."""
 
+import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -12,6 +12,7 @@ from numweld.arrays.dispatch import implements
 from numweld.arrays.elementwise import SCALARS
 from numweld.arrays.folding import axes_of
 from numweld.arrays.forms import Form, Shape, Walk
+from numweld.arrays.recording import Recipe
 from numweld.arrays.statistics import into
 from numweld.graph.node import Node, op
 
@@ -61,22 +62,32 @@ def _with_piece(whole: Node, form: Form, piece: Array, offset: int) -> Node:
     return Node(op("update", form.dtype, form.size, region), (whole, values.read_along(piece, walk, form.dtype)))
 
 
-def _wrapped(x: Array, form: Form, shifts: Sequence[int]) -> Array:
-    """`x` repeated without end and moved by `shifts`, as an array of `form`."""
-    order = forms.order_of(form)
+@functools.lru_cache(1 << 10)
+def _wrapped(source: Form, form: Form | None, shifts: Shape) -> Recipe:
+    """`source` repeated without end and moved by `shifts`, as an array of `form`, by default one like it."""
+    form = form or forms.dense(source.shape, source.dtype, source.order)
     axes: list[list[int]] = []
-    for axis in order:
-        extent, source, shift = form.shape[axis], x.shape[axis], shifts[axis] % x.shape[axis]
-        if axes and extent == source and not shift:  # it moves as one with the axis before it
+    for axis in form.order:
+        extent, period, shift = form.shape[axis], source.shape[axis], shifts[axis] % source.shape[axis]
+        if axes and extent == period and not shift:  # it moves as one with the axis before it
             axes[-1] = [number * extent for number in axes[-1]]
         else:
-            axes.append([extent, source, shift])
-    detail = tuple(zip(*axes, strict=True))
+            axes.append([extent, period, shift])
+    wrap = op("wrap", form.dtype, form.size, tuple(zip(*axes, strict=True)))
+    return Recipe(wrap, form, [forms.way(source, Walk(source.shape, form.order))])
 
-    def make(x: Array) -> Node:
-        return Node(op("wrap", form.dtype, form.size, detail), (values.read_along(x, Walk(x.shape, order)),))
 
-    return values.build(values.device_for([x], form.size), form, make, x)
+@functools.lru_cache(1 << 10, typed=True)
+def _shifts(ndim: int, shift: Any, axis: Any) -> Shape:
+    pairs = values.rehearse(numpy.broadcast, shift, axis)
+    if pairs.ndim > 1:
+        raise Declined
+    shifts = [0] * ndim
+    for by, along in pairs:
+        if not isinstance(by, numpy.integer) or not isinstance(along, numpy.integer):
+            raise Declined
+        shifts[axes_of(int(along), ndim)[0]] += int(by)
+    return tuple(shifts)
 
 
 @implements(numpy.roll)
@@ -84,23 +95,17 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     x = values.as_array(a)
     if not x.ndim:
         raise Declined
-    values.device_for([x], x.size)
+    device = values.device_for([x], x.size)
     if axis is None:
         return roll(x.ravel(), shift, 0).reshape(x.shape)
-    pairs = (
-        [(shift, axis)] if shift.__class__ is axis.__class__ is int else values.rehearse(numpy.broadcast, shift, axis)
-    )
-    if getattr(pairs, "ndim", 0) > 1:
-        raise Declined
-    shifts = [0] * x.ndim
-    for by, along in pairs:
-        if not isinstance(by, (int, numpy.integer)) or not isinstance(along, (int, numpy.integer)):
-            raise Declined
-        shifts[axes_of(int(along), x.ndim)[0]] += int(by)
-    return _wrapped(x, forms.dense(x.shape, x.dtype, forms.order_of(x)), shifts)
+    try:
+        shifts = _shifts(x.ndim, shift, axis)
+    except TypeError:  # a list or an array cannot be a key
+        shifts = _shifts.__wrapped__(x.ndim, shift, axis)
+    return values.follow(_wrapped, x, device, None, shifts)
 
 
-@implements(numpy.pad)
+@implements(numpy.pad, expands=True)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Array:
     x, widths = values.as_array(array), values.rehearse(numpy.asarray, pad_width)
     if widths.dtype.kind != "i" or not x.ndim or not x.size or (constant_values is not None and mode != "constant"):
@@ -113,7 +118,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     fortran = stand_in(x).flags.fnc
     form = forms.dense(shape, x.dtype, tuple(range(x.ndim))[:: -1 if fortran else 1])
     if mode == "wrap":
-        return _wrapped(x, form, [before for before, _ in pairs])
+        return values.follow(_wrapped, x, device, form, tuple(before for before, _ in pairs))
     if mode in ("edge", "reflect", "symmetric"):
         for axis, pair in enumerate(pairs):
             x = _extended(x, axis, pair, mode)

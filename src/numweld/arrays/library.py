@@ -1,11 +1,13 @@
 """Call the device's library, NumPy or CuPy, on our arrays where they lie."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy
 
+from numweld import settings
 from numweld.arrays import forms, sharing, values
 from numweld.arrays.array import Array, Declined, over
 from numweld.arrays.mode import mode
@@ -36,13 +38,14 @@ def call(device: Device, name: str, *args: Any, writes: bool = False, **kwargs: 
             arrays[0]._storage.exclusive()
         function = _routine(device, name)
         with stream, activity.doing("library", name, sum(x.nbytes for x in arrays), stream):
-            device.enforce_limit()
             views = [in_library(x, stream) if isinstance(x, Array) else x for x in brought]
             try:
                 result = shortage.with_room(device, None, lambda: function(*views, **kwargs))
             except NumweldError:
                 raise
-            except Exception:
+            except Exception as error:
+                if settings.DEBUG.get():
+                    print(f"numweld: {name} goes to NumPy after {error!r}", file=sys.stderr)
                 stream.synchronize()  # a fault of the device is not NumPy's to explain
                 raise Declined from None
             return _adopt(result, stream, arrays)

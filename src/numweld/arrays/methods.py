@@ -12,6 +12,7 @@ from numweld.arrays import (  # noqa: F401  (each registers its implementations)
     composed,
     creation,
     exchange,
+    fourier,
     handoff,
     indexing,
     joining,

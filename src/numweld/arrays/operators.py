@@ -7,12 +7,15 @@ from typing import Any
 import numpy
 
 from numweld.arrays import handoff, ufuncs
-from numweld.arrays.array import Array, Declined, blank, ndarray, thin
-from numweld.arrays.elementwise import SCALARS, record
-from numweld.arrays.mode import error_state, mode
+from numweld.arrays.array import Array, blank, ndarray, thin
+from numweld.arrays.elementwise import SCALARS
+from numweld.arrays.mode import mode
+from numweld.arrays.recording import record
 
 Function = Callable[..., Any]
 _REAL = numpy.ndarray
+# Dividing by one of these has the same bits as multiplying by its reciprocal, in every float type, and costs far more.
+_EXACT_DIVISORS = frozenset(sign * 2.0**power for sign in (1, -1) for power in range(-14, 15))
 
 _ARITHMETIC = {
     "add": numpy.add, "sub": numpy.subtract, "mul": numpy.multiply, "truediv": numpy.divide, "mod": numpy.remainder,
@@ -26,8 +29,8 @@ _COMPARISONS = {
 _UNARY = {"neg": numpy.negative, "pos": numpy.positive, "abs": numpy.absolute, "invert": numpy.invert}
 
 
-def unary(ufunc: Any) -> Function:
-    recipes = ufuncs.rule_for(ufunc).recipes
+def unary(ufunc: Any, depth: int = 2) -> Function:
+    recipes = ufuncs.plain_rule(ufunc).recipes
 
     def operate(a: Any) -> Any:
         kind = a.__class__
@@ -35,9 +38,8 @@ def unary(ufunc: Any) -> Function:
             x = a._host
             if x is None:
                 recipe = recipes.get((a._form,))
-                storage = a._storage
-                if recipe and storage.node and recipe.op.size >= mode.small and error_state() is mode.calm:
-                    return record(recipe, (a,), storage.device)
+                if recipe is not None and (found := record(recipe, (a,), None, None, depth)) is not None:
+                    return found
             elif x.size < mode.small:
                 found = ufunc(x)
                 return thin(found) if found.__class__ is _REAL else found
@@ -48,13 +50,16 @@ def unary(ufunc: Any) -> Function:
     return operate
 
 
-def binary(ufunc: Any, native: Function | None = None) -> Function:
+def binary(ufunc: Any, native: Function | None = None, depth: int = 2, reflected: bool = False) -> Function:
     # A power's formula depends on the value of its exponent, not only on its type.
-    recipes = {} if ufunc is numpy.power else ufuncs.rule_for(ufunc).recipes
+    recipes = {} if ufunc is numpy.power else ufuncs.plain_rule(ufunc).recipes
     on_host = native or ufunc
     is_elementwise = ufunc.signature is None
+    multiply = binary(numpy.multiply, None, depth + 1) if ufunc is numpy.divide else None
 
     def operate(a: Any, b: Any) -> Any:
+        if reflected:
+            a, b = b, a
         p, q = a.__class__, b.__class__
         recipe = found = None
         if p is ndarray:
@@ -62,26 +67,25 @@ def binary(ufunc: Any, native: Function | None = None) -> Function:
             if q is ndarray:
                 y = b._host
                 if x is None:
-                    if y is None and b._storage.node and b._storage.device is a._storage.device:
-                        recipe, storage = recipes.get((a._form, b._form)), a._storage
+                    recipe = recipes.get((a._form, b._form))
                 elif y is not None and (
                     (x.size < mode.small and x.shape == y.shape) or 0 < x.size * y.size < mode.small
                 ):
                     found = on_host(x, y)
-            elif q in SCALARS:
-                if x is None:
-                    recipe, storage = recipes.get((a._form, q)), a._storage
-                elif x.size < mode.small:
-                    found = on_host(x, b)
-        elif p in SCALARS:
-            if q is ndarray:
-                y = b._host
-                if y is None:
-                    recipe, storage = recipes.get((p, b._form)), b._storage
-                elif y.size < mode.small:
-                    found = on_host(a, y)
-            elif q in SCALARS and is_elementwise:
-                return ufunc(a, b)
+            elif x is None:
+                if multiply and q in (int, float) and b in _EXACT_DIVISORS and a._form.dtype.kind == "f":
+                    return multiply(a, 1 / b)
+                recipe = recipes.get((a._form, q))
+            elif q in SCALARS and x.size < mode.small:
+                found = on_host(x, b)
+        elif q is ndarray:
+            y = b._host
+            if y is None:
+                recipe = recipes.get((p, b._form))
+            elif p in SCALARS and y.size < mode.small:
+                found = on_host(a, y)
+        elif p in SCALARS and q in SCALARS and is_elementwise:
+            return ufunc(a, b)
         if found is not None:
             if found.__class__ is not _REAL:
                 return found
@@ -89,25 +93,24 @@ def binary(ufunc: Any, native: Function | None = None) -> Function:
             result._host = found
             result._form = result._base = None
             return result
-        if recipe and storage.node and recipe.op.size >= mode.small and error_state() is mode.calm:
-            try:
-                return record(recipe, (a, b), storage.device)
-            except Declined:
-                pass
+        if recipe is not None and (found := record(recipe, (a, b), None, None, depth)) is not None:
+            return found
         return ufuncs.call(ufunc, (a, b), {}, native)
 
     return operate
 
 
-def _reflected(operate: Function) -> Function:
-    return lambda a, b: operate(b, a)
-
-
 def _in_place(ufunc: Any, native: Function) -> Function:
+    recipes = {} if ufunc is numpy.power else ufuncs.plain_rule(ufunc).recipes
+
     def operate(a: Any, b: Any) -> Any:
-        if a.__class__ is ndarray and (x := a._host) is not None and x.size < mode.small:
-            y = b if b.__class__ in SCALARS else b._host if b.__class__ is ndarray else None
-            if y is not None:
+        if a.__class__ is ndarray:
+            x, q = a._host, b.__class__
+            if x is None:
+                recipe = recipes.get((a._form, b._form if q is ndarray else q, a._form))
+                if recipe is not None and record(recipe, (a, b), a) is not None:
+                    return a
+            elif x.size < mode.small and (y := b if q in SCALARS else b._host if q is ndarray else None) is not None:
                 native(x, y)
                 return a
         if ufunc is numpy.power and (special := ufuncs.power_operator(a, b)):
@@ -120,16 +123,13 @@ def _in_place(ufunc: Any, native: Function) -> Function:
 
 
 def _power(general: Function) -> Function:
-    special = {ufunc: unary(ufunc) for ufunc in (numpy.square, numpy.sqrt, numpy.reciprocal)}
+    special = {ufunc: unary(ufunc, 3) for ufunc in (numpy.square, numpy.sqrt, numpy.reciprocal)}
 
     def operate(a: Any, b: Any, modulus: Any = None) -> Any:
         if modulus is not None:
             return NotImplemented
-        ufunc = (
-            None
-            if a.__class__ is ndarray and a._host is not None and a.size < mode.small
-            else ufuncs.power_operator(a, b)
-        )
+        is_small = a.__class__ is ndarray and a._host is not None and a._host.size < mode.small
+        ufunc = None if is_small else ufuncs.power_operator(a, b)
         return special[ufunc](a) if ufunc else general(a, b)
 
     return operate
@@ -141,13 +141,14 @@ def _divmod(a: Any, b: Any) -> Any:
 
 def install() -> None:
     for name, ufunc in _ARITHMETIC.items():
-        operate = binary(ufunc, getattr(operator, f"__{name}__"))
+        native = getattr(operator, f"__{name}__")
+        operate = binary(ufunc, native)
         setattr(Array, f"__{name}__", _power(operate) if name == "pow" else operate)
-        setattr(Array, f"__r{name}__", _reflected(operate))
+        setattr(Array, f"__r{name}__", binary(ufunc, native, reflected=True))
         setattr(Array, f"__i{name}__", _in_place(ufunc, getattr(operator, f"__i{name}__")))
     for name, ufunc in _COMPARISONS.items():
         setattr(Array, f"__{name}__", binary(ufunc, getattr(operator, name)))
     for name, ufunc in _UNARY.items():
         setattr(Array, f"__{name}__", unary(ufunc))
     Array.__divmod__ = _divmod
-    Array.__rdivmod__ = _reflected(_divmod)
+    Array.__rdivmod__ = lambda a, b: _divmod(b, a)

@@ -54,7 +54,7 @@ def select(x: Array, mask: Array) -> Array:
     device, token = values.device_for([x, mask], x.size), token_of(mask)
     if token is None or not values.is_at_home(x, device):
         return compact(x, mask)
-    copies = [values.copied(y, forms.dense(y.shape, y.dtype, forms.order_of(y)), device) for y in (mask, x)]
+    copies = [values.copied(y, forms.dense(y.shape, y.dtype, y._form.order), device) for y in (mask, x)]
     return _selection(_State(token, *copies))
 
 

@@ -59,8 +59,8 @@ def view(x: Array, form: Form, distance: int) -> Any:
     if not form.size:
         empty = form.over(numpy.empty(form.span, numpy.uint8), -form.low)
         return thin(empty, root(x)) if form.dtype in FUSABLE else empty
-    if form.regular and not offset % form.dtype.itemsize:
-        return over(x._storage, form, offset, root(x))
+    if form.regular and not offset % form.itemsize:
+        return over(x._storage, form, offset, x if x._base is None else x._base)
     host = form.over(x._storage.lend(), offset)
     return thin(host, root(x)) if form.dtype in FUSABLE else host
 
@@ -102,7 +102,7 @@ def from_gpu(source: Any, ordinal: int | None = None) -> Array:
 
 def owned(host: NDArray[Any], device: Device | None = None) -> Array:
     """A NumPy array that nobody else refers to, as ours. It moves to the device when it is first needed there."""
-    if host.size < max(1, small_on(device)):
+    if host.size < max(1, small_on(device)) or not host.ndim:
         return thin(host)
     return _in_storage(host, device or selection.current_stream().device)
 

@@ -1,4 +1,4 @@
-"""Fourier transforms and linear algebra, by the device's library.
+"""Linear algebra, by the device's library.
 
 Decompositions whose signs or order are a library's own choice (eig, eigh, svd, qr) are left to NumPy.
 """
@@ -8,51 +8,8 @@ from typing import Any
 import numpy
 
 from numweld.arrays import forms, library, values
-from numweld.arrays.array import Array, Declined, form_of
+from numweld.arrays.array import Array, Declined
 from numweld.arrays.dispatch import implements
-from numweld.arrays.folding import axes_of
-
-_TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
-
-
-def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
-    x = values.as_array(a)
-    device = values.device_for([x], x.size)
-    if not x.ndim or (sizes is not None and not all(isinstance(n, (int, numpy.integer)) and n > 0 for n in sizes)):
-        raise Declined
-    if sizes is not None and axes is None:  # NumPy warns of this
-        raise Declined
-    axes = axes_of(axes if axes is None else tuple(axes), x.ndim)
-    one_axis, native = name[-1] == "t", getattr(numpy.fft, name)
-    small = 2 if one_axis else [2] * len(axes)
-    model = values.rehearse(native, form_of(x).miniature(), small, axes[0] if one_axis else axes, norm)
-    if not axes or (sizes is not None and len(sizes) != len(axes)) or (sizes is None and x.shape[axes[-1]] == 1):
-        raise Declined
-    if not device.is_host and x.dtype.char not in "fdFD":
-        x = x.astype("float32" if x.dtype.char == "e" else "float64")
-    if one_axis:
-        result = library.call(device, f"fft.{name}", x, sizes and int(sizes[0]), axes[0], norm)
-    else:
-        result = library.call(device, f"fft.{name[:-1]}n", x, sizes and tuple(map(int, sizes)), axes, norm)
-    return library.arranged(result, model)
-
-
-def _register_transform(name: str) -> None:
-    def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
-        return _transform(name, a, None if n is None else [n], [axis], norm)
-
-    def along_several(
-        a: Any, s: Any = None, axes: Any = (-2, -1) if name[-1] == "2" else None, norm: Any = None
-    ) -> Array:
-        if not all(item is None or item.__class__ in (list, tuple) for item in (s, axes)):
-            raise Declined
-        return _transform(name, a, s, axes, norm)
-
-    implements(getattr(numpy.fft, name), kind="library")(along_one if name[-1] == "t" else along_several)
-
-
-for _name in _TRANSFORMS.split():
-    _register_transform(_name)
 
 
 def _solve_with(name: str, *operands: Any, **options: Any) -> Any:

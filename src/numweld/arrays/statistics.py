@@ -15,6 +15,8 @@ from numweld.arrays.selections import Selection
 from numweld.fusion import pending
 
 UNSET: Any = numpy._NoValue  # NumPy's own functions pass it on
+_ONE_PASS_FROM = 4096  # a shorter row stays in registers from one pass to the next
+_SAMPLED = 16
 
 
 def into(out: Any, result: Array) -> Any:
@@ -159,10 +161,20 @@ def _variance(a: Any, axis: Any, dtype: Any, ddof: Any) -> tuple[Array, tuple[in
     if ddof.__class__ not in (int, float) or not ddof < count or (dtype is not None and x.dtype.kind == "c"):
         raise Declined
     dtype = "float64" if dtype is None and x.dtype.kind in "biu" else dtype
-    gap = x - _average(x, axes, dtype, count)
-    squares = gap.real * gap.real + gap.imag * gap.imag if gap.dtype.kind == "c" else gap * gap
-    del gap
-    return x, axes, _average(squares, axes, dtype, count - ddof)
+    longest = max(axes, key=lambda axis: x.shape[axis], default=0)
+    if count < _ONE_PASS_FROM or x.shape[longest] < _SAMPLED or x.dtype.char not in "fd" or dtype is not None:
+        return x, axes, _average(_squared(x - _average(x, axes, dtype, count)), axes, dtype, count - ddof)
+    # The mean of a sample is near enough the mean that one pass, corrected for the difference, loses no accuracy.
+    part = x[(*[slice(None)] * longest, slice(x.shape[longest] // _SAMPLED))]
+    gap = x - part.mean(axes, keepdims=True)
+    spread, drift = _average(gap * gap, axes, None, count - ddof), _average(gap, axes, None, count)
+    del gap, part
+    corrected: Any = numpy.maximum(spread - drift * drift * float(count / (count - ddof)), 0)
+    return x, axes, numpy.where(numpy.isinf(spread) & numpy.isfinite(drift), spread, corrected)  # type: ignore[return-value]
+
+
+def _squared(x: Any) -> Any:
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
 def _degrees(ddof: Any, correction: Any) -> Any:

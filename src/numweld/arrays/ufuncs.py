@@ -14,15 +14,21 @@ from numweld.arrays.dispatch import function_for, implementations
 from numweld.arrays.elementwise import SCALARS, Rule
 from numweld.arrays.selections import Selection, apply_selected
 from numweld.arrays.statistics import UNSET, bounds
+from numweld.graph.reals import SHORT_POWERS
 from numweld.runtime.device import DType
 
 _NUMBERS = frozenset(kind for kind in SCALARS if not issubclass(kind, (complex, numpy.complexfloating)))
 _SPECIAL_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
+_POWER_FORMULAS = _SPECIAL_POWERS | SHORT_POWERS
 _LARGEST_REPEATED_PRODUCT = 99  # NumPy raises complex numbers to whole powers up to here by multiplying
 
 
+def plain_rule(ufunc: Any) -> Rule:
+    return _rule_for(ufunc, "", None, "same_kind")
+
+
 @functools.cache
-def rule_for(ufunc: Any, formula: str = "", dtype: DType | None = None, casting: Any = "same_kind") -> Rule:
+def _rule_for(ufunc: Any, formula: str, dtype: DType | None, casting: Any) -> Rule:
     def loop(models: Sequence[Any], result: DType) -> Sequence[DType]:
         kinds = [x.__class__ if x.__class__ in (int, float, complex) else numpy.asarray(x).dtype for x in models]
         signature = (*[None] * ufunc.nin, dtype)
@@ -33,7 +39,7 @@ def rule_for(ufunc: Any, formula: str = "", dtype: DType | None = None, casting:
     native = (
         ufunc if (dtype, casting) == (None, "same_kind") else functools.partial(ufunc, dtype=dtype, casting=casting)
     )
-    return Rule(formula or ufunc.__name__, native, loop, 1 if formula in _SPECIAL_POWERS.values() else None)
+    return Rule(formula or ufunc.__name__, native, loop, 1 if formula in _POWER_FORMULAS.values() else None)
 
 
 def call(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any], native: Callable[..., Any] | None = None) -> Any:
@@ -68,14 +74,15 @@ def fused(
 ) -> Any:
     if out.__class__ is tuple and len(out) == ufunc.nout and (len(out) == 1 or all(x is None for x in out)):
         out = out[0]
-    where = True if where is UNSET else where
+    out, where = None if out is ... else out, True if where is UNSET else where
     if others.get("order", "K") != "K" or others.keys() - {"order", "subok"} or not isinstance(casting, str):
         raise Declined
     if ufunc is numpy.divmod and out is None:
         return tuple(fused(part, inputs, None, where, dtype, casting) for part in (numpy.floor_divide, numpy.remainder))
     if ufunc.nout != 1 or ufunc.signature or out.__class__ in (list, tuple) or (where is not True and out is None):
         raise Declined
-    dtype = None if dtype is None else values.fusable(dtype)
+    if dtype is not None:
+        dtype = values.fusable(dtype.type if isinstance(dtype, type) and issubclass(dtype, numpy.dtype) else dtype)
     if (
         ufunc is numpy.power
         and dtype is None
@@ -83,7 +90,7 @@ def fused(
         and (product := _complex_power(inputs[0], inputs[1], out)) is not None
     ):
         return product
-    rule = rule_for(ufunc, _power_formula(inputs[0], inputs[1], dtype) if ufunc is numpy.power else "", dtype, casting)
+    rule = _rule_for(ufunc, _power_formula(inputs[0], inputs[1], dtype) if ufunc is numpy.power else "", dtype, casting)
     if where is True and Selection in map(type, inputs) and (found := apply_selected(rule, inputs, out)) is not None:
         return found
     if out is None:
@@ -112,7 +119,7 @@ def _power_formula(base: Any, exponent: Any, dtype: DType | None) -> str:
         if least < 0:
             raise Declined
         return f"power{max(2, 1 << (int(most).bit_length() - 1).bit_length())}"
-    special = _SPECIAL_POWERS.get(exponent, "") if dtype.kind == "f" and exponent.__class__ in _NUMBERS else ""
+    special = _POWER_FORMULAS.get(exponent, "") if dtype.kind == "f" and exponent.__class__ in _NUMBERS else ""
     return "" if special == "sqrt" and not _half_power_is_root(dtype) else special
 
 

@@ -1,19 +1,22 @@
 """Between arrays and nodes: choose where an operation runs, read its operands, and hand out or store its result."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
-from numweld.arrays import forms, sharing
+from numweld.arrays import forms, recording, sharing
 from numweld.arrays.array import Array, Declined, over, thin
-from numweld.arrays.forms import Form, Walk, Way
+from numweld.arrays.forms import Form, Walk
 from numweld.arrays.mode import SMALL, is_calm, small_on
+from numweld.arrays.reading import read
+from numweld.arrays.recording import Recipe, record
 from numweld.errors import DeviceError
-from numweld.fusion import pending, writes
+from numweld.fusion import pending
 from numweld.fusion.storage import Storage, for_good
-from numweld.graph.node import FUSABLE, Node, op, window
+from numweld.graph.node import FUSABLE, Node, op
 from numweld.runtime import selection
 from numweld.runtime.device import Device, DType
 from numweld.runtime.host_memory import bytes_from
@@ -123,43 +126,6 @@ def upload(host: NDArray[Any], device: Device) -> Array:
     return over(storage, form)
 
 
-def locate(x: Array) -> tuple[Node, int]:
-    """A node of the dtype of `x` that holds its elements, and the place of the first."""
-    storage, form, offset = x._storage, x._form, x._offset
-    node, itemsize = storage.value(), form.dtype.itemsize
-    if node.op.dtype is not form.dtype:
-        if node.buffer is None and node.op.dtype.kind == "c" and form.dtype.char == node.op.dtype.char.lower():
-            node = _halves(node, form.dtype)
-        else:
-            storage.computed()
-    elif node.buffer is None and form.size < SMALL and 16 * form.size <= node.op.size:
-        storage.computed()  # a loop over small pieces must not plan the whole computation for each
-    if storage.export is not None and storage.is_shared():
-        pending.tape.at_once = True
-    if node.buffer is not None and (node.op.dtype is not form.dtype or 2 * form.size < node.op.size):
-        return window(node, offset + form.low, form.span // itemsize, form.dtype), -form.low // itemsize
-    storage.small_operations = 0
-    return node, offset // itemsize
-
-
-def _halves(node: Node, dtype: DType) -> Node:
-    """A pending complex value as twice as many reals."""
-    size = node.op.size
-    joined = Node(op("empty", dtype, 2 * size))
-    for place, half in enumerate(("real", "imag")):
-        part = Node(op(half, dtype, size, (node.op.dtype,)), (node,))
-        joined = Node(op("update", dtype, 2 * size, ((size,), (2,), place)), (joined, part))
-    return joined
-
-
-def read(x: Array, way: Way) -> Node:
-    """The elements of an array that has been brought to the device, in the order of a walk."""
-    node, first = locate(x)
-    if way.flat and way.size == node.op.size:
-        return node
-    return Node(op("view", way.dtype, way.size, (way.shape, way.strides, first + way.shift)), (node,))
-
-
 def read_along(x: Array, walk: Walk, dtype: DType | None = None) -> Node:
     node = read(x, forms.way(x._form, walk))
     return node if dtype is None or dtype == node.op.dtype else cast(node, dtype)
@@ -193,17 +159,26 @@ def build(device: Device, form: Form, make: Callable[..., Node], *arrays: Array)
     return over(storage, form)
 
 
+def follow(recipe_for: Callable[..., Recipe], x: Array, device: Device, *details: Any) -> Array:
+    """Record an operation on `x` alone, by the recipe for its form and `details`."""
+    with pending.lock:
+        if not is_at_home(x, device):
+            x = bring(x, device, recipe_for(forms.dense(x.shape, x.dtype), *details).form.size)
+        return record(recipe_for(x._form, *details), (x,), None, device)
+
+
+@functools.lru_cache(1 << 10)
+def _copy(source: Form, form: Form) -> Recipe:
+    return Recipe(op("copy", form.dtype, form.size, (form.dtype,)), form, [forms.way(source, forms.walk_of(form))])
+
+
 def copied(x: Array, form: Form, device: Device) -> Array:
     """The elements of `x` as a new array of the dense `form`."""
-    return build(device, form, lambda x: read_along(x, forms.walk_of(form), form.dtype), x)
+    return follow(_copy, x, device, form)
 
 
 def store(target: Array, node: Node) -> None:
-    """Write a node, made along the target's own walk, into a target that is at home."""
-    form = target._form
-    way = forms.way(form, forms.walk_of(form))
-    start = target._offset + way.shift * form.dtype.itemsize
-    writes.write(target._storage, way.shape, way.strides, start, node, user_site(2))
+    recording.store(target, node, user_site(2))
 
 
 def peek(x: Array) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from numpy.lib import stride_tricks
 
 from numweld.arrays import forms, sharing, values
 from numweld.arrays.array import Array, Declined, become, form_of, ndarray, over, root, same_view, stand_in, thin
-from numweld.arrays.dispatch import both, implements
+from numweld.arrays.dispatch import both, function_for, implements
 from numweld.graph.node import FUSABLE
 
 _OF_FIRST_ARGUMENT = (
@@ -51,6 +51,8 @@ def _ours(value: Any) -> Array:
 def _register_first(native: Any) -> None:
     @implements(native, kind="view")
     def of_first(*args: Any, **kwargs: Any) -> Any:
+        if args and args[0].__class__ in (list, tuple):
+            args = function_for(numpy.asarray)(args[0]), *args[1:]
         return through(_ours(args[0] if args else None), lambda model: native(model, *map(_plain, args[1:]), **kwargs))
 
 

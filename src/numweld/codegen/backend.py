@@ -29,6 +29,7 @@ class Nest(NamedTuple):
     narrowest: int  # bytes in the smallest element that is loaded or stored
     widest: int  # bytes in the largest element that is computed
     rereads: bool  # whether an input is read at several offsets, as a stencil's is
+    crosswise: int | None  # a row axis other than the last that a large input lies along, as in a transpose
     scans: bool
     parts: int  # pieces that the loop is cut into, each a row of its own
     large: bool  # whether the work is worth a kernel specialised to its alignment and tiny extents

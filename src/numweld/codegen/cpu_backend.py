@@ -53,7 +53,10 @@ class CpuBackend(Backend):
         extent = nest.length if nest.loop_innermost else nest.rows[-1] if nest.rows else 1
         if nest.large:
             lanes = min(lanes, max(2, power_of_two_above(extent)))
-        return Tiling((Cut(),) * len(nest.rows), Cut(), lanes, nest.loop_innermost)
+        cuts = [Cut()] * len(nest.rows)
+        if nest.crosswise is not None and nest.weight < 16 and not nest.length:  # use more of each line that is fetched
+            cuts[nest.crosswise], lanes = Cut(near=min(nest.rows[nest.crosswise], 8)), min(lanes, 16)
+        return Tiling(tuple(cuts), Cut(), lanes, nest.loop_innermost)
 
     def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
         return [(abs(lane_stride), False)] if 1 < abs(lane_stride) <= WIDEST_STRIDE else []

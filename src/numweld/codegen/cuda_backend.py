@@ -39,7 +39,10 @@ class CudaBackend(Backend):
         if cuts:
             fits = math.gcd(nest.rows[-1], near)
             cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
-        if nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
+        if nest.crosswise is not None and nest.weight < 64:  # each thread takes whole sectors of the input
+            cuts[nest.crosswise] = Cut(near=min(nest.rows[nest.crosswise], 16, 4 * _ACCESS // nest.widest))
+            cuts[-1] = Cut(near=min(cuts[-1].near, 2))
+        elif nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
             cuts[-2] = Cut(near=math.gcd(nest.rows[-2], max(1, min(4, copies // near))))
         return Tiling(tuple(cuts), Cut(), 1, along_loop=False)
 

@@ -28,6 +28,8 @@ class lease:
         self._lease = leases.acquire(name, gpus, memory=memory, wait=wait, fallback=fallback)
         self.name, self.devices, self.reason = name, self._lease.devices, self._lease.reason
         self._held = ExitStack()
+        _tell_devices()
+        self._held.callback(_tell_devices)
         self._held.callback(self._lease.release)
         self._held.callback(self._tidy)
         # A declared inventory may name GPUs that CUDA cannot open, and the holder may want them only for torch.
@@ -54,3 +56,9 @@ class lease:
 
     def __repr__(self) -> str:
         return repr(self._lease)
+
+
+def _tell_devices() -> None:
+    for device in selection.opened():
+        if device.is_usable():
+            device.limit_changed()

@@ -40,10 +40,7 @@ def stats(device: str | int | None = None) -> Stats:
 
 def set_limit(size: str | int | None, device: str | int | None = None) -> None:
     """Allow so many bytes, as in 2_000_000_000 or "2GB"; None lifts the limit. A lease's share still binds."""
-    own = _device(device)
-    own.limit = None if size is None else parse_size(size)
-    with own.default_stream:
-        own.enforce_limit()
+    _device(device).limit = None if size is None else parse_size(size)
 
 
 def release_cached(device: str | int | None = None) -> None:

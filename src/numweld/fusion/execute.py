@@ -17,10 +17,11 @@ _plans: dict[tuple[Any, ...], Any] = {}
 class Listing:
     """A graph's nodes by slot. `structure` has each node's operation, followed by its arguments' slots."""
 
-    __slots__ = ("nodes", "scalars", "slots", "structure")
+    __slots__ = ("leaves", "nodes", "scalars", "slots", "structure")
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
+        self.leaves: list[Node] = []
         self.slots: dict[Node, int] = {}
         self.structure: list[Any] = []
         self.scalars: list[Any] = []
@@ -30,18 +31,22 @@ class Listing:
         done = len(nodes)
         new = [root for root in dict.fromkeys(roots) if root not in slots]
         slots.update(zip(new, range(done, done + len(new)), strict=True))
+        find, keep, count = slots.get, self.scalars.append, len(slots)
         for node in new:  # it grows as arguments are found
             put(node.op)
             for arg in node.args:
-                if arg.__class__ is not Node:
-                    self.scalars.append(arg)
-                    put(SCALAR)
-                elif arg in slots:
-                    put(slots[arg])
-                else:
-                    slots[arg] = slot = len(slots)
+                if arg.__class__ is Node:
+                    slot = find(arg)
+                    if slot is None:
+                        slots[arg] = slot = count
+                        count += 1
+                        new.append(arg)
+                        if arg.buffer is not None:
+                            self.leaves.append(arg)
                     put(slot)
-                    new.append(arg)
+                else:
+                    keep(arg)
+                    put(SCALAR)
         nodes += new
 
 
@@ -59,6 +64,7 @@ def run(listing: Listing, wanted: list[int], kept: list[int], stream: Stream) ->
         sites = [nodes[step.named_after].site for step in plan.steps]
         nodes.clear()
         listing.slots.clear()
+        listing.leaves.clear()
         for step, site in zip(plan.steps, sites, strict=True):
             for slot, nbytes in step.fresh:
                 buffers[slot] = stream.allocate(nbytes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from numweld.fusion import index as ix
 from numweld.fusion.index import Index, Splitter
+from numweld.fusion.space import TINY
 
 # A shape, its strides and an offset, all in elements.
 Region = tuple[tuple[int, ...], tuple[int, ...], int]
@@ -53,13 +54,21 @@ def is_invertible(view: Region) -> bool:
 def into_region(index: Index, view: Region, split: Splitter) -> tuple[list[Condition], Index | None]:
     """When `index` falls in an invertible region, and where in it; None if it never does."""
     shape, strides, offset = view
-    conditions = []
+    conditions, inner = [], []
     for extent, stride in zip(shape, strides, strict=True):
         place, index = ix.divide(index, stride, split)
         first, offset = divmod(offset, stride)
-        conditions.append((ix.shifted(place, -first), extent))
+        is_piece = place.low >= 0 and extent <= place.high < TINY * extent and not first % extent
+        piece, rest = ix.divide(place, extent, split) if is_piece else (None, place)
+        if piece is not None and all(atom.kind == "axis" for atom, _ in piece.terms):
+            # It is one of a few equal pieces, which are an axis of their own, so each copy knows which it is in.
+            conditions.append((ix.shifted(piece, -first // extent), 1))
+            inner.append(rest)
+        else:
+            conditions.append((ix.shifted(place, -first), extent))
+            inner.append(ix.within(*conditions[-1]))
     conditions.append((ix.shifted(index, -offset), 1))
     if any(place.high < 0 or place.low >= extent for place, extent in conditions):
         return [], None
-    inner = ix.ravel([ix.within(*condition) for condition in conditions[:-1]], shape)
-    return [(place, extent) for place, extent in conditions if place.low < 0 or place.high >= extent], inner
+    needed = [(place, extent) for place, extent in conditions if place.low < 0 or place.high >= extent]
+    return needed, ix.ravel(inner, shape)

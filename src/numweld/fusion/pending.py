@@ -10,6 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import call
 from typing import Any
 
 from numweld.errors import OutOfMemoryError
@@ -80,8 +81,7 @@ def keeping_unread() -> Iterator[None]:
 
 def live() -> list[Node]:
     """The pending values that the program can still read."""
-    storages = filter(None, [owner() for owner in tape.owners])
-    nodes = dict.fromkeys([storage.node for storage in storages])
+    nodes = dict.fromkeys([storage.node for storage in filter(None, map(call, tape.owners))])
     return [node for node in nodes if node is not None and node.buffer is None]
 
 
@@ -104,7 +104,7 @@ def compute(targets: list[Node], unwanted: Node | None = None) -> None:
         slots = listing.slots
         remaining = company.reach(others, chosen)
         kept = {slots[node] for node in remaining if node in slots}
-        kept.update([slot for node, slot in slots.items() if node.owner is not None and node.owner() is not None])
+        kept.update([slots[node] for node in listing.leaves if node.owner is not None and node.owner() is not None])
         places, waiting = [slots[node] for node in wanted], sum(node.buffer is None for node in remaining)
         del wanted, chosen, remaining, slots
         if tape.unread:

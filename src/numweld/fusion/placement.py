@@ -11,6 +11,7 @@ from numweld.fusion.trace import Trace
 
 STEP = 40  # the number, among a kernel's own axes, of its loop
 _LARGE = 1 << 14
+_CACHE_LINE = 64
 
 # Which copy is meant, for each axis of the traced space.
 Choice = tuple[int, ...]
@@ -57,10 +58,20 @@ class Placement:
             narrowest=min(in_memory),
             widest=max(in_memory + computed),
             rereads=any(len(trace.accesses[term]) > 2 for term in trace.loaded),
+            crosswise=self._crosswise(trace),
             scans=any(term.name == "scan" for term in trace.looped),
             parts=parts,
             large=self.large,
         )
+
+    def _crosswise(self, trace: Trace) -> int | None:
+        rows = self.space.rows
+        for term in trace.loaded if len(rows) > 1 and self.large else ():
+            for index in trace.accesses[term]:
+                factors = {atom.inner: abs(factor) for atom, factor in index.terms if atom.kind == "axis"}
+                if factors.get(rows[-1], 0) * term.dtype.itemsize >= _CACHE_LINE:
+                    return next((place for place, k in enumerate(rows) if factors.get(k) == 1), None)
+        return None
 
     def _new_axis(self, extent: int) -> Index:
         self.extents.append(extent)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from numweld.errors import DeviceError
 from numweld.fusion import pending
 from numweld.graph.node import Node, leaf
-from numweld.runtime import host_memory, selection
+from numweld.runtime import host_memory, selection, shortage
 from numweld.runtime.device import Buffer, Device, DType, Stream
+from numweld.runtime.sites import user_site
 
 # A small operation through the device costs about as much as moving this many bytes there and back.
 _BYTES_PER_SMALL_OPERATION = 1 << 18
@@ -51,6 +52,8 @@ class Storage:
         return self.export is not None and self.export() is not None
 
     def hold(self, buffer: Buffer, dtype: DType) -> None:
+        if buffer.site is None and buffer.nbytes >= shortage.WORTH_NAMING:
+            buffer.site = user_site(2)
         self.node = leaf(buffer, dtype)
         self.node.owner = weakref.ref(self)
         self.host = self.mirrors = self.parked = None

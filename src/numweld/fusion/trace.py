@@ -125,7 +125,8 @@ class Trace:
             return False
         self._offer_a_loop(term, indices)
         elsewhere = 0 if stored else decisions.evaluations.get(term, 0)
-        if worth_storing(term, sum(map(space.evaluations, indices)), elsewhere, decisions.stored):
+        distinct = {ix.substitute(index) for index in indices} if len(indices) > 1 else indices
+        if worth_storing(term, sum(map(space.evaluations, distinct)), elsewhere, decisions.stored, self.accesses):
             return False
         covering = next((index for index in indices if space.covers(index, term.size)), None) if stored else None
         if (stored and covering is None) or (term.name in ("reduce", "scan") and not self._finds_a_loop(term, indices)):

@@ -42,7 +42,7 @@ FUSABLE: dict[DType, DType] = {
 class Op:
     """What a node does. Equal operations are one object, so that a plan's key hashes by identity."""
 
-    __slots__ = ("detail", "dtype", "name", "nbytes", "size")
+    __slots__ = ("detail", "dtype", "name", "nbytes", "run", "size")
 
     def __init__(self, name: str, dtype: DType, size: int, detail: Any) -> None:
         self.name = name
@@ -50,6 +50,12 @@ class Op:
         self.size = size
         self.detail = detail
         self.nbytes = size * dtype.itemsize
+        self.run = run_of(dtype, size)
+
+
+def run_of(dtype: DType, size: int) -> int:
+    """One number for `size` elements of `dtype`, which is quick to compare."""
+    return size << 5 | FUSABLE[dtype].num
 
 
 _ops: dict[tuple[Any, ...], Op] = {}

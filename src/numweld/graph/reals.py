@@ -1,5 +1,6 @@
 """NumPy's elementwise functions on booleans, integers and real floats, written in primitives."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -104,6 +105,20 @@ def _integer_power(exponent_bits: int) -> Formula:
     return power
 
 
+def _short_power(exponent: float) -> Formula:
+    """A power as at most four products, quotients and roots, each at most 1 ULP off and none nearer overflow."""
+
+    def power(x: Value) -> Value:
+        whole, half = divmod(abs(exponent), 1)
+        x = (x.eq(0) | is_inf(x)).pick(abs(x), x) if half else x  # as pow does, unlike sqrt
+        factors = [x] * int(whole) + [x.call("sqrt")] * bool(half)
+        if exponent > 0:
+            return functools.reduce(Value.__mul__, factors)
+        return functools.reduce(Value.__truediv__, factors, x.like(1))
+
+    return power
+
+
 def _integer_abs(x: Value) -> Value:
     return x if x.type[0] == "u" else (x < 0).pick(-x, x)
 
@@ -117,6 +132,12 @@ def _log_add(power: str, scale: float) -> Formula:
         return a.eq(b).pick(a + math.log(2) * scale, total)
 
     return log_add
+
+
+def _hypot(a: Value, b: Value) -> Value:
+    """CUDA's routine may round the largest float up to infinity where the other side adds nothing to it."""
+    large, small = maximum(abs(a), abs(b)), minimum(abs(a), abs(b))
+    return (small < large * 2.0**-30).pick(large, a.call("hypot", b))
 
 
 def _ratio(top: float, bottom: float) -> Formula:
@@ -136,6 +157,10 @@ def maximum(a: Value, b: Value) -> Value:
 def minimum(a: Value, b: Value) -> Value:
     return ((a < b) | is_nan(a) if a.type[0] == "f" else a < b).pick(a, b)
 
+
+SHORT_POWERS = {
+    exponent: f"power({exponent})" for exponent in (1, 1.5, 2.5, 3, 3.5, 4, 5, -0.5, -1.5, -2, -2.5, -3, -4)
+}
 
 _ANY: dict[str, Formula] = {
     "equal": _comparison("eq"),
@@ -195,12 +220,14 @@ INTEGER: dict[str, Formula] = {
 FLOAT: dict[str, Formula] = {
     **_ANY,
     **_ARITHMETIC,
-    **{name: _primitive(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fmod", "hypot")},
+    **{name: _primitive(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fmod")},
     **{name: _primitive(name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt")},
     **{name: _primitive(name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": _primitive(f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "hypot": _hypot,
     "nextafter": _primitive("nextafter"),
     "power": _primitive("pow"),
+    **{name: _short_power(exponent) for exponent, name in SHORT_POWERS.items()},
     "float_power": _primitive("pow"),
     "divide": Value.__truediv__,
     "reciprocal": lambda x: x.like(1) / x,

@@ -157,25 +157,23 @@ class CudaDevice(Device):
         self._allocator: Allocator | None = None
         self._own_limit = settings.MEMORY_LIMIT.get()
         self._pool_limit: int | None = None
-        self._budget: tuple[str | None, int | None] = None, None  # the leases that are held, and their share
+        self._share: int | None = None  # by this process's leases
         self.default_stream = CudaStream(self, cupy.cuda.Stream.null)
         self.transfers = Transfers(lambda: _runtime.setDevice(ordinal))
         self._facts = _runtime.getDeviceProperties(ordinal)
         with self.default_stream:
             _runtime.free(0)  # starts the context
+        self.limit_changed()
         os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
 
     @property
     def limit(self) -> int | None:
-        held = settings.LEASE_PARENT.text()
-        if held != self._budget[0]:  # asking the leases takes longer than a launch
-            self._budget = held, leases.memory_budget(self.ordinal)
-        own, leased = self._own_limit, self._budget[1]
-        return leased if own is None else own if leased is None else min(own, leased)
+        return min((n for n in (self._own_limit, self._share) if n is not None), default=None)
 
     @limit.setter
     def limit(self, nbytes: int | None) -> None:
         self._own_limit = nbytes
+        self.limit_changed()
 
     def is_usable(self) -> bool:
         return not self._forked
@@ -211,19 +209,17 @@ class CudaDevice(Device):
         pointers = (ctypes.c_void_p * 1)(ctypes.addressof(block))
         return block, (ctypes.addressof(pointers), pointers)
 
-    def enforce_limit(self) -> None:
-        """Give the pool today's limit, so that it also binds what libraries allocate."""
+    def limit_changed(self) -> None:
+        self._share = leases.memory_budget(self.ordinal)
         limit = self.limit
         if limit != self._pool_limit:
-            self._pool.set_limit(size=0 if limit is None else max(limit, 1))
+            with self.default_stream:
+                self._pool.set_limit(size=0 if limit is None else max(limit, 1))
+                self._pool.free_all_blocks()  # the pool checks its limit only when it grows
             self._pool_limit = limit
-        # The pool checks its limit only when it grows, so it must not keep more than that in freed blocks.
-        if limit is not None and self._pool.total_bytes() > limit:
-            self._pool.free_all_blocks()
 
     def allocate(self, nbytes: int) -> Any:
         if self._allocator is None:
-            self.enforce_limit()
             return self._pool.malloc(nbytes)
         owner = self._allocator(nbytes)
         address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]

@@ -106,8 +106,8 @@ class Device(ABC):
         """False for a GPU in a process forked after CUDA started."""
         return True
 
-    def enforce_limit(self) -> None:  # noqa: B027
-        """Make `limit` bind what the device's library allocates, if it can be made to."""
+    def limit_changed(self) -> None:  # noqa: B027
+        """A lease has begun or ended, so this process's share of the device may be another."""
 
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...

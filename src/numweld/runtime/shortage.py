@@ -7,19 +7,18 @@ from typing import TypeVar
 
 from numweld.errors import OutOfMemoryError
 from numweld.runtime.device import Buffer, Device
-from numweld.runtime.sites import describe, user_site
+from numweld.runtime.sites import describe
 from numweld.settings import format_size
 
 T = TypeVar("T")
 
-_WORTH_NAMING = 1 << 16
+WORTH_NAMING = 1 << 16
 _named: weakref.WeakSet[Buffer] = weakref.WeakSet()
 
 
 def track(buffer: Buffer) -> Buffer:
-    """Remember a large buffer and the line that made it, for the report below."""
-    if buffer.nbytes >= _WORTH_NAMING:
-        buffer.site = user_site(3)
+    """Remember a large buffer for the report below."""
+    if buffer.nbytes >= WORTH_NAMING:
         _named.add(buffer)
     return buffer
 

@@ -10,7 +10,8 @@ import numpy
 Site = tuple[CodeType, int]
 
 _PACKAGES = f"{Path(__file__).parent.parent}/", f"{Path(numpy.__file__).parent}/"
-_is_ours: dict[str, bool] = {}
+_our_files: set[str] = set()
+users_files: set[str] = set()
 
 
 def user_site(depth: int = 1) -> Site:
@@ -18,10 +19,12 @@ def user_site(depth: int = 1) -> Site:
     frame = sys._getframe(depth)
     while True:
         code = frame.f_code
-        ours = _is_ours.get(code.co_filename)
-        if ours is None:
-            ours = _is_ours[code.co_filename] = code.co_filename.startswith(_PACKAGES)
-        if not ours or frame.f_back is None:
+        if code.co_filename not in _our_files:
+            if not code.co_filename.startswith(_PACKAGES):
+                users_files.add(code.co_filename)
+                return code, frame.f_lasti
+            _our_files.add(code.co_filename)
+        if frame.f_back is None:
             return code, frame.f_lasti
         frame = frame.f_back
 

@@ -80,7 +80,11 @@ class Transfers:
 
     def download(self, device: int, host: int, nbytes: int, stream: int) -> None:
         """Return once the bytes have arrived."""
-        self._stage(_Lane.down, device, host, nbytes, stream)
+        if nbytes < _DIRECT_BELOW:
+            check(driver.cuMemcpyDtoHAsync(host, device, nbytes, stream))
+            check(driver.cuStreamSynchronize(stream))
+        else:
+            self._stage(_Lane.down, device, host, nbytes, stream)
 
     def pinned_bytes(self) -> int:
         return 2 * _SLOT * len(self._lanes)
