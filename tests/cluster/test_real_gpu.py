@@ -55,10 +55,10 @@ with np.cluster.Communicator() as world:
 """
 
 
-def test_a_communicator_with_one_rank_uses_nccl(tmp_path):
+def test_a_communicator_with_one_rank_uses_nccl():
     if not Nccl.is_installed():
         pytest.skip("needs NCCL")
-    done = launch(1, "-c", ONE_RANK, NUMWELD_DEVICE="auto", NUMWELD_LEASE_DIR=str(tmp_path))
+    done = launch(1, "-c", ONE_RANK, NUMWELD_DEVICE="cuda:0")
     assert (done.returncode, done.stdout.split()[-5:]) == (0, ["nccl", "cuda", "True", "1.0", "3.0"]), done.stderr
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy
 
-from numweld.arrays import sharing
-from numweld.arrays.array import Array
+from numweld.arrays import sharing, values
+from numweld.arrays.array import Array, thin
 from numweld.errors import ClusterError
 from numweld.fusion import pending
 from numweld.runtime import activity, selection
@@ -45,12 +45,12 @@ class Mpi:
 
 @functools.cache
 def _half_sum(mpi: Any) -> Any:
-    """Not every MPI has a float16, so it travels as 16-bit words and NumPy adds it."""
+    """Not every MPI has a float16, so it travels as 16-bit words and a CPU kernel adds it: NumPy is far slower."""
 
     def add(theirs: Any, ours: Any, datatype: Any) -> None:
         total = numpy.frombuffer(ours, numpy.float16)
-        with numpy.errstate(all="ignore"):
-            total += numpy.frombuffer(theirs, numpy.float16)
+        with numpy.errstate(all="ignore"), selection.using(selection.stream_on(selection.device_named("cpu"))):
+            total[...] = values.peek(thin(total) + thin(numpy.frombuffer(theirs, numpy.float16)))
 
     return mpi.Op.Create(add, commute=True)
 

@@ -1,0 +1,64 @@
+"""Make numweld's arrays chunks of `dask.array`: how Dask joins, weighs, names and sends them."""
+
+import functools
+from typing import Any
+
+import numpy
+
+import numweld
+from numweld.arrays.array import Array, ndarray
+from numweld.cluster import extras
+from numweld.control.waiting import synchronize, to_numpy
+
+
+def dask_array(source: Any, chunks: Any = None) -> Any:
+    """A `dask.array` whose chunks are numweld arrays, from another one or from whatever `from_array` takes.
+
+    Each chunk is converted by the worker that needs it, so it lands on that worker's device.
+    """
+    arrays = extras.dask("dask.array")
+    register()
+    if not isinstance(source, arrays.Array):
+        host = to_numpy(source) if isinstance(source, Array) else source
+        source = arrays.from_array(host, "auto" if chunks is None else chunks)
+    elif chunks is not None:
+        source = source.rechunk(chunks)
+    if isinstance(source._meta, numpy.ma.MaskedArray):
+        raise TypeError("A masked array's chunks cannot be numweld's, which have no mask. Fill it first.")
+    return source.map_blocks(_ours, meta=_ours(numpy.empty((0,) * source.ndim, source.dtype)), token="numweld")
+
+
+def _ours(chunk: Any) -> Any:
+    """A copy, because operations on memory that others can touch are not deferred, and so do not fuse."""
+    return chunk if isinstance(chunk, Array) else numweld.array(chunk)
+
+
+@functools.cache
+def register() -> None:
+    arrays, dispatch = extras.dask("dask.array"), extras.dask("dask.array.dispatch")
+    arrays.register_chunk_type(ndarray)
+    dispatch.to_numpy_dispatch.register(ndarray, lambda x, **options: to_numpy(x))
+    dispatch.percentile_lookup.register(ndarray, dispatch.percentile_lookup.dispatch(numpy.ndarray))
+    token = extras.dask("dask.tokenize").normalize_token
+    token.register(ndarray, lambda x: ("numweld", token(to_numpy(x))))
+
+
+@functools.cache
+def register_distributed() -> None:
+    """Every process that sends or receives chunks needs this. Without it, they travel as NumPy's arrays."""
+    register()
+    protocol = extras.dask("distributed.protocol")
+
+    @extras.dask("dask.sizeof").sizeof.register(ndarray)  # type: ignore[untyped-decorator]
+    def weigh(x: Array) -> int:
+        # A worker asks as each task ends. A pending result would keep its inputs alive, unseen by the memory limit.
+        synchronize(x)
+        return x.nbytes
+
+    @protocol.dask_serialize.register(ndarray)  # type: ignore[untyped-decorator]
+    def send(x: Array) -> Any:
+        return protocol.dask_serialize.dispatch(numpy.ndarray)(to_numpy(x))
+
+    @protocol.dask_deserialize.register(ndarray)  # type: ignore[untyped-decorator]
+    def receive(header: Any, frames: Any) -> Any:
+        return _ours(protocol.dask_deserialize.dispatch(numpy.ndarray)(header, frames))
