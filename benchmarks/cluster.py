@@ -13,6 +13,7 @@ import numpy
 
 import numweld as np
 from numweld import cluster
+from numweld.arrays.mode import SMALL
 
 
 def resnet50_shapes():
@@ -77,6 +78,10 @@ def main():
     say(f"pack and unpack       {quick:8.3f} ms  {slow / quick:.1f}x, in {seen.kernels} kernels")
     say(f"  pack alone          {milliseconds(lambda: cluster.pack(ours, 'float16'), wait, repeats):8.3f} ms")
     say(f"  unpack alone        {milliseconds(lambda: cluster.unpack(buffer, ours), wait, repeats):8.3f} ms")
+    if device.kind == "cuda":
+        mixed = [x if x.size >= SMALL else host for x, host in zip(ours, hosts, strict=True)]
+        taken = milliseconds(lambda: cluster.unpack(cluster.pack(mixed, "float16"), mixed), wait, repeats)
+        say(f"small ones on host    {taken:8.3f} ms  {slow / taken:.1f}x, as NUMWELD_DEVICE=auto leaves them")
     for dtype in ("float32", "float16") if world else ():
         taken = milliseconds(lambda dtype=dtype: world.allreduce(ours, dtype=dtype), wait, repeats)
         say(f"allreduce as {dtype}  {taken:8.3f} ms  {world.size} ranks over {world.transport}")

@@ -47,6 +47,17 @@ def test_a_fault_ends_the_job_and_names_its_rank(fault, size, words):
     assert re.findall(r"rank (\d) .* died", done.stderr) == ["2"] * (fault == "killed")
 
 
+def test_a_rank_that_never_arrives_ends_the_others():
+    waiter = """
+from numweld.cluster import communicator
+import os, time
+communicator._LEAST_TIME_TO_START = 0
+communicator.Communicator(timeout=0.5) if os.environ["PMI_RANK"] == "0" else time.sleep(50)
+"""
+    done = launch(2, "-c", waiter)
+    assert re.findall(r"rank (\d) has waited 0.5 s for the others", done.stderr) == ["0"], done.stderr
+
+
 @pytest.mark.skipif(has_real_gpu(), reason="CUDA cannot open made-up GPUs")
 def test_each_rank_leases_its_own_gpu(tmp_path):
     inventory = tmp_path / "gpus.json"

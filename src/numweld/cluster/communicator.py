@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
-from numweld.cluster import agreement, extras, joining, lists, packing
+from numweld.cluster import agreement, extras, joining, lists, packing, witnesses
 from numweld.cluster.agreement import LEAVING, Call
 from numweld.cluster.lists import Listed
+from numweld.cluster.transports import Mpi, Nccl
 from numweld.cluster.watch import Watch
 from numweld.control.devices import Device
 from numweld.errors import ClusterError
+from numweld.runtime import device as runtime
 from numweld.runtime import selection
 from numweld.runtime.device import DType
+
+_LEAST_TIME_TO_START = 10.0  # seconds; ranks that have just been launched are far apart
 
 
 class Communicator:
@@ -28,15 +32,20 @@ class Communicator:
     size: int
     device: Device
     transport: str  # "nccl" or "mpi"
+    _lease: Any
+    _device: runtime.Device
+    _transport: Mpi | Nccl
 
     def __init__(self, *, timeout: float = 300.0) -> None:
         if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
             raise ValueError(f"A timeout is a positive number of seconds, not {timeout!r}.")
-        mpi = extras.mpi()
-        joining.check(mpi)
-        self._world, self._process = mpi.COMM_WORLD.Dup(), os.getpid()
+        self._process: int = os.getpid()
+        with witnesses.starting_within(max(float(timeout), _LEAST_TIME_TO_START)):
+            mpi = extras.mpi()
+            joining.check(mpi)
+            self._world: Any = mpi.COMM_WORLD.Dup()
         self.rank, self.size = self._world.rank, self._world.size
-        self._watch = Watch(mpi, self._world, float(timeout)) if self.size > 1 else None
+        self._watch: Watch | None = Watch(mpi, self._world, float(timeout)) if self.size > 1 else None
         try:
             with self._waiting("Communicator()"):
                 self._lease, self._device, self._transport = joining.join(mpi, self._world)
@@ -45,7 +54,7 @@ class Communicator:
                 atexit.register(self._watch.stop)  # until then, it ends the job if the error is not caught
             raise
         self.device, self.transport = Device(self._device.name), self._transport.name
-        self._is_open = True
+        self._is_open: bool = True
         atexit.register(self.close)
         # MPI drops this attribute first thing, if the program finalises it.
         mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self.close()), None)

@@ -37,7 +37,7 @@ class Layout:
 
     @functools.cached_property
     def shapes(self) -> list[Shape | None]:
-        return [form and form.shape for form in self.entries]
+        return [None if form is None else form.shape for form in self.entries]
 
     @functools.cached_property
     def digest(self) -> bytes:

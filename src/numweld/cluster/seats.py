@@ -17,7 +17,7 @@ def take(name: str, **request: Any) -> lease | None:
     asked = settings.DEVICE.get()
     if asked not in ("auto", "cuda") or selection.current.preferred or not gpus.visible_gpus():
         return None
-    return lease(name, 1, **({"fallback": "cpu" if asked == "auto" else None} | request))
+    return lease(name, 1, fallback="cpu" if asked == "auto" else None, **request)
 
 
 def cores() -> frozenset[int]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from numweld.cluster.last_words import LastWords
+from numweld.cluster.witnesses import LastWords
 
 _QUESTION, _ANSWER = 1, 2
 _LOOK_EVERY = 0.1
