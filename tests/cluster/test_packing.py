@@ -1,6 +1,9 @@
 """`pack` and `unpack` against NumPy's concatenation and casts."""
 
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy
 import pytest
@@ -141,6 +144,17 @@ def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(x)
     assert not x.any()
+
+
+def test_host_arrays_are_staged_for_a_device_with_its_own_memory():
+    """The tests above once more, with the CPU playing a GPU's part."""
+    program = (
+        "import sys, pytest; from numweld.scripts import rehearsal; rehearsal.begin(lambda source: None, False);"
+        "sys.exit(pytest.main(['-qx', '-p', 'no:cacheprovider', '-k', 'not (staged or cuda or bad)', sys.argv[1]]))"
+    )
+    command, on_cpu = [sys.executable, "-c", program, __file__], os.environ | {"NUMWELD_DEVICE": "cpu"}
+    done = subprocess.run(command, env=on_cpu, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("architecture", [75, 90])

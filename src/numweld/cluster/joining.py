@@ -44,7 +44,7 @@ def join(mpi: Any, world: Any) -> tuple[Any, Device, Mpi | Nccl]:
     try:
         held = seats.take(f"{os.path.basename(sys.argv[0])[:100] or 'python'} rank {world.rank}")
         device: Any = selection.current_stream().device
-        if not device.is_host:
+        if device.kind == "cuda":
             bus = device.library.cuda.Device(device.ordinal).pci_bus_id
             seat = seat._replace(gpu=bus, has_nccl=Nccl.is_installed())
     except NumweldError as error:

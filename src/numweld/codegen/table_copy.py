@@ -64,7 +64,7 @@ def describe(entries: Sequence[Entry]) -> Table:
 
 @functools.cache
 def _loaded(device: Device) -> tuple[Any, Any, Any]:
-    source = table_copy_llvm.source(TILE) if device.is_host else table_copy_cuda.source(THREADS, PER_THREAD)
+    source = table_copy_llvm.source(TILE) if device.kind == "cpu" else table_copy_cuda.source(THREADS, PER_THREAD)
     (function,) = backend_for(device).load([source])
     return function, *device.argument_block(_ARGUMENTS.size)
 
@@ -75,4 +75,4 @@ def prepare(
     """The arguments of `stream.launch`, good until the next call. It copies `inwards` to the buffer, or out of it."""
     function, block, arguments = _loaded(stream.device)
     _ARGUMENTS.pack_into(block, 0, table_at, table.arrays, buffer_at, itemsize, inwards, scale)
-    return function, (table.tiles, _TILES_PER_TICKET if stream.device.is_host else THREADS), arguments
+    return function, (table.tiles, _TILES_PER_TICKET if stream.device.kind == "cpu" else THREADS), arguments
