@@ -91,6 +91,10 @@ def bandwidth(nbytes=1 << 30):
     copy = 2 * nbytes / median_seconds(lambda: target.data.copy_from_device_async(source.data, nbytes))
     print(f"copy: {copy / 1e9:.0f} GB/s")
 
+    def issued(result):
+        numweld.Event().record()
+        return result
+
     def line(text, dtype, passes, columns=None):
         count = nbytes // numpy.dtype(dtype).itemsize
         shape = (count // columns, columns) if columns else count
@@ -100,7 +104,9 @@ def bandwidth(nbytes=1 << 30):
             if name in compile(text, "", "eval").co_names
         }
         numweld.synchronize(names)
-        seconds = median_seconds(lambda: eval(text, dict(names)), 5)
+        code = compile(text, "", "eval")
+        # Several at once, so that the host records one while the GPU runs another.
+        seconds = median_seconds(lambda: [issued(eval(code, dict(names))) for _ in range(4)], 3) / 4
         samples = {name: x[:64].copy() for name, x in names.items()}
         wanted = eval(text, {name: numweld.to_numpy(x) for name, x in samples.items()})
         assert numpy.allclose(numweld.to_numpy(eval(text, samples)), wanted, 1e-3)

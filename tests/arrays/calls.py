@@ -84,7 +84,7 @@ np.bincount(abs(i).ravel()), np.bincount(i.ravel() % 9, v, 12), np.bincount(a.ar
 np.histogram(a), np.histogram(f, 7, (-1, 2)), np.histogram(i, [-9, 0, 1, 49]), np.histogram(a, 5, None, True, b * b)
 np.histogram2d(v, b.ravel(), 6)
 np.nonzero(a > 3), np.where(i), np.flatnonzero(v > 0), np.argwhere(t > 3.9), a[a > 0], t[t[:, :, 0] > 0], a[:, b[0] > 0]
-np.add.at(v, i, a), np.add.at(i[0], i % 300, 1), np.put_along_axis(a, i[:, :1], 7, 1)
+np.add.at(v, i, a), np.put_along_axis(a, i[:, :1], 7, 1), np.add.at(i[0], i % 300, 1)
 np.interp(a, np.sort(v[:99]), v[99:198]), np.interp(n, [-1, 0, 2], [5, 1, 2], 0, 9)
 np.convolve(v, [1, 2, 3.0]), np.convolve(v, v[:40], 'same'), np.correlate(z.ravel(), z[0, :4], 'same')
 a @ b.T, f @ f.T, z @ a.T, a @ v[:300], v[:200] @ a, t @ t.mT, np.dot(t, a[:50]), np.dot(a[:, :40], t), np.inner(a, b)

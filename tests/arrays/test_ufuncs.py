@@ -138,7 +138,9 @@ def test_short_powers_keep_the_ends_of_the_range(fused, dtype):
             )
         ordinary = numpy.isfinite(wanted) & (wanted != 0)
         numpy.testing.assert_array_max_ulp(got[ordinary], wanted[ordinary], 4)
-        assert_same(numpy.where(abs(got) < numpy.finfo(dtype).tiny, got * 0, got)[~ordinary], wanted[~ordinary])
+        assert_same(
+            numpy.where(abs(got) < numpy.finfo(dtype).tiny, numpy.copysign(0, got), got)[~ordinary], wanted[~ordinary]
+        )
 
 
 def test_a_negative_integer_exponent_is_refused_at_the_call(either_way):

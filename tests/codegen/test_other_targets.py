@@ -63,7 +63,12 @@ def test_scatter_kernels_compile_for_cuda():
     from numweld.codegen import cuda_scatter
 
     cases = [(kind, "c16", "") for kind in ("write", "clear32", "claim64", "write_claimed32")]
-    cases += [("atomic", "i8", "add"), ("count", "u4", "add"), *(("runs", "f4", fold) for fold in cuda_scatter.FOLDS)]
+    cases += [
+        ("atomic", "i8", "add"),
+        ("tally4096", "f8", "sum"),
+        ("count", "u4", "add"),
+        *(("runs", "f4", fold) for fold in cuda_scatter.FOLDS),
+    ]
     for kind, dtype, fold in cases:
         assert nvrtc.compile(cuda_scatter.source(kind, numpy.dtype(dtype), fold), 80, nvrtc.EXACT)
 

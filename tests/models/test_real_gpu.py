@@ -62,7 +62,7 @@ def test_a_report_names_the_layers_in_which_a_replay_is_stuck(resnet, tmp_path, 
         with pytest.raises(TaskTimeout) as caught:
             model.task().run(IMAGES, timeout=1)
         print(report := caught.value.report)
-        assert model.engine == "native" and report.step.name == "CUDA graph"
+        assert model.engine == "native" and (report.step.name, report.step.place) == ("CUDA graph", None)
         assert "pooler" in report.step.layers and "embedder.pooler" not in report.step.layers
         got = model.task().run(IMAGES, timeout=60)
     assert_close(got, expected(resnet, IMAGES), 5e-3)

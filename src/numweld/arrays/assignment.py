@@ -115,7 +115,7 @@ def fill(x: Any, value: Any, /) -> None:
 
 @implements(numpy.putmask, pure=False)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    if not (isinstance(a, Array) and isinstance(mask, Array) and values.__class__ in SCALARS) or mask.shape != a.shape:
+    if not (isinstance(a, Array) and isinstance(mask, Array) and type(values) in SCALARS) or mask.shape != a.shape:
         raise Declined
     cell = numpy.empty(1, a.dtype)
     numpy.putmask(cell, [True], values)

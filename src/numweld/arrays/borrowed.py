@@ -22,7 +22,7 @@ _COMPOSED = """
     allclose angle append argwhere array_equal array_equiv average block column_stack corrcoef cov cross
     cumulative_prod cumulative_sum diff dstack ediff1d fix flatnonzero gradient hstack iscomplex isclose isneginf
     isposinf isreal nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd
-    nansum nanvar polyval ptp put_along_axis sinc stack take_along_axis tensordot trapezoid tril triu unwrap vstack
+    nansum nanvar polyval ptp put_along_axis sinc take_along_axis tensordot trapezoid tril triu unwrap vstack
     fft.fftshift fft.ifftshift
     linalg.cross linalg.matmul linalg.matrix_norm linalg.matrix_power linalg.multi_dot linalg.norm linalg.tensordot
     linalg.trace linalg.vecdot linalg.vector_norm

@@ -134,11 +134,11 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         raise Declined
     conditions = [values.as_array(condition) for condition in condlist]
     choices = [x if x.__class__ in SCALARS else values.as_array(x) for x in (*choicelist, default)]
-    models = [x if x.__class__ in SCALARS else numpy.zeros(1, x.dtype) for x in choices]
+    models = [numpy.zeros(1, x.dtype) if isinstance(x, Array) else x for x in choices]
     dtype = values.rehearse(numpy.select, [numpy.zeros(1, x.dtype) for x in conditions], models[:-1], models[-1]).dtype
     values.device_for(conditions, max(x.size for x in conditions))
     *choices, result = [
-        numpy.array(x).astype(dtype)[()] if x.__class__ in SCALARS else x.astype(dtype, copy=False) for x in choices
+        x.astype(dtype, copy=False) if isinstance(x, Array) else numpy.array(x).astype(dtype)[()] for x in choices
     ]
     for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
         result = elementwise.apply(WHERE, [condition, choice, result])

@@ -45,6 +45,7 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "compact": lambda x, mask: x[mask],
     "join": lambda *pieces, axis: numpy.concatenate(pieces, axis),
     "scatter": _scatter,
+    "tally": lambda places, weights, size: numpy.bincount(places, weights, size)[None].copy(),
     "argsort": functools.partial(numpy.argsort, stable=True),
     **{
         f"fft.{name}": functools.partial(_in_pieces, name)

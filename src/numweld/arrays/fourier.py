@@ -72,7 +72,7 @@ def _symmetric(device: Device, x: Array, length: int, axes: Shape) -> Array:
     *leading, last = axes
     edges = x[(*[slice(None)] * last, slice(0, length // 2 + 1, length if length % 2 else length // 2))]
     x._storage.computed()
-    edges[...] = (edges + (numpy.roll(numpy.flip(edges, leading), 1, leading) if leading else edges).conj()) * 0.5
+    edges[...] = (edges + (numpy.roll(numpy.flip(edges, axes[:-1]), 1, leading) if leading else edges).conj()) * 0.5
     return x
 
 

@@ -15,6 +15,7 @@ from numweld.arrays.forms import Form, Shape, Walk
 from numweld.arrays.recording import Recipe
 from numweld.arrays.statistics import into
 from numweld.graph.node import Node, op
+from numweld.runtime.device import DType
 
 _MOST_PIECES = 16  # every element of a fused concatenation is tested against each piece
 
@@ -31,18 +32,14 @@ def concatenate(
         raise Declined
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
-    models = [form.miniature() for form in dict.fromkeys(map(form_of, pieces))]
-    model = values.rehearse(numpy.concatenate, models, axis, dtype=dtype, casting=casting)
-    (axis,), dtype = axes_of(axis, model.ndim), values.fusable(model.dtype)
-    if len({piece.shape[:axis] + piece.shape[axis + 1 :] for piece in pieces}) != 1:
+    if not isinstance(axis, (int, numpy.integer)) or isinstance(axis, bool) or casting.__class__ is not str:
         raise Declined
+    model, form = _joined(tuple(map(form_of, pieces)), axis, dtype if dtype is None else values.fusable(dtype), casting)
+    dtype = form.dtype
     pieces = [piece for piece in pieces if piece.size]
     if len(pieces) > _MOST_PIECES:
         joined = library.call(device, "join", *[piece.astype(dtype, copy=False) for piece in pieces], axis=axis)
         return into(out, library.arranged(joined, model))
-    shape = list(pieces[0].shape)
-    shape[axis] = sum(piece.shape[axis] for piece in pieces)
-    form = forms.like(model, shape)
 
     def make(*pieces: Array) -> Node:
         node, start = Node(op("empty", dtype, form.size)), 0
@@ -52,6 +49,30 @@ def concatenate(
         return node
 
     return into(out, values.build(device, form, make, *pieces))
+
+
+@functools.lru_cache(1 << 8)
+def _joined(pieces: tuple[Form, ...], axis: int, dtype: DType | None, casting: Any) -> tuple[Any, Form]:
+    """The miniature of a concatenation, and its form."""
+    models = [piece.miniature() for piece in dict.fromkeys(pieces)]
+    model = values.rehearse(numpy.concatenate, models, axis, dtype=dtype, casting=casting)
+    values.fusable(model.dtype)
+    axis %= model.ndim
+    (before, after), *others = {(piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces}
+    if others:
+        raise Declined
+    return model, forms.like(model, (*before, sum(piece.shape[axis] for piece in pieces), *after))
+
+
+@implements(numpy.stack)
+def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    if arrays.__class__ not in (list, tuple):
+        raise Declined
+    pieces = [values.as_array(piece) for piece in arrays]
+    if len({piece.shape for piece in pieces}) != 1 or axis is None or isinstance(axis, tuple):
+        raise Declined
+    key = (*[slice(None)] * axes_of(axis, pieces[0].ndim + 1)[0], None)
+    return concatenate([piece[key] for piece in pieces], len(key) - 1, out, dtype=dtype, casting=casting)
 
 
 def _with_piece(whole: Node, form: Form, piece: Array, offset: int) -> Node:

@@ -1,8 +1,8 @@
 """Call the device's library, NumPy or CuPy, on our arrays where they lie."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy
@@ -62,17 +62,20 @@ def arranged(x: Any, model: Any) -> Any:
     if not isinstance(x, Array) or x._host is not None:
         return x
     form = forms.like(model, x.shape)
+    if x._form is form:
+        return x
     if x.dtype == form.dtype and forms.way(x._form, forms.walk_of(form)).flat:
         return over(x._storage, form, x._offset)
     return values.copied(x, form, x._storage.device)
 
 
+@functools.cache
 def _routine(device: Device, name: str) -> Callable[..., Any]:
     if device.is_host:
         from numweld.arrays.cpu_routines import ROUTINES
     else:
         from numweld.arrays.cuda_routines import ROUTINES
-    return ROUTINES.get(name) or reduce(getattr, name.split("."), device.library)
+    return ROUTINES.get(name) or functools.reduce(getattr, name.split("."), device.library)
 
 
 def _adopt(result: Any, stream: Stream, arguments: Sequence[Array]) -> Any:
@@ -85,7 +88,9 @@ def _adopt(result: Any, stream: Stream, arguments: Sequence[Array]) -> Any:
     if not result.size:
         return sharing.owned(numpy.empty(result.shape, dtype))
     form = forms.dense(result.shape, dtype, forms.order_of(result))
-    if any(n > 1 and a != b for n, a, b in zip(form.shape, form.strides, result.strides, strict=True)):
+    if form.strides != result.strides and any(
+        n > 1 and a != b for n, a, b in zip(form.shape, form.strides, result.strides, strict=True)
+    ):
         result, form = result.copy("C"), forms.dense(result.shape, dtype)
     buffer = stream.adopt(result, form.nbytes)
     for x in arguments:

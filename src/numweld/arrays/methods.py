@@ -134,7 +134,7 @@ def _new(cls: type, *args: Any, **kwargs: Any) -> Any:
 
 
 def _namespace(x: Array, /, *, api_version: str | None = None) -> Any:
-    stand_in(x).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+    stand_in(x).__array_namespace__(api_version=api_version)
     return sys.modules["numweld"]
 
 

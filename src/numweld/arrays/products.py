@@ -1,5 +1,6 @@
 """Matrix products and contractions: the library's where there is much to multiply, else a fused product and sum."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -11,6 +12,7 @@ from numweld.arrays.array import Array, Declined, form_of
 from numweld.arrays.assignment import assign
 from numweld.arrays.dispatch import both, function_for, implements
 from numweld.arrays.elementwise import broadcast
+from numweld.arrays.forms import Form, Shape
 from numweld.runtime.device import DType
 
 _FUSED_UP_TO = 16  # products for each element of the largest operand or the result
@@ -28,22 +30,28 @@ def _sum_of_products(factors: list[Array], axes: tuple[int, ...], dtype: DType) 
     return total if wide == dtype else total.astype(dtype)
 
 
+@functools.lru_cache(1 << 8)
+def _product_of(a: Form, b: Form) -> tuple[Shape, Any]:
+    """The shape of a matrix product, and its miniature."""
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, len(b.shape))] or not a.size or not b.size:
+        raise Declined
+    shape = (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
+    return shape, numpy.asarray(values.rehearse(numpy.matmul, a.miniature(), b.miniature()))
+
+
 @implements(numpy.matmul, kind="library", scalars=True)
 def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     a, b = values.as_array(x1), values.as_array(x2)
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)] or not a.size or not b.size:
-        raise Declined
-    shape = (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
+    shape, model = _product_of(form_of(a), form_of(b))
     device = values.device_for([a, b], max(a.size, b.size, math.prod(shape)))
-    model = numpy.asarray(values.rehearse(numpy.matmul, form_of(a).miniature(), form_of(b).miniature()))
     dtype = values.fusable(model.dtype)
     if out is not None and not (
         isinstance(out, Array) and out.shape == shape and numpy.can_cast(dtype, out.dtype, "same_kind")
     ):
         raise Declined
     if dtype.kind in "fc" and shape:
-        result = library.call(device, "matmul", a.astype(dtype, copy=False), b.astype(dtype, copy=False))
+        result = library.call(device, "matmul", *[x if x.dtype == dtype else x.astype(dtype) for x in (a, b)])
     elif b.ndim == 1:
         result = _sum_of_products([a, b], (-1,), dtype)
     else:  # no library is quick with integers

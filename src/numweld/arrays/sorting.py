@@ -12,8 +12,10 @@ from numweld.arrays.elementwise import SCALARS
 from numweld.arrays.folding import axes_of, note_bounds
 from numweld.arrays.selections import compact
 from numweld.arrays.statistics import bounds
+from numweld.codegen.cuda_scatter import FEW_PLACES
 from numweld.runtime.device import Device
 
+_WORTH_A_TALLY = 1 << 15
 _concatenate = function_for(numpy.concatenate)
 
 
@@ -155,10 +157,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     if least < 0:
         raise Declined
     length = int(minlength) if most < minlength else max(int(minlength), int(bins.max()) + 1)
+    bins = bins.astype("int64", "C", copy=False)
+    if weights is not None and length <= FEW_PLACES and bins.size >= _WORTH_A_TALLY:
+        return library.call(device, "tally", bins, arrays[1].astype(float, "C", copy=False), length).sum(0)
     form = forms.dense((length,), numpy.dtype("int64" if weights is None else "float64"))
     totals = values.build(device, form, lambda: values.filled(form.dtype.type(0), form.dtype, length))
     amounts = numpy.int64(1) if weights is None else arrays[1].astype(float, "C", copy=False)
-    library.call(device, "scatter", totals, bins.astype("int64", "C", copy=False), amounts, "add", writes=True)
+    library.call(device, "scatter", totals, bins, amounts, "add", writes=True)
     return totals
 
 

@@ -29,7 +29,7 @@ class ufunc(metaclass=_EitherKind):
     def __init__(self, native: Any) -> None:
         self._native = native
         self.__dict__["__doc__"] = native.__doc__
-        quick = {(1, 1): operators.unary, (2, 1): operators.binary}.get((native.nin, native.nout))
+        quick: Any = {(1, 1): operators.unary, (2, 1): operators.binary}.get((native.nin, native.nout))
         operate, count = (quick(native, depth=3), native.nin) if quick else (None, -1)
 
         def call(*args: Any, **kwargs: Any) -> Any:

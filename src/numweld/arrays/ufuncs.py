@@ -114,12 +114,13 @@ def _power_formula(base: Any, exponent: Any, dtype: DType | None) -> str:
         dtype = values.rehearse(
             numpy.result_type, *[x if x.__class__ in SCALARS else _dtype(x) for x in (base, exponent)]
         )
+    is_number = exponent.__class__ in _NUMBERS
     if dtype.kind in "iub":
-        least, most = (exponent,) * 2 if exponent.__class__ in _NUMBERS else bounds(values.as_array(exponent))
+        least, most = (exponent,) * 2 if is_number else bounds(values.as_array(exponent))
         if least < 0:
             raise Declined
         return f"power{max(2, 1 << (int(most).bit_length() - 1).bit_length())}"
-    special = _POWER_FORMULAS.get(exponent, "") if dtype.kind == "f" and exponent.__class__ in _NUMBERS else ""
+    special = _POWER_FORMULAS.get(exponent, "") if dtype.kind == "f" and is_number else ""
     return "" if special == "sqrt" and not _half_power_is_root(dtype) else special
 
 

@@ -17,9 +17,8 @@ from numweld.errors import DeviceError
 from numweld.fusion import pending
 from numweld.fusion.storage import Storage, for_good
 from numweld.graph.node import FUSABLE, Node, op
-from numweld.runtime import selection
+from numweld.runtime import host_memory, selection
 from numweld.runtime.device import Device, DType
-from numweld.runtime.host_memory import bytes_from
 from numweld.runtime.sites import user_site
 
 
@@ -103,7 +102,7 @@ def bring(x: Array, device: Device, size: int) -> Array:
 
 def upload(host: NDArray[Any], device: Device) -> Array:
     """A copy on `device` of a NumPy array that is not empty, in the same memory order and with the same broadcasts."""
-    distinct = host[(*[slice(None if stride else 1) for stride in host.strides], ...)]
+    distinct = host if all(host.strides) else host[(*[slice(None if stride else 1) for stride in host.strides], ...)]
     form = forms.like(distinct, distinct.shape)
     storage = Storage(device)
     with pending.lock:
@@ -113,17 +112,20 @@ def upload(host: NDArray[Any], device: Device) -> Array:
                 buffer = stream.allocate(form.nbytes)
                 form.over(buffer.memory, 0)[...] = distinct
             else:
-                if not forms.way(forms.form_of(distinct), Walk(form.shape, forms.order_of(form))).flat or not (
-                    distinct.flags.aligned and forms.form_of(distinct).regular
-                ):
-                    source, distinct = distinct, form.over(numpy.empty(form.nbytes, numpy.uint8), 0)
-                    distinct[...] = source
-                buffer = stream.take(bytes_from(distinct, form.nbytes))
+                buffer = stream.take(
+                    distinct.ravel("K").view(numpy.uint8) if distinct.flags.forc else _packed(distinct, form)
+                )
         storage.hold(buffer, form.dtype)
     if distinct.shape != host.shape:
         strides = tuple(own if stride else 0 for own, stride in zip(form.strides, host.strides, strict=True))
         form = forms.form(host.shape, strides, form.dtype, True)
     return over(storage, form)
+
+
+def _packed(host: NDArray[Any], form: Form) -> NDArray[numpy.uint8]:
+    memory, _ = host_memory.pool.allocate(form.nbytes)
+    form.over(memory, 0)[...] = host
+    return memory
 
 
 def read_along(x: Array, walk: Walk, dtype: DType | None = None) -> Node:

@@ -12,7 +12,7 @@ _ACCESS = 16  # bytes in the widest load
 _MOST_COPIES = 16
 _MOST_WEIGHT = 1024  # unrolling past this many instructions costs registers and compile time, and gains nothing
 _BLOCKS = 2048  # enough to fill any GPU
-_THREADS = 1 << 18
+_COLUMNS = 1 << 20  # enough to fill any GPU, when each thread takes a few
 
 
 class CudaBackend(Backend):
@@ -25,7 +25,7 @@ class CudaBackend(Backend):
 
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
         if not loop_innermost:
-            return 1 if length <= 64 or 2 * rows >= _THREADS else min(-(-_THREADS // rows), length // 16)
+            return 1 if length <= 128 or 4 * rows >= _COLUMNS else min(-(-_COLUMNS // rows), length // 32)
         if length <= 1 << 14 or (rows >= 256 and length <= 1 << 17):
             return 1
         return max(min(-(-_BLOCKS // rows), length // 4096), -(-length // (1 << 17)))

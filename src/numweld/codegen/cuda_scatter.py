@@ -12,6 +12,7 @@ from numweld.runtime import selection
 from numweld.runtime.device import Device, DType
 
 FEW_PLACES = 4096  # totals for this many fit in a block's shared memory
+TALLIES = 2048
 _BLOCK = 256
 _MOST_BLOCKS = 1 << 11
 
@@ -29,6 +30,20 @@ _BODIES = {
   {_EACH} atomicAdd(totals + a.places[i], a.news[i * a.step]);
   __syncthreads();
   for (int k = threadIdx.x; k < a.size; k += blockDim.x) if (totals[k]) atomicAdd(a.memory + k, totals[k]);""",
+    # One warp to a block. Lanes with one place take turns, so the order of each total's additions is fixed.
+    "tally": """__shared__ T totals[PLACES];
+  for (int k = threadIdx.x; k < a.size; k += 32) totals[k] = 0;
+  __syncwarp();
+  for (i64 i = blockIdx.x * 32ll + threadIdx.x; i - threadIdx.x < a.count; i += gridDim.x * 32ll) {
+    const int place = i < a.count ? a.places[i] : -1 - threadIdx.x;
+    const T y = i < a.count ? a.news[i] : 0;
+    const int turn = __popc(__match_any_sync(~0u, place) & ((1u << threadIdx.x) - 1));
+    for (int now = 0; __any_sync(~0u, turn >= now); now++) {
+      if (turn == now && place >= 0) totals[place] += y;
+      __syncwarp();
+    }
+  }
+  for (int k = threadIdx.x; k < a.size; k += 32) a.memory[blockIdx.x * a.size + k] = totals[k];""",
     # The places are sorted. The first thread of each run of equal ones combines its values in order.
     "runs": f"""{_EACH} {{
     const i64 place = a.places[i];
@@ -51,9 +66,22 @@ FOLDS = {
 }
 
 
+def kinds(dtype: DType, fold: str, size: int, count: int, is_array: bool) -> list[str]:
+    """The kernels that write `count` values among `size` places. The `fold` "sum" leaves rows of partial totals."""
+    if not fold:
+        width = 32 if count < 1 << 32 else 64
+        return [f"{kind}{width}" for kind in ("clear", "claim", "write_claimed")] if is_array else ["write"]
+    if fold == "sum":
+        return [f"tally{1024 if size <= 1024 else FEW_PLACES}"]
+    if fold == "add" and dtype.kind in "iu" and dtype.itemsize >= 4:  # any order gives the same sum
+        return ["count" if size <= FEW_PLACES else "atomic"]
+    return ["runs"]
+
+
 def source(kind: str, dtype: DType, fold: str) -> str:
-    """`kind` names a body, and ends in the width of a claim if it has claims."""
+    """`kind` names a body, and may end in a number: the width of its claims, or the places in a tally."""
     body = kind.rstrip("0123456789")
+    number = kind[len(body) :]
     is_ordered = dtype.kind == "f" or fold in ("maximum", "minimum")
     type = (
         memory_type(dtype)
@@ -63,10 +91,10 @@ def source(kind: str, dtype: DType, fold: str) -> str:
         else "Pack<u64, 2>"
     )
     return (
-        f"{PRELUDE}typedef {type} T; typedef u{kind[len(body) :] or 32} Claim;\n"
+        f"{PRELUDE}typedef {type} T; typedef u{64 if number == '64' else 32} Claim;\n"
         "struct Arguments { T* memory; const i64* places; const T* news; Claim* claims; i64 count, size, step; };\n"
         f'extern "C" __global__ void {NAME}(const Arguments a) {{\n'
-        f"  {_BODIES[body].replace('COMBINED', FOLDS.get(fold, ''))}\n}}\n"
+        f"  {_BODIES[body].replace('COMBINED', FOLDS.get(fold, '')).replace('PLACES', number)}\n}}\n"
     )
 
 
@@ -82,4 +110,5 @@ def launch(
     function, block, arguments = _loaded(device, kind, dtype, fold)
     struct.pack_into("4P3q", block, 0, *pointers, count, size, step)
     blocks = min(-(-count // _BLOCK), _MOST_BLOCKS if kind == "count" else 1 << 20)
-    selection.stream_on(device).launch(function, (blocks, _BLOCK), arguments)
+    geometry = (TALLIES, 32) if kind.startswith("tally") else (blocks, _BLOCK)
+    selection.stream_on(device).launch(function, geometry, arguments)

@@ -51,20 +51,23 @@ def those_reaching(
     values: Iterable[Node], is_goal: Callable[[Node], bool], is_wall: Callable[[Node], bool]
 ) -> list[Node]:
     """The `values` that are computed from a goal, by a path that passes no wall."""
-    values, reaches = list(values), dict[Node, bool]()
-    stack = values[::-1]
-    while stack:
-        node = stack[-1]
-        if node not in reaches:
-            if is_goal(node) or is_wall(node):
-                reaches[node] = is_goal(node)
-            elif waiting := [arg for arg in node.args if arg.__class__ is Node and arg not in reaches]:
-                stack += waiting
-                continue
-            else:
-                reaches[node] = any(reaches[arg] for arg in node.args if arg.__class__ is Node)
-        stack.pop()
-    return [node for node in values if reaches[node]]
+    values = list(values)
+    readers: dict[Node, list[Node]] = {node: [] for node in values}
+    found, reaching = list(readers), []
+    for node in found:
+        if is_goal(node):
+            reaching.append(node)
+        elif not is_wall(node):
+            for arg in node.args:
+                if arg.__class__ is Node:
+                    if arg in readers:
+                        readers[arg].append(node)
+                    else:
+                        readers[arg] = [node]
+                        found.append(arg)
+    for node in reaching:
+        reaching += readers.pop(node, ())
+    return [node for node in values if node not in readers]
 
 
 def companions(listing: Listing, others: list[Node]) -> list[Node]:

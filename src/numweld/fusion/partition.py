@@ -7,6 +7,7 @@ from numweld.fusion.trace import Decisions, Reshape, Separate, Trace, fits_in_ro
 
 _MOST_SIBLINGS = 8
 _MOST_ROUNDS = 3
+_LAUNCH_BOUND = 1 << 12  # a kernel of so few points costs only its launch
 
 
 def partition(wanted: list[Term], backend: Backend) -> list[Trace]:
@@ -21,6 +22,8 @@ def partition(wanted: list[Term], backend: Backend) -> list[Trace]:
     needed, kept = set(wanted), []
     for trace in traces:
         if needed.intersection([*trace.outputs, *trace.folded]):
+            # A later kernel may have been planned to load a term, and then planned again without it.
+            trace.outputs = {term: index for term, index in trace.outputs.items() if term in needed}
             kept.append(trace)
             needed.update(trace.loaded)
     return kept[::-1]
@@ -61,7 +64,7 @@ def _trace(roots: list[Term], space: Space, decisions: Decisions, backend: Backe
 
 
 def _next_group(decisions: Decisions, backend: Backend) -> tuple[list[Term], Space]:
-    """Terms that nothing unplanned reads, that run over the same loops and that share an input."""
+    """Terms that nothing unplanned reads, that run over the same loops and that share an input or are tiny."""
     read = 0
     for term in decisions.unplanned:
         read |= term.ancestors
@@ -88,7 +91,8 @@ def _next_group(decisions: Decisions, backend: Backend) -> tuple[list[Term], Spa
 
     group, inputs = [first], first.ancestors
     for term in ready if first.name not in ("write", "scan") else ():
-        if term is not first and len(group) < _MOST_SIBLINGS and term.ancestors & inputs and matches(term):
+        is_related = term.ancestors & inputs or space.points <= _LAUNCH_BOUND
+        if term is not first and len(group) < _MOST_SIBLINGS and is_related and matches(term):
             group.append(term)
             inputs |= term.ancestors
     return group, space

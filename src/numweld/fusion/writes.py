@@ -27,7 +27,7 @@ def write(storage: Storage, shape: Extents, strides: Extents, start: int, new: N
             replacement = new if is_fresh else Node(op("copy", dtype, new.op.size, (dtype,)), (new,))
         elif 2 * new.op.size >= old.op.size or (old.buffer is None and _is_boundary(new, region, site)):
             update = _update(dtype, old.op.size, region)
-            replacement = update and Node(update, (old, new))
+            replacement = Node(update, (old, new)) if update else None
         if replacement is not None:
             old.owner = None
             storage.small_operations = 0

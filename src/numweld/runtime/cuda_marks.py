@@ -1,11 +1,24 @@
 """Words of host memory that a GPU's streams write as they pass, which stay readable while a kernel is stuck."""
 
 import ctypes
+from typing import Any
 
-from numweld.runtime.cuda_driver import driver
+from numweld.runtime.cuda_driver import check, driver
 from numweld.runtime.device import Device, Stream
 
 _PORTABLE_AND_MAPPED = 3
+_MARK = b"""
+.version 7.0
+.target sm_60
+.address_size 64
+.visible .entry mark(.param .u64 address, .param .u32 value) {
+    .reg .u64 a;
+    .reg .u32 v;
+    ld.param.u64 a, [address];
+    ld.param.u32 v, [value];
+    st.volatile.global.u32 [a], v;
+    ret;
+}\0"""
 
 
 class Marks:
@@ -14,6 +27,7 @@ class Marks:
         self._nbytes = words.nbytes
         self._pinned = False
         self._addresses: dict[Device, int] = {}
+        self._kernels: dict[Device, Any] = {}
 
     def reach(self, stream: Stream) -> int:
         """The first word's address for this stream's device, or 0 if the driver will not map it.
@@ -32,3 +46,12 @@ class Marks:
         """Queue a write behind the stream's work, and say whether that was possible."""
         address = self.reach(stream)
         return bool(address) and not driver.cuStreamWriteValue32(stream.handle, address + 4 * word, value, 0)[0]
+
+    def write_in_graph(self, stream: Stream, word: int, value: int) -> None:
+        """The same by a kernel, since a graph that holds the stream's own writes is far slower to launch."""
+        if address := self.reach(stream):
+            if stream.device not in self._kernels:
+                module = check(driver.cuModuleLoadData(_MARK))
+                self._kernels[stream.device] = check(driver.cuModuleGetFunction(module, b"mark"))
+            arguments = (address + 4 * word, value), (ctypes.c_uint64, ctypes.c_uint32)
+            check(driver.cuLaunchKernel(self._kernels[stream.device], 1, 1, 1, 1, 1, 1, 0, stream.handle, arguments, 0))

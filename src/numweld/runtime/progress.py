@@ -11,7 +11,7 @@ from typing import Any
 from numweld.runtime import activity
 from numweld.runtime.board import BLIND, CURSOR, KINDS, QUEUED, RECORD, RECORDS_AT, SLOTS, Board, field
 from numweld.runtime.device import Stream
-from numweld.runtime.sites import Site, line_of
+from numweld.runtime.sites import Site, line_of, user_site
 
 _NUMBERS = {kind: number for number, kind in enumerate(KINDS)}
 
@@ -97,7 +97,7 @@ def in_layer(name: str) -> Iterator[None]:
 def mark_stage(stream: Stream, finished: int) -> None:
     """While a GPU's stream is being recorded: have each replay say here that so many stages are finished."""
     if _publisher is not None:
-        _publisher.marks.write(stream, CURSOR, finished)
+        _publisher.marks.write_in_graph(stream, CURSOR, finished)
 
 
 @contextmanager
@@ -107,7 +107,7 @@ def replaying(name: str, stages: list[list[str]], stream: Stream) -> Iterator[No
         _publisher.stages = _publisher.board.stages = stages
     _context.is_replay = True
     try:
-        with activity.doing("library", name, stream=stream):
+        with activity.doing("library", name, stream=stream, site=user_site(3)):
             yield
     finally:
         _context.is_replay = False

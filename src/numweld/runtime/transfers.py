@@ -13,8 +13,7 @@ from numweld.runtime.cuda_driver import check, driver
 from numweld.runtime.threads import side_by_side
 
 _SLOT = 4 << 20
-_SMALLEST_PIECE = 512 << 10
-_DIRECT_BELOW = 64 << 10  # the driver carries these in its command stream
+_DIRECT_BELOW = 16 << 20  # up to here, the driver's own staging is quicker than starting threads
 _BYTES_PER_LANE = 4 << 20
 _MOST_LANES = 8
 
@@ -101,7 +100,7 @@ class Transfers:
         count = max(1, min(self._most_lanes, nbytes // _BYTES_PER_LANE))
         while len(self._lanes) < count:
             self._lanes.append(_Lane())
-        step = max(_SMALLEST_PIECE, min(_SLOT, nbytes // (2 * count) // 4096 * 4096))
+        step = min(_SLOT, nbytes // (2 * count) // 4096 * 4096)
         pieces = [(start, min(step, nbytes - start)) for start in range(0, nbytes, step)]
         each = -(-len(pieces) // count)
         shares = [pieces[first : first + each] for first in range(0, len(pieces), each)]

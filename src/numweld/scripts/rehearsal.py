@@ -7,6 +7,8 @@ the CPU, which runs it, and for a GPU, whose kernels are only written.
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy
+
 from numweld.arrays import exchange, library
 from numweld.arrays.mode import mode
 from numweld.codegen import cuda_raw, cuda_scatter, targets
@@ -62,23 +64,28 @@ def begin(note: Callable[[str], None], all_on_device: bool) -> None:
         return make_plan(device, structure, wanted, kept)
 
     def scatter(memory: Any, places: Any, news: Any, fold: str) -> None:
-        writer.load([cuda_scatter.source(kind, memory.dtype, fold) for kind in _scatter_kinds(memory.dtype, fold)])
+        write(memory.dtype, fold, memory.size, places.size, isinstance(news, numpy.ndarray))
         routine(writer.device, "scatter")(memory, places, news, fold)
+
+    def tally(places: Any, weights: Any, size: int) -> Any:
+        write(weights.dtype, "sum", size, places.size, True)
+        totals = numpy.zeros((cuda_scatter.TALLIES, size))
+        totals[0] = routine(writer.device, "tally")(places, weights, size)[0]
+        return totals
+
+    def write(dtype: Any, fold: str, *details: Any) -> None:
+        writer.load([cuda_scatter.source(kind, dtype, fold) for kind in cuda_scatter.kinds(dtype, fold, *details)])
+
+    def routine_for(device: Any, name: str) -> Any:
+        return {"scatter": scatter, "tally": tally}.get(name) or routine(writer.device, name)
 
     selection._devices["cpu"] = _StandIn()
     plan.make_plan = plan_twice
-    library._routine = lambda device, name: scatter if name == "scatter" else routine(writer.device, name)
+    library._routine = routine_for  # type: ignore[assignment]
     cuda_raw.load = _refuse_raw
     exchange.on_gpu = lambda x: False  # Other libraries are told the truth.
     if all_on_device:
         mode.small = 0
-
-
-def _scatter_kinds(dtype: Any, fold: str) -> list[str]:
-    """All that a GPU might choose for this type."""
-    if not fold:
-        return ["write", "clear32", "claim32", "write_claimed32"]
-    return ["count", "atomic"] if fold == "add" and dtype.kind in "iu" and dtype.itemsize >= 4 else ["runs"]
 
 
 def _refuse_raw(device: Any, source: str, name: str, options: Any) -> NoReturn:

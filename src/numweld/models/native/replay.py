@@ -44,6 +44,7 @@ class Replay:
                 name: tensors.placed(numpy.resize(random.astype(dtype), shape), program.device)
                 for name, (dtype, shape) in layout.items()
             }
+            progress.mark_stage(self._recorder, 0)
             self._pass()  # compiles, tunes and uploads
             activity.watchers.append(strays := _Strays())
             try:
