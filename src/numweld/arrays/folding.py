@@ -13,13 +13,16 @@ from numweld.arrays import forms, values
 from numweld.arrays.array import Array, Declined, form_of
 from numweld.arrays.forms import Form, Shape, Walk
 from numweld.graph import formulas
-from numweld.graph.node import Node, op
+from numweld.graph.node import Node, Op, op
 from numweld.runtime.device import DType
 
 REDUCIBLE = frozenset(
     [numpy.add, numpy.multiply, numpy.maximum, numpy.minimum, numpy.logical_and, numpy.logical_or, numpy.logical_xor,
      numpy.bitwise_and, numpy.bitwise_or, numpy.bitwise_xor, numpy.fmax, numpy.fmin]
 )  # fmt: skip
+
+# An array's axes in the order of a walk, with neighbours merged: whether each is folded, and its extent.
+Runs = tuple[tuple[bool, int], ...]
 
 
 def axes_of(axis: Any, ndim: int) -> Shape:
@@ -50,7 +53,7 @@ def search(name: str, x: Array, axis: Any, keepdims: Any) -> Array:
     device, axes = values.device_for([x], x.size), axes_of(axis, x.ndim)
     if isinstance(axis, tuple) or not axes:
         raise Declined
-    form = forms.dense(_reduced_shape(x.shape, axes, bool(keepdims)), numpy.dtype(numpy.intp))
+    form = forms.dense(reduced_shape(x.shape, axes, bool(keepdims)), numpy.dtype(numpy.intp))
     found = values.build(device, form, _reduction(name, axes, form, x.dtype, in_c_order=axis is None), x)
     note_bounds(found, 0, math.prod(x.shape[k] for k in axes) - 1)
     return found
@@ -83,7 +86,7 @@ def note_bounds(x: Array, least: int, most: int) -> None:
         node.notes = {**(node.notes or {}), ("bounds", x.dtype): (least, most)}
 
 
-def _reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
     return tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes)
 
 
@@ -91,36 +94,45 @@ def _reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
 def _reduced_form(ufunc: Any, source: Form, axes: Shape, dtype: DType | None, keepdims: bool) -> Form:
     model = numpy.asarray(values.rehearse(ufunc.reduce, source.miniature(), axes, dtype, keepdims=keepdims))
     values.fusable(model.dtype)
-    return forms.like(model, _reduced_shape(source.shape, axes, keepdims))
+    return forms.like(model, reduced_shape(source.shape, axes, keepdims))
 
 
 def _reduction(name: str, axes: Shape, form: Form, dtype: DType, in_c_order: bool = False) -> Callable[[Array], Node]:
     def make(x: Array) -> Node:
-        walk, steps = _steps(x._form, axes, form, in_c_order)
-        node = values.read_along(x, walk, dtype)
-        # Partial sums of float16 are kept wide, as NumPy's are.
-        between = numpy.dtype("float32") if form.dtype.char == "e" else form.dtype
-        for step in steps:
-            result = form.dtype if step is steps[-1] else between
-            node = Node(op("reduce", result, step[0] * step[2], (name, *step)), (node,))
-        return node
+        walk, runs = runs_of(x._form, axes, form, in_c_order)
+        return folded(name, values.read_along(x, walk, dtype), runs, form.dtype)
 
     return make
 
 
+def folded(name: str, node: Node, runs: Runs, dtype: DType) -> Node:
+    for step in _steps(name, runs, dtype):
+        node = Node(step, (node,))
+    return node
+
+
 @functools.lru_cache(1 << 10)
-def _steps(source: Form, axes: Shape, result: Form, in_c_order: bool) -> tuple[Walk, list[tuple[int, int, int]]]:
-    """A walk through the source's memory that leaves the result in its own order, and each run of reduced axes."""
+def runs_of(source: Form, axes: Shape, result: Form, in_c_order: bool = False) -> tuple[Walk, Runs]:
+    """A walk through the source's memory that leaves the result in its own order, and the runs along it."""
     shape = source.shape
     order = [k for k in (range(len(shape)) if in_c_order else forms.order_of(source)) if shape[k] > 1]
     kept = [k for k in range(len(shape)) if k not in axes or len(result.shape) == len(shape)]
     wanted = iter(kept[k] for k in forms.order_of(result) if result.shape[k] > 1)
     order = [k if k in axes else next(wanted) for k in order]
-    runs = [(folded, math.prod(shape[k] for k in run)) for folded, run in itertools.groupby(order, axes.__contains__)]
+    groups = itertools.groupby(order, axes.__contains__)
+    return Walk(shape, tuple(order)), tuple((is_folded, math.prod(shape[k] for k in run)) for is_folded, run in groups)
+
+
+@functools.lru_cache(1 << 10)
+def _steps(name: str, runs: Runs, dtype: DType) -> list[Op]:
+    """One reduction for each folded run, the innermost first."""
     steps, inner = [], 1
-    for place, (folded, length) in reversed(list(enumerate(runs))):
-        if folded:
+    for place, (is_folded, length) in reversed(list(enumerate(runs))):
+        if is_folded:
             steps.append((math.prod(n for _, n in runs[:place]), length, inner))
         else:
             inner *= length
-    return Walk(shape, tuple(order)), steps or [(source.size, 1, 1)]
+    steps = steps or [(inner, 1, 1)]
+    # Partial sums of float16 are kept wide, as NumPy's are.
+    between = numpy.dtype("float32") if dtype.char == "e" else dtype
+    return [op("reduce", dtype if step is steps[-1] else between, step[0] * step[2], (name, *step)) for step in steps]

@@ -16,6 +16,7 @@ from numweld.arrays import (  # noqa: F401  (each registers its implementations)
     handoff,
     indexing,
     joining,
+    moments,
     operators,
     products,
     sharing,

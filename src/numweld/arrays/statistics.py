@@ -1,6 +1,5 @@
-"""NumPy's reductions and scans as it names them: sums, extremes, means and variances."""
+"""NumPy's reductions and scans as it names them: sums, extremes and their positions."""
 
-import math
 from typing import Any
 
 import numpy
@@ -15,8 +14,6 @@ from numweld.arrays.selections import Selection
 from numweld.fusion import pending
 
 UNSET: Any = numpy._NoValue  # NumPy's own functions pass it on
-_ONE_PASS_FROM = 4096  # a shorter row stays in registers from one pass to the next
-_SAMPLED = 16
 
 
 def into(out: Any, result: Array) -> Any:
@@ -127,91 +124,6 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     total = folding.reduce(numpy.add, x.astype(bool, copy=False), axis, numpy.intp, keepdims)
     # Whether a whole count is a Python integer depends on NumPy's version.
     return type(numpy.count_nonzero([1]))(total) if axis is None and not keepdims else total
-
-
-def _average(x: Array, axes: tuple[int, ...], dtype: Any, count: Any) -> Array:
-    """The sum over `axes`, which are kept, over `count`. NumPy divides in float64 and rounds to the sum's dtype."""
-    total: Any = folding.reduce(numpy.add, x, axes, dtype, True)
-    if total.dtype.kind not in "fc":
-        raise Declined
-    exact = total.dtype.char == "f" and numpy.float32(count) == count  # then rounding twice changes nothing
-    return total / numpy.float32(count) if exact else (total / count).astype(total.dtype, copy=False)
-
-
-def _finish(x: Array, axes: tuple[int, ...], result: Array, out: Any, keepdims: Any) -> Any:
-    if keepdims is UNSET or not keepdims:
-        result = _shaped(result, tuple(n for k, n in enumerate(x.shape) if k not in axes))
-    return into(out, result)
-
-
-@implements(*both("mean"), scalars=True)
-def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    x = values.as_array(a)
-    axes, half = folding.axes_of(axis, x.ndim), dtype is None and x.dtype.char == "e"
-    if dtype is None:
-        dtype = "float64" if x.dtype.kind in "biu" else "float32" if half else None
-    result = _average(x, axes, dtype, numpy.intp(math.prod(x.shape[k] for k in axes)))
-    return _finish(x, axes, result.astype(x.dtype) if half else result, out, keepdims)
-
-
-def _variance(a: Any, axis: Any, dtype: Any, ddof: Any) -> tuple[Array, tuple[int, ...], Array]:
-    x = values.as_array(a)
-    axes = folding.axes_of(axis, x.ndim)
-    count = numpy.intp(math.prod(x.shape[k] for k in axes))
-    if ddof.__class__ not in (int, float) or not ddof < count or (dtype is not None and x.dtype.kind == "c"):
-        raise Declined
-    dtype = "float64" if dtype is None and x.dtype.kind in "biu" else dtype
-    longest = max(axes, key=lambda axis: x.shape[axis], default=0)
-    if count < _ONE_PASS_FROM or x.shape[longest] < _SAMPLED or x.dtype.char not in "fd" or dtype is not None:
-        return x, axes, _average(_squared(x - _average(x, axes, dtype, count)), axes, dtype, count - ddof)
-    # The mean of a sample is near enough the mean that one pass, corrected for the difference, loses no accuracy.
-    part = x[(*[slice(None)] * longest, slice(x.shape[longest] // _SAMPLED))]
-    gap = x - part.mean(axes, keepdims=True)
-    spread, drift = _average(gap * gap, axes, None, count - ddof), _average(gap, axes, None, count)
-    del gap, part
-    corrected: Any = numpy.maximum(spread - drift * drift * float(count / (count - ddof)), 0)
-    return x, axes, numpy.where(numpy.isinf(spread) & numpy.isfinite(drift), spread, corrected)  # type: ignore[return-value]
-
-
-def _squared(x: Any) -> Any:
-    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-
-
-def _degrees(ddof: Any, correction: Any) -> Any:
-    if correction is not UNSET and ddof != 0:
-        raise Declined
-    return ddof if correction is UNSET else correction
-
-
-@implements(*both("var"), scalars=True)
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    correction: Any = UNSET,
-) -> Any:
-    return _finish(*_variance(a, axis, dtype, _degrees(ddof, correction)), out, keepdims)
-
-
-@implements(*both("std"), scalars=True)
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    correction: Any = UNSET,
-) -> Any:
-    x, axes, variance = _variance(a, axis, dtype, _degrees(ddof, correction))
-    root: Any = numpy.sqrt(variance)
-    del variance
-    return _finish(x, axes, root, out, keepdims)
 
 
 def bounds(x: Array) -> tuple[int, int]:

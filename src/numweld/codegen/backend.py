@@ -36,10 +36,14 @@ class Nest(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """Unrolling of one axis: each point handles `far` evenly spaced runs of `near` neighbours."""
+    """Unrolling of one axis: each point handles `far` evenly spaced runs of `near` neighbours.
+
+    Points that lie `together` along each axis make a tile, whose points are run side by side.
+    """
 
     far: int = 1
     near: int = 1
+    together: int = 1
 
 
 class Tiling(NamedTuple):

@@ -12,6 +12,7 @@ _ACCESS = 16  # bytes in the widest load
 _MOST_COPIES = 16
 _MOST_WEIGHT = 1024  # unrolling past this many instructions costs registers and compile time, and gains nothing
 _BLOCKS = 2048  # enough to fill any GPU
+_SIDE = 16
 _COLUMNS = 1 << 20  # enough to fill any GPU, when each thread takes a few
 
 
@@ -39,9 +40,8 @@ class CudaBackend(Backend):
         if cuts:
             fits = math.gcd(nest.rows[-1], near)
             cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
-        if nest.crosswise is not None and nest.weight < 64:  # each thread takes whole sectors of the input
-            cuts[nest.crosswise] = Cut(near=min(nest.rows[nest.crosswise], 16, 4 * _ACCESS // nest.widest))
-            cuts[-1] = Cut(near=min(cuts[-1].near, 2))
+        if nest.crosswise is not None and nest.weight < 64:  # a square of threads reads and writes whole lines
+            cuts[nest.crosswise], cuts[-1] = (_side(nest.rows[k], min(near, 8)) for k in (nest.crosswise, -1))
         elif nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
             cuts[-2] = Cut(near=math.gcd(nest.rows[-2], max(1, min(4, copies // near))))
         return Tiling(tuple(cuts), Cut(), 1, along_loop=False)
@@ -74,3 +74,8 @@ class CudaBackend(Backend):
 
     def compile(self, source: str) -> bytes:
         return nvrtc.compile(source, self.architecture, nvrtc.EXACT)
+
+
+def _side(extent: int, near: int) -> Cut:
+    near = math.gcd(extent, near)
+    return Cut(1, near, min(_SIDE, power_of_two_above(extent / near)))

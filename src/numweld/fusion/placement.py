@@ -36,12 +36,16 @@ class Placement:
         self.length, self.parts = 0, 1
         cuts = dict(zip(space.rows, self.tiling.rows, strict=True))
         # Lanes across rows lie on the last axis, so the pieces come before every row axis that follows the loop.
+        tiles = {}
         for k in sorted([*cuts, *([] if loop is None else [loop])]):
             if k == loop:
                 self._place_loop(k, length, parts)
             else:
-                count = -(-space.axes[k].extent // math.prod(cuts[k]))
-                self.copies[k] = _copies(self._new_axis(count), count, cuts[k], ix.ZERO)
+                tiles[k] = self._new_axis(-(-space.axes[k].extent // math.prod(cuts[k])))
+        for k, tile in tiles.items():
+            together = cuts[k].together
+            counter = ix.combine([(tile, together), (self._new_axis(together), 1)]) if together > 1 else tile
+            self.copies[k] = _copies(counter, counter.high + 1, cuts[k], ix.ZERO)
         self.extents = self.extents or [1]
         self._resolved: dict[tuple[Index, Choice], Index] = {}
 
