@@ -1,6 +1,6 @@
 """How much is fused, counted in kernels, compiles and bytes."""
 
-import sys
+import runpy
 from pathlib import Path
 
 import numpy
@@ -9,9 +9,7 @@ from oracle import LARGE, check, sample
 
 import numweld as np
 
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
-from workloads import WORKLOADS
-
+WORKLOADS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/workloads.py"))["WORKLOADS"]
 MOST_KERNELS = {"black_scholes": 1, "haversine": 1, "norm_softmax": 1, "asian_option": 1, "heat": 5, "life": 10}
 MOST_KERNELS |= {"shallow_water": 5, "mandelbrot": 2, "qubits": 4, "lorenz": 60}
 

@@ -12,8 +12,9 @@ _ACCESS = 16  # bytes in the widest load
 _MOST_COPIES = 16
 _MOST_WEIGHT = 1024  # unrolling past this many instructions costs registers and compile time, and gains nothing
 _BLOCKS = 2048  # enough to fill any GPU
-_SIDE = 16
-_COLUMNS = 1 << 20  # enough to fill any GPU, when each thread takes a few
+_SHORT = 4  # a loop this short is written out
+_COLUMNS = 1 << 18  # enough to fill any GPU, when each thread has several loads on their way
+_THREADS = 1 << 16
 
 
 class CudaBackend(Backend):
@@ -26,7 +27,7 @@ class CudaBackend(Backend):
 
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
         if not loop_innermost:
-            return 1 if length <= 128 or 4 * rows >= _COLUMNS else min(-(-_COLUMNS // rows), length // 32)
+            return 1 if length <= 128 or rows >= _COLUMNS else min(-(-_COLUMNS // rows), length // 32)
         if length <= 1 << 14 or (rows >= 256 and length <= 1 << 17):
             return 1
         return max(min(-(-_BLOCKS // rows), length // 4096), -(-length // (1 << 17)))
@@ -37,19 +38,24 @@ class CudaBackend(Backend):
         cuts = [Cut()] * len(nest.rows)
         if nest.loop_innermost:
             return self._share_rows(nest, tuple(cuts), near, copies)
+        if 0 < nest.length <= _SHORT:
+            return Tiling(tuple(cuts), Cut(near=nest.length if nest.large else 1), 1, along_loop=False)
+        if nest.length:  # too few threads would each wait for their loads in turn
+            near = min(near, power_of_two_below(math.prod(nest.rows) * nest.parts / _THREADS))
         if cuts:
             fits = math.gcd(nest.rows[-1], near)
             cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
-        if nest.crosswise is not None and nest.weight < 64:  # a square of threads reads and writes whole lines
-            cuts[nest.crosswise], cuts[-1] = (_side(nest.rows[k], min(near, 8)) for k in (nest.crosswise, -1))
+        if nest.crosswise is not None and nest.weight < 64:
+            cuts[nest.crosswise], cuts[-1] = _square(nest.rows[nest.crosswise], nest.rows[-1], min(near, 8))
         elif nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
             cuts[-2] = Cut(near=math.gcd(nest.rows[-2], max(1, min(4, copies // near))))
-        return Tiling(tuple(cuts), Cut(), 1, along_loop=False)
+        spare = copies // math.prod(cut.far * cut.near for cut in cuts) if nest.weight < 64 else 1
+        return Tiling(tuple(cuts), Cut(near=min(max(spare, 1), 8, max(1, nest.length // 8))), 1, along_loop=False)
 
     def _share_rows(self, nest: Nest, cuts: tuple[Cut, ...], near: int, copies: int) -> Tiling:
         if not nest.large:
             return Tiling(cuts, Cut(), 32 if math.prod(nest.rows) >= 64 and nest.length <= 512 else 256, True)
-        if nest.scans:  # neighbours in one thread are scanned with no shuffles
+        if nest.scans and nest.length <= 1024:  # neighbours in one thread are scanned with no shuffles
             near = min(copies, max(near, 2 * _ACCESS // nest.widest))
         near = math.gcd(nest.length, near)
         steps = -(-nest.length // (near * nest.parts))
@@ -76,6 +82,11 @@ class CudaBackend(Backend):
         return nvrtc.compile(source, self.architecture, nvrtc.EXACT)
 
 
-def _side(extent: int, near: int) -> Cut:
-    near = math.gcd(extent, near)
-    return Cut(1, near, min(_SIDE, power_of_two_above(extent / near)))
+def _square(read: int, written: int, near: int) -> tuple[Cut, Cut]:
+    """Cuts of a transpose's two axes, of these extents, by which a tile of threads reads and writes whole lines."""
+    wanted = (Cut(1, 8, 8), Cut(1, 1, 32)) if read % near or written % near else (Cut(1, near, 16), Cut(1, near, 16))
+    across, along = (
+        Cut(1, min(cut.near, extent), min(cut.together, power_of_two_above(extent / cut.near)))
+        for cut, extent in zip(wanted, (read, written), strict=True)
+    )
+    return across, along

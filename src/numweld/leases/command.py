@@ -1,6 +1,7 @@
 """Runs a command under a lease, as nearly as can be as if nothing stood between it and its caller."""
 
 import fcntl
+import glob
 import os
 import resource
 import signal
@@ -95,8 +96,9 @@ def _relay_until_exit(pid: int, relayed: set[signal.Signals]) -> None:
         ended.set()
         signal.pthread_kill(main, signal.SIGCHLD)  # The kernel's own may go to any thread, and be lost there.
 
-    # The others stay unblocked, so that one which comes between two waits is handled here and at once.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+    # A signal that comes between two waits is kept for the next, unless another thread would take it and say nothing.
+    is_alone = len(glob.glob("/proc/self/task/*")) == 1
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *(relayed if is_alone else ())})
     try:
         threading.Thread(target=watch, daemon=True).start()
         while not ended.is_set():

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple, Protocol
 
 from numweld.runtime.device import Stream
@@ -33,17 +33,19 @@ class Watcher(Protocol):
 # An unwatched program pays one test of this list per launch.
 watchers: list[Watcher] = []
 recent_launches: deque[tuple[str, Site | None]] = deque(maxlen=8)
+_UNWATCHED = nullcontext()
+
+
+def doing(
+    kind: str, name: str, nbytes: int = 0, stream: Stream | None = None, site: Site | None = None, pieces: int = 1
+) -> AbstractContextManager[None]:
+    """Tell the watchers of the work inside."""
+    return _watched(Work(kind, name, site or user_site(2), nbytes, stream, pieces)) if watchers else _UNWATCHED
 
 
 @contextmanager
-def doing(
-    kind: str, name: str, nbytes: int = 0, stream: Stream | None = None, site: Site | None = None, pieces: int = 1
-) -> Iterator[None]:
-    """Tell the watchers of the work inside."""
-    if not watchers:
-        yield
-        return
-    work, told = Work(kind, name, site or user_site(3), nbytes, stream, pieces), watchers.copy()
+def _watched(work: Work) -> Iterator[None]:
+    told = watchers.copy()
     for watcher in told:
         watcher.began(work)
     try:
@@ -54,7 +56,7 @@ def doing(
 
 
 def is_timed() -> bool:
-    return any(watcher.keeps_time for watcher in watchers)
+    return bool(watchers) and any(watcher.keeps_time for watcher in watchers)
 
 
 def describe_recent() -> str:

@@ -2,6 +2,7 @@
 
 The GPU reads only pinned memory at full speed, and one core cannot fill that as fast as the link empties it.
 So several lanes work at once, each filling one of its two slots while the other is on the link.
+A copy too short to start threads for takes one lane, whose slots a few waiting threads fill together.
 """
 
 import ctypes
@@ -9,13 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from numweld import settings
+from numweld.runtime.copiers import Copiers
 from numweld.runtime.cuda_driver import check, driver
 from numweld.runtime.threads import side_by_side
 
 _SLOT = 4 << 20
-_DIRECT_BELOW = 16 << 20  # up to here, the driver's own staging is quicker than starting threads
-_BYTES_PER_LANE = 4 << 20
+_DIRECT_BELOW = 512 << 10  # up to here, the driver's own staging is as quick
+_ONE_LANE_BELOW = 32 << 20
+_COPIERS = 4
 _MOST_LANES = 8
+
+Copy = Callable[[int, int, int], object]
 
 
 class _Lane:
@@ -31,14 +36,14 @@ class _Lane:
         check(driver.cuEventSynchronize(self._slots[0][1]))
         return self._slots[0]
 
-    def up(self, device: int, host: int, pieces: list[tuple[int, int]], stream: int) -> None:
+    def up(self, device: int, host: int, pieces: list[tuple[int, int]], stream: int, copy: Copy) -> None:
         for start, size in pieces:
             slot, event = self._next_slot()
-            ctypes.memmove(slot, host + start, size)
+            copy(slot, host + start, size)
             check(driver.cuMemcpyHtoDAsync(device + start, slot, size, stream))
             check(driver.cuEventRecord(event, stream))
 
-    def down(self, device: int, host: int, pieces: list[tuple[int, int]], stream: int) -> None:
+    def down(self, device: int, host: int, pieces: list[tuple[int, int]], stream: int, copy: Copy) -> None:
         def request(start: int, size: int) -> tuple[int, Any]:
             slot, event = self._next_slot()
             check(driver.cuMemcpyDtoHAsync(slot, device + start, size, stream))
@@ -51,7 +56,7 @@ class _Lane:
             if number < len(pieces):
                 coming = request(*pieces[number])
             check(driver.cuEventSynchronize(event))
-            ctypes.memmove(host + start, slot, size)
+            copy(host + start, slot, size)
 
     def close(self) -> None:
         for _, event in self._slots:
@@ -66,6 +71,7 @@ class Transfers:
     def __init__(self, make_current: Callable[[], None]) -> None:
         self._most_lanes = min(_MOST_LANES, settings.THREADS.get())
         self._lanes: list[_Lane] = []
+        self._copiers = Copiers(min(_COPIERS, self._most_lanes))
         self._make_current = make_current
 
     def upload(self, device: int, host: int, nbytes: int, stream: int) -> None:
@@ -97,9 +103,12 @@ class Transfers:
         return driver.cuMemHostGetFlags(host)[0] == 0
 
     def _stage(self, move: Callable[..., None], device: int, host: int, nbytes: int, stream: int) -> None:
-        count = max(1, min(self._most_lanes, nbytes // _BYTES_PER_LANE))
+        count = 1 if nbytes < _ONE_LANE_BELOW else self._most_lanes
         while len(self._lanes) < count:
             self._lanes.append(_Lane())
+        if count == 1:
+            pieces = [(start, min(_SLOT, nbytes - start)) for start in range(0, nbytes, _SLOT)]
+            return move(self._lanes[0], device, host, pieces, stream, self._copiers.copy)
         step = min(_SLOT, nbytes // (2 * count) // 4096 * 4096)
         pieces = [(start, min(step, nbytes - start)) for start in range(0, nbytes, step)]
         each = -(-len(pieces) // count)
@@ -107,6 +116,6 @@ class Transfers:
 
         def run(number: int) -> None:
             self._make_current()
-            move(self._lanes[number], device, host, shares[number], stream)
+            move(self._lanes[number], device, host, shares[number], stream, ctypes.memmove)
 
         side_by_side(run, range(len(shares)), count)
