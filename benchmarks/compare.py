@@ -4,8 +4,9 @@
     python benchmarks/compare.py programs heat --peers numpy,jax,torch
 
 Times are in ms, for inputs that `np.array(host)` has already put on the device. "cold" is a program's first run, in
-a process whose disk caches began empty; "warm" is the median of the runs after it. A ratio is the peer's warm time
-over numweld's. The exit status is 1 if numweld failed or gave a wrong answer.
+a process whose disk caches began empty and which all the programs share (cold.py gives each its own); "warm" is the
+median of the runs after it. A ratio is the peer's warm time over numweld's. The exit status is 1 if numweld failed or
+gave a wrong answer.
 """
 
 import gc
@@ -22,7 +23,7 @@ from pathlib import Path
 import click
 import numpy
 from answers import CORES, Case, prepare, relative_error
-from catalogue import GROUPS, PROGRAMS
+from catalogue import GROUPS, PROGRAMS, named
 from peers import PEERS, empty_caches
 from workloads import CPU_SIZE, GPU_SIZE
 
@@ -143,7 +144,7 @@ def main(context, names, labels, size, repeats, kept, profiled, as_json):
     device = numweld.Device()
     on_gpu = device.kind != "cpu"
     size = size or (GPU_SIZE if on_gpu else CPU_SIZE)
-    names = list(dict.fromkeys(each for name in names or ["workloads"] for each in GROUPS.get(name, [name])))
+    names = named(names)
     try:
         peers = {label: PEERS[label](on_gpu) for label in ["numweld", *(labels or ["cupy" if on_gpu else "numpy"])]}
     except ImportError as error:

@@ -219,6 +219,23 @@ def test_loops_over_elements_and_small_slices_copy_little(either_way):
     assert profile.bytes_uploaded + profile.bytes_downloaded <= 3 * data.nbytes
 
 
+def test_short_slices_of_an_array_on_the_host_mix_with_fused_work(either_way):
+    def program(np, u):
+        before, fixed = u * 2, u[::2]
+        fixed.flags.writeable = False
+        for k in range(1, 200):
+            u[k, :16] += 3 * u[k - 1, 16:32] - np.dot(u[k, 40:44], fixed[k // 2, :4])
+            u[k, 50:53] = u[k, 51:54]
+            u[k, 60:] = k
+            if k % 50 == 0:
+                u %= 1000
+        with pytest.raises(ValueError, match="read-only"):
+            fixed[3, :4] += 1
+        return before, u[5, :3] + u[6, :3], u[7].max(), np.add(u[8], 1, u[9]), u + 1
+
+    check(program, sample((1024, 64), "int64"))
+
+
 def test_small_arrays_need_no_kernel_by_default():
     code = """
         import numweld as np

@@ -65,11 +65,9 @@ def function_for(native: Any, fallback: Any = None) -> Callable[..., Any]:
 
     def dispatched(*args: Any, **kwargs: Any) -> Any:
         assert own is not None
-        if (
-            mode.small
-            and not own.expands
-            and (result := handoff.call_small(fallback, args, kwargs, True)) is not Declined
-        ):
+        pure = own.pure and len(args) <= own.before_out
+        result = handoff.call_small(fallback, args, kwargs, True, pure) if mode.small and not own.expands else Declined
+        if result is not Declined:
             return result
         if len(args) > own.positions or (kwargs and own.keywords is not None and not own.keywords.issuperset(kwargs)):
             return handoff.call(fallback, args, kwargs)
@@ -78,7 +76,7 @@ def function_for(native: Any, fallback: Any = None) -> Callable[..., Any]:
         except Declined:
             result = Declined
         if result is Declined:
-            return handoff.call(fallback, args, kwargs, pure=own.pure and len(args) <= own.before_out)
+            return handoff.call(fallback, args, kwargs, pure=pure)
         if (
             own.scalars
             and isinstance(result, Array)

@@ -53,16 +53,20 @@ def call(
         return _run(function, args, kwargs, found, pure, raw)
 
 
-def call_small(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], fusable: bool) -> Any:
+def call_small(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], fusable: bool, pure: bool = False
+) -> Any:
     """The quick way for a call on small thin arrays and plain values. For any other call, the answer is Declined.
 
-    A `fusable` function with no array among its arguments makes one, which may be large.
+    A `fusable` function with no array among its arguments makes one, which may be large. A `pure` one is also given
+    small views of storages that are on the host.
     """
     hosts, shape, reach = [], None, 1
     for x in args:
         kind = x.__class__
         if kind is ndarray:
-            x = x._host
+            host = x._host
+            x = sharing.at_rest(x) if host is None and pure else host
             if x is None:
                 return Declined
             if x.shape != shape:  # they may broadcast
@@ -89,7 +93,7 @@ def call_small(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappin
         return thin(holder[0])
     found: list[Array] = []
     _collect(args, found)
-    return adopt(holder, 0, [(x, x._host) for x in found])
+    return adopt(holder, 0, [(x, sharing.mirror(x)) for x in found])
 
 
 def name_of(function: Any) -> str:

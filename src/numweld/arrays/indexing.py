@@ -62,6 +62,8 @@ def put(x: Array, key: Any, value: Any) -> None:
         if value.__class__ is ndarray and value._host is not None:
             host[key] = value._host
             return None
+    if mode.small and sharing.is_on_host(x) and _put_few(x, key, value):
+        return None
     target = _view(x, key)
     try:
         if not target.ndim and value.__class__ not in SCALARS and not (isinstance(value, Array) and not value.ndim):
@@ -81,6 +83,17 @@ def put(x: Array, key: Any, value: Any) -> None:
             sharing.mirror(target)[...] = source
     else:
         handoff.call(operator.setitem, (x, key, value), {})
+
+
+def _put_few(x: Array, key: Any, value: Any) -> bool:
+    """Write a small part of an array that is on the host, if the value is there too."""
+    kind = value.__class__
+    source = value if kind in SCALARS else sharing.at_rest(value) if kind is ndarray else None
+    host = sharing.mirror(x)
+    if source is None or not host.flags.writeable or host[key].size >= mode.small:
+        return False
+    host[key] = source
+    return True
 
 
 def iterate(x: Array) -> Iterator[Any]:

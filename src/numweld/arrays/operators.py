@@ -11,6 +11,7 @@ from numweld.arrays.array import Array, blank, ndarray, thin
 from numweld.arrays.elementwise import SCALARS
 from numweld.arrays.mode import mode
 from numweld.arrays.recording import record
+from numweld.arrays.sharing import at_rest
 
 Function = Callable[..., Any]
 _REAL = numpy.ndarray
@@ -110,9 +111,12 @@ def _in_place(ufunc: Any, native: Function) -> Function:
                 recipe = recipes.get((a._form, b._form if q is ndarray else q, a._form))
                 if recipe is not None and record(recipe, (a, b), a) is not None:
                     return a
-            elif x.size < mode.small and (y := b if q in SCALARS else b._host if q is ndarray else None) is not None:
-                native(x, y)
-                return a
+                x = at_rest(a)
+            if x is not None and x.size < mode.small:
+                y = b if q in SCALARS else None if q is not ndarray else at_rest(b) if b._host is None else b._host
+                if y is not None:
+                    native(x, y)
+                    return a
         if ufunc is numpy.power and (special := ufuncs.power_operator(a, b)):
             return ufuncs.call(special, (a,), {"out": a})
         if ufunc is numpy.matmul and numpy.ndim(b) < 2:

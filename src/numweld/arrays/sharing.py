@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from numweld.arrays import forms
 from numweld.arrays.array import Array, become, family, over, root, thin
 from numweld.arrays.forms import Form
-from numweld.arrays.mode import small_on
+from numweld.arrays.mode import mode, small_on
 from numweld.fusion import pending
 from numweld.fusion.storage import Storage, for_good
 from numweld.graph.node import FUSABLE
@@ -37,6 +37,15 @@ def mirror(x: Array) -> NDArray[Any]:
             storage.mirrors.append(found)
         x._mirror = weakref.ref(found)
     return found
+
+
+def at_rest(x: Array) -> NDArray[Any] | None:
+    """The `mirror` of a small array that is on the host, even as part of a large one; None for any other."""
+    host = x._host
+    if host is not None:
+        return host if host.size < mode.small else None
+    storage = x._storage
+    return mirror(x) if storage.host is not None and x._form.size < small_on(storage.device) else None
 
 
 def lend(x: Array) -> NDArray[Any]:

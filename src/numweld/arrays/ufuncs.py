@@ -12,6 +12,7 @@ from numweld.arrays.array import Array, Declined
 from numweld.arrays.assignment import choose
 from numweld.arrays.dispatch import function_for, implementations
 from numweld.arrays.elementwise import SCALARS, Rule
+from numweld.arrays.mode import mode
 from numweld.arrays.selections import Selection, apply_selected
 from numweld.arrays.statistics import UNSET, bounds
 from numweld.graph.reals import SHORT_POWERS
@@ -44,6 +45,10 @@ def _rule_for(ufunc: Any, formula: str, dtype: DType | None, casting: Any) -> Ru
 
 def call(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any], native: Callable[..., Any] | None = None) -> Any:
     """`native` is the operator to ask if NumPy gets the call, since it knows when to defer to the other operand."""
+    if mode.small and not kwargs and len(args) == ufunc.nin:
+        result = handoff.call_small(native or ufunc, args, kwargs, True, True)
+        if result is not Declined:
+            return result
     if len(args) > ufunc.nin and "out" not in kwargs and len(args) == ufunc.nargs:
         args, kwargs = args[: ufunc.nin], {**kwargs, "out": tuple(args[ufunc.nin :])}
     if ufunc in implementations and _are_plain(args):
