@@ -19,13 +19,15 @@ from numweld.arrays.namespace import ours
 from numweld.arrays.statistics import UNSET
 
 _COMPOSED = """
-    allclose angle append argwhere array_equal array_equiv average block column_stack corrcoef cov cross
-    cumulative_prod cumulative_sum diff dstack ediff1d fix flatnonzero gradient hstack iscomplex isclose isneginf
-    isposinf isreal nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd
-    nansum nanvar polyval ptp put_along_axis sinc take_along_axis tensordot trapezoid tril triu unwrap vstack
-    fft.fftshift fft.ifftshift
-    linalg.cross linalg.matmul linalg.matrix_norm linalg.matrix_power linalg.multi_dot linalg.norm linalg.tensordot
-    linalg.trace linalg.vecdot linalg.vector_norm
+    allclose angle append array_equal array_equiv average block column_stack cross cumulative_prod cumulative_sum diff
+    dstack ediff1d fix gradient hstack iscomplex isclose isneginf isposinf isreal nan_to_num nanargmax nanargmin
+    nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar polyval ptp sinc take_along_axis
+    trapezoid tril triu unwrap vstack fft.fftshift fft.ifftshift
+    linalg.cross linalg.matrix_norm linalg.norm linalg.trace linalg.vecdot linalg.vector_norm
+"""
+_WITH_THE_LIBRARY = """
+    argwhere corrcoef cov flatnonzero put_along_axis tensordot
+    linalg.matmul linalg.matrix_power linalg.multi_dot linalg.tensordot
 """
 # Their results may be far larger than their arguments.
 _EXPANDING = "fromfunction indices kron meshgrid outer tile tri linalg.outer"
@@ -88,14 +90,14 @@ def _arrays_in(items: Sequence[Any]) -> Iterator[Array]:
             raise Declined
 
 
-def _register(name: str, expands: bool = False, sorts: bool = False) -> None:
+def _register(name: str, kind: str = "fused", expands: bool = False, sorts: bool = False) -> None:
     module, _, last = name.rpartition(".")
     native = getattr(getattr(numpy, module, numpy), last, None)  # some come and go between versions
     source = getattr(native, "__wrapped__", native)
     if not isinstance(source, FunctionType):
         return
 
-    @implements(native, kind="library" if sorts else "fused", pure=False, expands=expands)
+    @implements(native, kind=kind, pure=False, expands=expands)
     def borrowed(*args: Any, **kwargs: Any) -> Any:
         arrays = list(_arrays_in([*args, *kwargs.values()]))
         device = values.device_of(arrays)
@@ -109,7 +111,9 @@ def _register(name: str, expands: bool = False, sorts: bool = False) -> None:
 
 for _name in _COMPOSED.split():
     _register(_name)
+for _name in _WITH_THE_LIBRARY.split():
+    _register(_name, "library")
 for _name in _EXPANDING.split():
     _register(_name, expands=True)
 for _name in _SORTING.split():
-    _register(_name, sorts=True)
+    _register(_name, "library", sorts=True)

@@ -1,0 +1,75 @@
+"""Write functions.md, the table of where each of NumPy's functions runs, from what numweld has registered."""
+
+import importlib
+from pathlib import Path
+
+import numpy
+
+import numweld
+from numweld.arrays.dispatch import implementations
+from numweld.graph import formulas
+
+KINDS = {"fused": "Fused", "view": "No data moves", "library": "Library", "host": "Host"}
+PAGE = """\
+# Where each function runs
+
+Every function gives NumPy's answer, wherever it runs. `python docs/list_functions.py` writes this page, here from
+NumPy {version}.
+
+| Place | Meaning |
+|---|---|
+| Fused | Recorded, and compiled into one kernel with its neighbours. |
+| No data moves | It gives a view, or reads only shapes and dtypes. |
+| Library | The device's library runs it, or its costliest step, with no copy: CuPy on a GPU, and NumPy on the CPU. |
+| Host | NumPy runs it. A GPU's arrays are downloaded first, and `profile()` counts a fallback. |
+
+A call also goes to the host if its arrays are [small](runtime.md#where-small-arrays-live), if its dtype has no
+kernels (strings, dates, objects, long double), or if it has a rarer argument, such as `order=` in `sort`. A fallback
+on 16 MiB or more is logged once for each line of your program.
+
+Operators and indexing are fused. Writes through index arrays, and `a[mask]` when its length is needed, use the library.
+A ufunc's `outer` runs where the ufunc does. `reduce` and `accumulate` are fused for sums, products, extremes and logic;
+`at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`; `reduceat` runs on the host.
+All of `numpy.random` runs on the host, to give NumPy's streams: [`device_rng`](runtime.md#random-numbers) is fused.
+"""
+
+
+def kind_of(function):
+    if function in implementations:
+        return implementations[function].kind
+    if function is numpy.divmod:
+        return kind_of(numpy.remainder)
+    if isinstance(function, numpy.ufunc):
+        loops = [[numpy.dtype(code)] * function.nin for code in "dl"]
+        return "fused" if any(formulas.has_formula(function.__name__, loop) for loop in loops) else "host"
+    return "host"
+
+
+def kinds():
+    """By section, each function's kind."""
+    numweld.ones(1)  # The first use registers them all.
+    found = {}
+    for path in ("numpy", "numpy.linalg", "numpy.fft", "numpy.ndarray"):
+        owner = numpy.ndarray if path == "numpy.ndarray" else importlib.import_module(path)
+        names = getattr(owner, "__all__", None) or dir(owner)
+        members = {name: getattr(owner, name) for name in sorted(names, key=str.lower) if not name.startswith("_")}
+        found[path] = {
+            name: kind_of(member)
+            for name, member in members.items()
+            if callable(member) and not isinstance(member, type) and name not in ("test", "to_device")
+        }
+    return found
+
+
+def page():
+    lines = [PAGE.format(version=".".join(numpy.__version__.split(".")[:2])).rstrip()]
+    for path, section in kinds().items():
+        lines += ["", f"## `{path}`", "", "| Place | Functions |", "|---|---|"]
+        for kind, title in KINDS.items():
+            if names := [f"`{name}`" for name, own in section.items() if own == kind]:
+                lines.append(f"| {title} | {' '.join(names)} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("functions.md").write_text(page())
