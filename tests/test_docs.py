@@ -41,6 +41,7 @@ def test_examples_on_a_gpu(tmp_path, source, gpu):
 
 @examples("ipython")
 def test_examples_in_a_notebook(tmp_path, source):
+    pytest.importorskip("IPython")
     (tmp_path / "cell.ipy").write_text(source + "assert np.__name__ == 'numweld'\n")
     done = call(tmp_path, sys.executable, "-m", "IPython", "cell.ipy", env={"IPYTHONDIR": tmp_path})
     assert done.returncode == 0, done.stdout + done.stderr

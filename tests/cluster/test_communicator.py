@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy
 import pytest
 from cluster.launching import launch
+from scripts.running import on_test_device
 
 from numweld import cluster
 from numweld.errors import ClusterError
@@ -73,7 +74,8 @@ def test_a_rank_with_no_device_stops_all():
 
 def test_two_ranks_learn_the_weights_that_one_does(tmp_path):
     for ranks in (0, 2):
-        done = launch(ranks, EXAMPLE, "--steps", "150", "--save", tmp_path / f"{ranks}.npz")
+        declared = {} if ranks else on_test_device(tmp_path)
+        done = launch(ranks, EXAMPLE, "--steps", "150", "--save", tmp_path / f"{ranks}.npz", **declared)
         assert done.returncode == 0 and done.stdout.startswith(f"{ranks or 1} rank"), done.stderr
         assert float(re.search(r"([\d.]+)%", done.stdout)[1]) > 95
     with numpy.load(tmp_path / "0.npz") as alone, numpy.load(tmp_path / "2.npz") as together:

@@ -1,5 +1,6 @@
 """A real cluster of two worker processes on loopback, against NumPy in one process."""
 
+import importlib.util
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy
 import pytest
+from scripts.running import on_test_device
 
 import numweld as np
 from numweld import cluster
@@ -27,11 +29,9 @@ CHUNKS = 200, 200
 
 def two_gpus(folder):
     """Variables under which two workers can each have a lease: on declared GPUs, or on shares of a real one."""
-    variables = {"NUMWELD_LEASE_DIR": str(folder / "leases"), "NUMWELD_DEVICE": "auto"}
-    if not has_real_gpu():
-        (folder / "gpus.json").write_text(json.dumps([{"uuid": f"GPU-{name}", "memory": "3GB"} for name in "ab"]))
-        variables["NUMWELD_INVENTORY"] = str(folder / "gpus.json")
-    return variables
+    (folder / "gpus.json").write_text(json.dumps([{"uuid": f"GPU-{name}", "memory": "3GB"} for name in "ab"]))
+    inventory = on_test_device(folder).get("NUMWELD_INVENTORY", str(folder / "gpus.json"))
+    return {"NUMWELD_LEASE_DIR": str(folder / "leases"), "NUMWELD_DEVICE": "auto", "NUMWELD_INVENTORY": inventory}
 
 
 @pytest.fixture(scope="module")
@@ -140,8 +140,9 @@ def test_an_existing_cluster(tmp_path):
 
 
 def test_a_grid_larger_than_a_workers_memory_limit(tmp_path):
-    on_cpu = os.environ | {"NUMWELD_DEVICE": "cpu"}  # CUDA's own libraries take more host memory than this limit
-    command = [sys.executable, EXAMPLE, "--size", "8192", "--rows", "64", "--steps", "3", "--memory-limit", "450MiB"]
+    on_cpu = os.environ | {"NUMWELD_DEVICE": "cpu"}  # CUDA's own libraries take more host memory than these limits
+    size, limit = ("16384", "1.5GiB") if importlib.util.find_spec("cupy") else ("8192", "450MiB")  # Dask imports it
+    command = [sys.executable, EXAMPLE, "--size", size, "--rows", "64", "--steps", "3", "--memory-limit", limit]
     done = subprocess.run(command, cwd=tmp_path, env=on_cpu, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "Restarting worker" not in done.stderr, done.stderr
     grid, limit, found, theory = map(float, re.findall(r"\d+\.\d+", done.stdout))

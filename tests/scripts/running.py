@@ -50,5 +50,6 @@ def on_test_device(folder):
     """Variables for the device that the suite is testing. A GPU is declared, since other tests use it with no lease."""
     if not has_real_gpu():
         return {}
-    (folder / ".gpus.json").write_text('[{"uuid": "GPU-under-test", "name": "GPU"}]')
-    return {"NUMWELD_DEVICE": os.environ.get("NUMWELD_DEVICE", "auto"), "NUMWELD_INVENTORY": folder / ".gpus.json"}
+    inventory = folder / ".gpus.json"
+    inventory.write_text('[{"uuid": "GPU-under-test", "name": "GPU", "memory": "8GB"}]')
+    return {"NUMWELD_DEVICE": os.environ.get("NUMWELD_DEVICE", "auto"), "NUMWELD_INVENTORY": str(inventory)}

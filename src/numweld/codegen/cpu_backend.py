@@ -7,18 +7,19 @@ from collections.abc import Sequence
 
 from llvmlite import binding
 
-from numweld.codegen import llvm_source, team_source
-from numweld.codegen.backend import Backend, Cut, Nest, Tiling, power_of_two_above
+from numweld.codegen import llvm_source
+from numweld.codegen.backend import NAME, Backend, Cut, Nest, Tiling, power_of_two_above
 from numweld.codegen.kernel import Kernel
 from numweld.codegen.llvm_memory import WIDEST_STRIDE
 from numweld.codegen.llvm_vectors import Processor
-from numweld.runtime import linker
+from numweld.runtime import linker, team_source
 from numweld.runtime.cpu import CpuDevice
 from numweld.runtime.device import Geometry
 from numweld.runtime.team import Team
 
 _TICKET_WORK = 1 << 19  # instructions on single elements; less is not worth handing to another thread
 _TICKETS_PER_THREAD = 8
+_HELP = "numweld_help"
 _compiling = threading.Lock()  # LLVM's objects are not thread-safe
 
 
@@ -37,8 +38,8 @@ class CpuBackend(Backend):
         target = binding.Target.from_default_triple()
         self._machine = target.create_target_machine(self._model, self._features, opt=2, jit=True)
         if not hasattr(device, "team"):
-            (lead,) = self.load([team_source.SOURCE])
-            device.team = Team(device.threads, lead, linker.address(team_source.HELP))
+            (lead,) = self.load([team_source.source(NAME, _HELP)])
+            device.team = Team(device.threads, lead, linker.address(_HELP))
 
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
         if loop_innermost:

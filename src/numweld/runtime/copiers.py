@@ -1,51 +1,40 @@
-"""A few threads that share one copy in host memory. They stay, since starting one takes as long as copying a MiB."""
+"""A team of threads for one copy in host memory that is too short to start threads for, or even to wake them."""
 
 import ctypes
-import queue
-import sys
-import threading
+import functools
 
-_LEAST_PIECE = 256 << 10
+from numweld import settings
+from numweld.runtime import linker, team_source
+from numweld.runtime.team import Team
+
+_MOST_THREADS = 6
+_PIECE = 128 << 10
+_NAMES = "numweld_lead_copy", "numweld_help_copy"
+_COPY = """
+declare ptr @memcpy(ptr, ptr, i64)
+
+define void @numweld_copy(ptr %ends, i64 %start, i64 %stop) {
+  %both = load { ptr, ptr }, ptr %ends
+  %target = extractvalue { ptr, ptr } %both, 0
+  %source = extractvalue { ptr, ptr } %both, 1
+  %to = getelementptr i8, ptr %target, i64 %start
+  %from = getelementptr i8, ptr %source, i64 %start
+  %size = sub i64 %stop, %start
+  call ptr @memcpy(ptr %to, ptr %from, i64 %size)
+  ret void
+}
+"""
 
 
-class Copiers:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._helpers = 0
-        self._pieces: queue.SimpleQueue[tuple[int, int, int, threading.Lock]] = queue.SimpleQueue()
+@functools.cache
+def _team() -> tuple[Team, int]:
+    linker.build(team_source.source(*_NAMES) + _COPY)
+    team = Team(min(_MOST_THREADS, settings.THREADS.get()), *map(linker.address, _NAMES))
+    return team, linker.address("numweld_copy")
 
-    def copy(self, target: int, source: int, nbytes: int) -> None:
-        """No helper touches either address afterwards, even if Ctrl-C comes in the middle."""
-        count = self._hire(min(self._size, nbytes // _LEAST_PIECE) - 1) + 1
-        each, unfinished = nbytes // count // 64 * 64, []
-        try:
-            for start in range(0, each * (count - 1), each or 1):
-                done = threading.Lock()
-                done.acquire()
-                self._pieces.put((target + start, source + start, each, done))
-                unfinished.append(done)
-            start = each * (count - 1)
-            ctypes.memmove(target + start, source + start, nbytes - start)
-            while unfinished:
-                with unfinished[-1]:
-                    unfinished.pop()
-        finally:
-            for done in unfinished:
-                done.acquire()
 
-    def _hire(self, wanted: int) -> int:
-        if sys.is_finalizing():  # daemon threads no longer run
-            return 0
-        while self._helpers < wanted:
-            try:
-                threading.Thread(target=self._serve, name="numweld-copier", daemon=True).start()
-            except RuntimeError:  # the interpreter is closing, or the process may have no more threads
-                return self._helpers
-            self._helpers += 1
-        return max(0, wanted)
-
-    def _serve(self) -> None:
-        while True:
-            target, source, nbytes, done = self._pieces.get()
-            ctypes.memmove(target, source, nbytes)
-            done.release()
+def copy(target: int, source: int, nbytes: int) -> None:
+    """The first call loads LLVM. One copy runs at a time, and it is never empty."""
+    team, function = _team()
+    ends = (ctypes.c_void_p * 2)(target, source)
+    team.run(function, ctypes.addressof(ends), nbytes, _PIECE)

@@ -47,6 +47,15 @@ def link(binary: bytes, name: str) -> int:
     return engine.get_function_address(name)
 
 
+def build(source: str) -> None:
+    """Load a few lines of LLVM IR that are not worth a place in the kernel cache."""
+    from llvmlite import binding
+
+    engine = _engine()
+    engine.add_module(binding.parse_assembly(source))
+    engine.finalize_object()
+
+
 def address(name: str) -> int:
     """The address of a function that is already loaded, or 0."""
     return _engine().get_function_address(name)

@@ -1,7 +1,7 @@
 """The threads that share a CPU kernel's work.
 
 The caller posts tickets and works through them itself; helpers take what they can. Between kernels a helper
-spins in native code for a moment, then sleeps on a Python lock. `codegen/team_source.py` has the native half.
+spins in native code for a moment, then sleeps on a Python lock. `team_source.py` has the native half.
 """
 
 import ctypes

@@ -2,7 +2,7 @@
 
 The GPU reads only pinned memory at full speed, and one core cannot fill that as fast as the link empties it.
 So several lanes work at once, each filling one of its two slots while the other is on the link.
-A copy too short to start threads for takes one lane, whose slots a few waiting threads fill together.
+A copy too short to start threads for takes one lane, whose slots a spinning team fills together.
 """
 
 import ctypes
@@ -10,14 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from numweld import settings
-from numweld.runtime.copiers import Copiers
+from numweld.runtime import copiers
 from numweld.runtime.cuda_driver import check, driver
 from numweld.runtime.threads import side_by_side
 
 _SLOT = 4 << 20
 _DIRECT_BELOW = 512 << 10  # up to here, the driver's own staging is as quick
-_ONE_LANE_BELOW = 32 << 20
-_COPIERS = 4
+_ONE_LANE_BELOW = 16 << 20
+_TEAM_AFTER = 64 << 20  # bytes of one-lane copies; a program that makes fewer should not wait for LLVM to load
 _MOST_LANES = 8
 
 Copy = Callable[[int, int, int], object]
@@ -71,12 +71,12 @@ class Transfers:
     def __init__(self, make_current: Callable[[], None]) -> None:
         self._most_lanes = min(_MOST_LANES, settings.THREADS.get())
         self._lanes: list[_Lane] = []
-        self._copiers = Copiers(min(_COPIERS, self._most_lanes))
+        self._before_team = _TEAM_AFTER
         self._make_current = make_current
 
     def upload(self, device: int, host: int, nbytes: int, stream: int) -> None:
         """Return once the host memory may be changed again."""
-        if nbytes < _DIRECT_BELOW:
+        if self._goes_direct(nbytes):
             check(driver.cuMemcpyHtoDAsync(device, host, nbytes, stream))
             if self._is_pinned(host):  # the driver has copied ordinary memory by now, but reads pinned memory later
                 check(driver.cuStreamSynchronize(stream))
@@ -85,7 +85,7 @@ class Transfers:
 
     def download(self, device: int, host: int, nbytes: int, stream: int) -> None:
         """Return once the bytes have arrived."""
-        if nbytes < _DIRECT_BELOW:
+        if self._goes_direct(nbytes):
             check(driver.cuMemcpyDtoHAsync(host, device, nbytes, stream))
             check(driver.cuStreamSynchronize(stream))
         else:
@@ -98,6 +98,12 @@ class Transfers:
         while self._lanes:
             self._lanes.pop().close()
 
+    def _goes_direct(self, nbytes: int) -> bool:
+        if _DIRECT_BELOW <= nbytes < _ONE_LANE_BELOW:
+            self._before_team -= nbytes
+            return self._before_team > 0 or self._most_lanes == 1
+        return nbytes < _DIRECT_BELOW
+
     @staticmethod
     def _is_pinned(host: int) -> bool:
         return driver.cuMemHostGetFlags(host)[0] == 0
@@ -108,7 +114,7 @@ class Transfers:
             self._lanes.append(_Lane())
         if count == 1:
             pieces = [(start, min(_SLOT, nbytes - start)) for start in range(0, nbytes, _SLOT)]
-            return move(self._lanes[0], device, host, pieces, stream, self._copiers.copy)
+            return move(self._lanes[0], device, host, pieces, stream, copiers.copy)
         step = min(_SLOT, nbytes // (2 * count) // 4096 * 4096)
         pieces = [(start, min(step, nbytes - start)) for start in range(0, nbytes, step)]
         each = -(-len(pieces) // count)

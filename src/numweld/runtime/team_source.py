@@ -1,14 +1,13 @@
-"""The native half of `runtime/team.py`, in LLVM IR.
+"""The native half of `team.py`, in LLVM IR.
 
 The board holds the tickets left (word 0), the tickets unfinished (word 8), and the job (words 16 to 20). A thread
 reads the job only after it has won a ticket, and the job cannot change until that ticket is finished.
 """
 
-from numweld.codegen.backend import NAME
 
-HELP = "numweld_help"
-
-SOURCE = f"""
+def source(lead: str, help: str) -> str:
+    """A module that defines the leader's function and the helpers' under these names."""
+    return f"""
 %job = type {{ ptr, ptr, i64, i64, i64 }} ; function, arguments, items, items per ticket, tickets
 
 declare i32 @sched_yield()
@@ -47,7 +46,7 @@ leave:
   ret i1 %worked
 }}
 
-define void @{NAME}(ptr %board, ptr %function, ptr %arguments, i64 %items, i64 %each) {{
+define void @{lead}(ptr %board, ptr %function, ptr %arguments, i64 %items, i64 %each) {{
 entry:
   %unfinished = getelementptr i64, ptr %board, i64 8
   %posted = getelementptr i64, ptr %board, i64 16
@@ -75,7 +74,7 @@ leave:
   ret void
 }}
 
-define void @{HELP}(ptr %board, i64 %spins) {{
+define void @{help}(ptr %board, i64 %spins) {{
 entry:
   br label %look
 look:
