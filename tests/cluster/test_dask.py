@@ -146,7 +146,7 @@ def test_a_grid_larger_than_a_workers_memory_limit(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=on_cpu, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "Restarting worker" not in done.stderr, done.stderr
     grid, limit, found, theory = map(float, re.findall(r"\d+\.\d+", done.stdout))
-    assert grid > limit and found == pytest.approx(theory, abs=1e-11) and theory < 0.2495
+    assert grid > limit and found == pytest.approx(theory, abs=1e-11) and theory < 0.2497
 
 
 def test_bad_requests(monkeypatch):

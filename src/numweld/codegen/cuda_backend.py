@@ -57,6 +57,8 @@ class CudaBackend(Backend):
             return Tiling(cuts, Cut(), 32 if math.prod(nest.rows) >= 64 and nest.length <= 512 else 256, True)
         if nest.scans and nest.length <= 1024:  # neighbours in one thread are scanned with no shuffles
             near = min(copies, max(near, 2 * _ACCESS // nest.widest))
+        elif nest.scans and nest.unrolled > 1:  # each thread has a run of neighbours already
+            near = 1
         near = math.gcd(nest.length, near)
         steps = -(-nest.length // (near * nest.parts))
         far = 1 if nest.scans else min(4, copies // near)

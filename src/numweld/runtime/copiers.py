@@ -7,7 +7,7 @@ from numweld import settings
 from numweld.runtime import linker, team_source
 from numweld.runtime.team import Team
 
-_MOST_THREADS = 6
+_MOST_THREADS = 4  # more would share a core with the Python thread, and slow it by spinning
 _PIECE = 128 << 10
 _NAMES = "numweld_lead_copy", "numweld_help_copy"
 _COPY = """
