@@ -8,6 +8,7 @@ import pytest
 from oracle import LARGE, assert_same, check, run_python, sample
 
 import numweld as np
+from numweld.arrays.mode import mode
 
 
 @pytest.mark.parametrize("module", ["", "linalg", "fft", "random", "ma", "testing", "lib", "polynomial"])
@@ -246,3 +247,24 @@ def test_small_arrays_need_no_kernel_by_default():
         print(p.kernels, p.bytes_uploaded, type(x).__module__)
     """
     assert run_python(code, NUMWELD_DEVICE="auto", NUMWELD_FUSE="auto").split() == ["0", "0", "numweld"]
+
+
+def test_a_loop_that_only_reads_large_arrays_is_given_to_numpy():
+    def program(xp, step):
+        values, matrix = xp.arange(1 << 16) * 0.5, xp.arange(1 << 16).reshape(256, 256) + 1.0
+        places, found = xp.arange(1 << 16) * 7 % (1 << 16), []
+        for i in range(0, 200, step):
+            few = values[places[i : i + 5]]
+            found.append(few @ values[i : i + 5] + xp.dot(matrix[i:, i], matrix[i, i:]))
+            found.append(xp.sum(matrix[:200, :2, None] * matrix[i, :9], axis=(0, 1))[3])
+        values[:] = -1
+        return found, few
+
+    def launches(step):
+        with np.profile() as seen:
+            found, few = program(np, step)
+        wanted, wanted_few = program(numpy, step)
+        assert found == wanted and few.tolist() == wanted_few.tolist()
+        return seen.kernels + seen.library_calls + seen.fallbacks
+
+    assert launches(1) <= launches(4) or not mode.small

@@ -1,6 +1,7 @@
 """The one general hand-off: any NumPy callable, run on the host, with our arrays in its arguments and results."""
 
 import logging
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from numweld.runtime.sites import Site, describe, user_site
 
 _PLAIN = frozenset[type]([bool, int, float, complex, str, type, type(None), *(dtype.type for dtype in FUSABLE)])
 _REAL = frozenset([numpy.ndarray])
+_OPERATORS = frozenset([operator.add, operator.sub, operator.mul, operator.truediv])
 _COSTLY = 1 << 24  # bytes
 _log = logging.getLogger("numweld")
 _reported: set[Site] = set()
@@ -80,10 +82,11 @@ def call_small(
         elif kind not in _PLAIN:
             return Declined
         hosts.append(x)
-    if reach >= mode.small or (fusable and shape is None):
+    if (reach >= mode.small and not _broadcast_small(function, hosts)) or (fusable and shape is None):
         return Declined
-    if kwargs and not _PLAIN.issuperset(map(type, kwargs.values())):
-        return Declined
+    for x in kwargs.values():
+        if x.__class__ not in _PLAIN and not (x.__class__ is tuple and _PLAIN.issuperset(map(type, x))):
+            return Declined
     holder = [function(*hosts, **kwargs)]
     kind = holder[0].__class__
     if kind in _PLAIN:
@@ -94,6 +97,16 @@ def call_small(
     found: list[Array] = []
     _collect(args, found)
     return adopt(holder, 0, [(x, sharing.mirror(x)) for x in found])
+
+
+def _broadcast_small(function: Any, hosts: list[Any]) -> bool:
+    """Whether this is an elementwise call whose operands, though they differ in shape, have a small result."""
+    if function not in _OPERATORS and not (function.__class__ is numpy.ufunc and function.signature is None):
+        return False
+    try:
+        return numpy.broadcast(*hosts).size < mode.small
+    except (TypeError, ValueError):
+        return False
 
 
 def name_of(function: Any) -> str:

@@ -1,5 +1,6 @@
 """`a[key]` and `a[key] = value`: views, single elements, and the way to masks and gathers."""
 
+import math
 import operator
 from collections.abc import Iterator
 from types import EllipsisType, NoneType
@@ -12,7 +13,7 @@ from numweld.arrays.array import Array, Declined, blank, ndarray, thin
 from numweld.arrays.assignment import assign
 from numweld.arrays.elementwise import SCALARS
 from numweld.arrays.forms import form
-from numweld.arrays.mode import mode
+from numweld.arrays.mode import mode, small_on
 from numweld.runtime.host_memory import address_of
 
 _REAL = numpy.ndarray
@@ -144,16 +145,27 @@ def _is_small(x: Array, key: tuple[Any, ...]) -> bool:
     return reach < mode.small
 
 
+def _take_few(x: Array, key: Array) -> Any:
+    """NumPy's `x[key]`, if both are on the host and it is a small array; else None."""
+    index = sharing.at_rest(key)
+    if index is None or not index.ndim or not sharing.is_on_host(x):
+        return None
+    host = sharing.mirror(x)
+    limit = mode.small if x._host is not None else small_on(x._storage.device)
+    most = host.size if index.dtype == bool else index.size * math.prod(host.shape[1:])
+    return host[index] if most < limit else None
+
+
 def _get_advanced(x: Array, key: Any) -> Any:
     items = key if isinstance(key, tuple) else (key,)
+    if key.__class__ is ndarray and mode.small and (few := _take_few(x, key)) is not None:
+        return thin(few)
     if not _is_small(x, items):
         try:
             mask = _mask_of(x, items)
             return gathers.gather(x, items) if mask is None else selections.select(x, mask)
         except Declined:
             pass
-    elif key.__class__ is ndarray and key._host.ndim:
-        return thin(x._host[key._host])
     # Other objects, such as integers of other libraries, may give a view.
     copies = any(isinstance(item, (Array, _REAL, list)) for item in items)
     return handoff.call(operator.getitem, (x, key), {}, pure=copies)

@@ -40,12 +40,13 @@ def mirror(x: Array) -> NDArray[Any]:
 
 
 def at_rest(x: Array) -> NDArray[Any] | None:
-    """The `mirror` of a small array that is on the host, even as part of a large one; None for any other."""
+    """As `mirror` for a small array that is on the host, even as part of a large one; None for any other."""
     host = x._host
     if host is not None:
         return host if host.size < mode.small else None
-    storage = x._storage
-    return mirror(x) if storage.host is not None and x._form.size < small_on(storage.device) else None
+    storage, form = x._storage, x._form
+    host = storage.host
+    return form.over(host, x._offset) if host is not None and form.size < small_on(storage.device) else None
 
 
 def lend(x: Array) -> NDArray[Any]:

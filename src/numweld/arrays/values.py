@@ -21,6 +21,8 @@ from numweld.runtime import host_memory, selection
 from numweld.runtime.device import Device, DType
 from numweld.runtime.sites import user_site
 
+_FEW_OPERATIONS = 16  # small ones on a CPU array, before it is worth running its readers early to make them quick
+
 
 def as_array(value: Any) -> Array:
     """An operand as one of ours. Subclasses, other libraries' arrays and dtypes without kernels are declined."""
@@ -74,7 +76,7 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
         raise Declined
     if size < small_on(device) and all(x._host is not None or x._storage.is_due_on_host() for x in arrays):
         for x in arrays:
-            if x._host is None and not x._storage.device.is_host:
+            if x._host is None and (not x._storage.device.is_host or x._storage.small_operations > _FEW_OPERATIONS):
                 x._storage.to_host()
         raise Declined
     return device or selection.current_stream().device
