@@ -88,7 +88,8 @@ def bandwidth(nbytes=1 << 30):
     """Each line's least traffic over its time, as a share of a plain copy's."""
     rng = numweld.random.device_rng(0)
     source, target = cupy.zeros(nbytes, "uint8"), cupy.empty(nbytes, "uint8")
-    copy = 2 * nbytes / median_seconds(lambda: target.data.copy_from_device_async(source.data, nbytes))
+    seconds = median_seconds(lambda: [target.data.copy_from_device_async(source.data, nbytes) for _ in range(4)]) / 4
+    copy = 2 * nbytes / seconds
     print(f"copy: {copy / 1e9:.0f} GB/s")
 
     def issued(result):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy
 import pytest
 
-from numweld.tasks import TaskError
+from numweld.tasks import TaskError, Worker
 
 
 def test_a_closure_runs_in_another_process_that_lasts(worker):
@@ -111,6 +111,7 @@ def test_a_call_that_forks_answers_once(worker):
 
 
 def test_a_notebook_s_functions_run_and_are_quoted():
+    pytest.importorskip("IPython")
     cells = [
         "import time, traceback\nfrom numweld.tasks import *\nworker = Worker('cells', gpus=0)",
         "def naps():\n    print('awake')\n    time.sleep(600)\ndef fails():\n    return 1 / 0",
@@ -121,3 +122,9 @@ def test_a_notebook_s_functions_run_and_are_quoted():
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120).stdout
     assert "in fails\n    return 1 / 0\n" in out and "awake" in out
     assert "line=3, function='naps', source='time.sleep(600)'" in out
+
+
+def test_a_python_without_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with Worker("conda", gpus=0) as worker:
+        assert worker.call(abs, -3) == 3

@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from leases.machine import holders, read_line, until
 from tasks import calls
 
 from numweld.errors import LeaseError
+from numweld.hardware.gpus import has_real_gpu
 from numweld.tasks import TaskError, TaskTimeout, Worker
 
 OWNER = f"""
@@ -26,14 +28,18 @@ print(*worker.call(calls.starts_children), flush=True)
 
 
 def test_close_leaves_nothing_and_later_use_is_an_error(machine):
-    descriptors = set(os.listdir("/proc/self/fd"))
+    def open_files():  # NVIDIA's libraries keep their devices open from their first use
+        return Counter(x for x in map(os.path.realpath, Path("/proc/self/fd").iterdir()) if "/dev/nvidia" not in x)
+
+    has_real_gpu()
+    before = open_files()
     with Worker("vision", gpus=2) as worker:
         pids = worker.call(calls.starts_children)
         assert all(map(calls.is_alive, pids)) and holders() == [["vision"], ["vision"]]
         with pytest.raises(LeaseError, match="vision"):
             Worker("second")
     assert not any(map(calls.is_alive, pids)) and holders() == [[], []]
-    assert set(os.listdir("/proc/self/fd")) <= descriptors
+    assert not open_files() - before
     worker.close()
     with pytest.raises(TaskError, match='The worker "vision" is closed'):
         worker.call(int)

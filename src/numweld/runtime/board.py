@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy
 
+from numweld.runtime.nameless import nameless_file
+
 KINDS = ("upload", "kernel", "library", "download", "compile", "fallback")
 SLOTS = 4096  # more than a driver lets a process queue
 
@@ -43,7 +45,7 @@ class Board:
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
-            descriptor = os.memfd_create("numweld-board")
+            descriptor = nameless_file("board")
             os.ftruncate(descriptor, _SIZE)
         self.descriptor = descriptor
         self.memory = mmap.mmap(descriptor, _SIZE)

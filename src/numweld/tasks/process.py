@@ -12,6 +12,7 @@ from numweld import settings
 from numweld.errors import TaskError
 from numweld.leases import Lease
 from numweld.runtime.board import WORKER
+from numweld.runtime.nameless import nameless_file
 from numweld.tasks import service, start
 from numweld.tasks.failures import TaskCrash, TaskTimeout
 from numweld.tasks.mailbox import Mailbox
@@ -34,7 +35,7 @@ class Process:
             self._watchdog = Watchdog(lease)
             undo.callback(self._watchdog.close)
             # This side keeps the reading end of its calls open too, so that a dead worker causes no SIGPIPE.
-            memory, (listen, call), (hear, answer) = os.memfd_create("numweld-mailbox"), os.pipe(), os.pipe()
+            memory, (listen, call), (hear, answer) = nameless_file("mailbox"), os.pipe(), os.pipe()
             self._mailbox = Mailbox(memory, hear, call)
             undo.callback(self._mailbox.close)
             undo.callback(os.close, listen)

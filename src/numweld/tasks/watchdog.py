@@ -13,6 +13,7 @@ from numbers import Real
 from numweld import settings
 from numweld.leases import Lease
 from numweld.runtime.board import BLIND, CURSOR, KEEPER, MAIN_THREAD, WORKER, Board, Entry
+from numweld.runtime.nameless import nameless_file
 from numweld.tasks import keeper, stacks
 from numweld.tasks.devices import Inquiry
 from numweld.tasks.failures import Report
@@ -31,7 +32,7 @@ class Watchdog:
         self._lease = lease
         self.board = Board()
         self.board.phase = "starting"
-        self._stacks = os.memfd_create("numweld-stacks")
+        self._stacks = nameless_file("stacks")
         self.descriptors = self.board.descriptor, self._stacks
         self._began = self._moved = time.monotonic()
         self._seen: object = None
