@@ -73,3 +73,11 @@ def test_every_setting_is_described():
     internal = {setting.name for setting in (settings.LEASE_PARENT, settings.WATCHDOG, settings.REDIRECT)}
     described = set(re.findall(r"NUMWELD_\w+", (ROOT / "docs/runtime.md").read_text()))
     assert described == settings.REGISTRY.keys() - internal
+
+
+def test_the_chart_shows_the_current_figures():
+    pytest.importorskip("matplotlib")
+    script = runpy.run_path(str(ROOT / "docs/draw_chart.py"))
+    wanted = [ratio for heading in script["PANELS"] for ratio in script["ratios"](heading).values()]
+    assert len(wanted) == 28
+    assert list(map(float, re.findall(r">(\d+\.\d)×<", (ROOT / "docs/speed.svg").read_text()))) == wanted
