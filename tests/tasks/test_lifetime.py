@@ -13,7 +13,6 @@ from leases.machine import holders, read_line, until
 from tasks import calls
 
 from numweld.errors import LeaseError
-from numweld.hardware.gpus import has_real_gpu
 from numweld.tasks import TaskError, TaskTimeout, Worker
 
 OWNER = f"""
@@ -28,10 +27,9 @@ print(*worker.call(calls.starts_children), flush=True)
 
 
 def test_close_leaves_nothing_and_later_use_is_an_error(machine):
-    def open_files():  # NVIDIA's libraries keep their devices open from their first use
-        return Counter(x for x in map(os.path.realpath, Path("/proc/self/fd").iterdir()) if "/dev/nvidia" not in x)
+    def open_files():
+        return Counter(map(os.path.realpath, Path("/proc/self/fd").iterdir()))
 
-    has_real_gpu()
     before = open_files()
     with Worker("vision", gpus=2) as worker:
         pids = worker.call(calls.starts_children)
