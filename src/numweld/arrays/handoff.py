@@ -1,7 +1,6 @@
 """The one general hand-off: any NumPy callable, run on the host, with our arrays in its arguments and results."""
 
 import logging
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,6 @@ from numweld.runtime.sites import Site, describe, user_site
 
 _PLAIN = frozenset[type]([bool, int, float, complex, str, type, type(None), *(dtype.type for dtype in FUSABLE)])
 _REAL = frozenset([numpy.ndarray])
-_OPERATORS = frozenset([operator.add, operator.sub, operator.mul, operator.truediv])
 _COSTLY = 1 << 24  # bytes
 _log = logging.getLogger("numweld")
 _reported: set[Site] = set()
@@ -56,12 +54,17 @@ def call(
 
 
 def call_small(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], fusable: bool, pure: bool = False
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    fusable: bool,
+    pure: bool = False,
+    elementwise: bool = False,
 ) -> Any:
     """The quick way for a call on small thin arrays and plain values. For any other call, the answer is Declined.
 
     A `fusable` function with no array among its arguments makes one, which may be large. A `pure` one is also given
-    small views of storages that are on the host.
+    small views of storages that are on the host. An `elementwise` one has a result of its operands' broadcast size.
     """
     hosts, shape, reach = [], None, 1
     for x in args:
@@ -82,7 +85,7 @@ def call_small(
         elif kind not in _PLAIN:
             return Declined
         hosts.append(x)
-    if (reach >= mode.small and not _broadcast_small(function, hosts)) or (fusable and shape is None):
+    if (reach >= mode.small and not (elementwise and _broadcast_small(hosts))) or (fusable and shape is None):
         return Declined
     for x in kwargs.values():
         if x.__class__ not in _PLAIN and not (x.__class__ is tuple and _PLAIN.issuperset(map(type, x))):
@@ -99,10 +102,7 @@ def call_small(
     return adopt(holder, 0, [(x, sharing.mirror(x)) for x in found])
 
 
-def _broadcast_small(function: Any, hosts: list[Any]) -> bool:
-    """Whether this is an elementwise call whose operands, though they differ in shape, have a small result."""
-    if function not in _OPERATORS and not (function.__class__ is numpy.ufunc and function.signature is None):
-        return False
+def _broadcast_small(hosts: list[Any]) -> bool:
     try:
         return numpy.broadcast(*hosts).size < mode.small
     except (TypeError, ValueError):

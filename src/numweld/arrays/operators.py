@@ -113,7 +113,7 @@ def _in_place(ufunc: Any, native: Function) -> Function:
                     return a
                 x = at_rest(a)
             if x is not None and x.size < mode.small:
-                y = b if q in SCALARS else None if q is not ndarray else at_rest(b) if b._host is None else b._host
+                y = b if q in SCALARS else at_rest(b) if q is ndarray else None
                 if y is not None:
                     native(x, y)
                     return a

@@ -46,7 +46,7 @@ def _rule_for(ufunc: Any, formula: str, dtype: DType | None, casting: Any) -> Ru
 def call(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any], native: Callable[..., Any] | None = None) -> Any:
     """`native` is the operator to ask if NumPy gets the call, since it knows when to defer to the other operand."""
     if mode.small and not kwargs and len(args) == ufunc.nin:
-        result = handoff.call_small(native or ufunc, args, kwargs, True, True)
+        result = handoff.call_small(native or ufunc, args, kwargs, True, True, ufunc.signature is None)
         if result is not Declined:
             return result
     if len(args) > ufunc.nin and "out" not in kwargs and len(args) == ufunc.nargs:
