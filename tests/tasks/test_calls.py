@@ -27,7 +27,40 @@ def test_arrays_keep_their_values_order_and_independence(worker):
     assert back[1].flags.f_contiguous and back[0].flags.writeable
 
 
+@pytest.mark.parametrize(
+    "part",
+    [lambda x: x, lambda x: x[::-2], lambda x: x.data, numpy.from_dlpack, lambda x: x.view(numpy.recarray)],
+    ids=["whole", "view", "buffer", "dlpack", "subclass"],
+)
+def test_later_calls_change_nothing_that_either_side_kept(worker, part):
+    def keeps(array):
+        vars(sys).setdefault("kept", []).append(part(array))
+        return array
+
+    arrays = numpy.random.default_rng(0).random((4, 1_100_001))
+    kept = [part(worker.call(keeps, array)) for array in arrays]
+    for _ in range(3):
+        worker.call(numpy.negative, arrays[0])
+    there = worker.call(lambda: list(map(numpy.array, vars(sys).pop("kept"))))
+    for array, *found in zip(arrays, kept, there, strict=True):
+        assert all(numpy.array_equal(each, part(array)) for each in found)
+
+
+def test_a_message_larger_than_the_memory_that_is_kept(worker):
+    sent = [numpy.arange(33_000_001), numpy.arange(2_000_003), numpy.arange(100_000), numpy.arange(5)]
+    for arrays in (sent, sent[1:], sent):
+        assert all(map(numpy.array_equal, worker.call(list, arrays), arrays))
+
+
+def test_arrays_travel_under_a_limit_on_file_size():
+    script = "import numpy, resource; from numweld.tasks import Worker; x = numpy.arange(2_000_000)\n"
+    script += "resource.setrlimit(resource.RLIMIT_FSIZE, (2**25, 2**25))\n"
+    script += "assert numpy.array_equal(Worker('limited', gpus=0).call(numpy.negative, x), -x)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_kept_results_hold_no_descriptors(worker):
+    worker.call(numpy.zeros, 100_000)  # maps the shared memory
     before = len(os.listdir("/proc/self/fd"))
     kept = [worker.call(numpy.full, 100_000, n) for n in range(20)]
     assert [each[-1] for each in kept] == list(range(20))

@@ -34,6 +34,7 @@ def test_close_leaves_nothing_and_later_use_is_an_error(machine):
     with Worker("vision", gpus=2) as worker:
         pids = worker.call(calls.starts_children)
         assert all(map(calls.is_alive, pids)) and holders() == [["vision"], ["vision"]]
+        assert worker.call(len, bytearray(10**6)) == 10**6
         with pytest.raises(LeaseError, match="vision"):
             Worker("second")
     assert not any(map(calls.is_alive, pids)) and holders() == [[], []]

@@ -8,17 +8,15 @@ import select
 import struct
 from typing import Any
 
-import numpy
-
 from numweld.tasks.parcels import Parcel
+from numweld.tasks.tray import Tray
 
 _BELL = struct.Struct("qq")  # bytes of pickle, and the number of buffers beside it
-_MOST_KEPT = 256 << 20  # Memory that was used before is twice as quick to fill, so this much is not given back.
 
 
 class Mailbox:
     def __init__(self, memory: int, incoming: int, outgoing: int) -> None:
-        self._memory, self._incoming, self._outgoing = memory, incoming, outgoing
+        self._tray, self._incoming, self._outgoing = Tray(memory), incoming, outgoing
         self._poll = select.poll()
         self._poll.register(incoming, select.POLLIN)
 
@@ -26,9 +24,8 @@ class Mailbox:
         sizes = struct.pack(f"{len(parcel.buffers)}q", *map(len, parcel.buffers))
         offset = 0
         for piece in (memoryview(sizes), parcel.pickled, *parcel.buffers):
-            while piece:
-                done = os.pwrite(self._memory, piece, offset)
-                piece, offset = piece[done:], offset + done
+            self._tray.put(piece, offset)
+            offset += len(piece)
         os.write(self._outgoing, _BELL.pack(len(parcel.pickled), len(parcel.buffers)))
 
     def hang_up(self) -> None:
@@ -43,19 +40,15 @@ class Mailbox:
         length, count = _BELL.unpack(os.read(self._incoming, _BELL.size).ljust(_BELL.size, b"\0"))
         if not length:
             return None
-        sizes = struct.unpack(f"{count}q", os.pread(self._memory, 8 * count, 0)) if count else ()
-        pieces, offset = [numpy.empty(size, numpy.uint8) for size in (length, *sizes)], 8 * count
-        for piece in pieces:
-            rest = piece.data
-            while rest:
-                done = os.preadv(self._memory, [rest], offset)
-                if not done:
-                    return None
-                rest, offset = rest[done:], offset + done
-        if offset > _MOST_KEPT:
-            os.ftruncate(self._memory, _MOST_KEPT)
+        sizes = struct.unpack(f"{count}q", self._tray.take(8 * count, 0).data) if count else ()
+        pieces, offset = [], 8 * count
+        for size in (length, *sizes):
+            pieces.append(self._tray.take(size, offset))
+            offset += size
+        self._tray.clear(offset)
         return pieces[0], pieces[1:]
 
     def close(self) -> None:
-        for descriptor in (self._memory, self._incoming, self._outgoing):
-            os.close(descriptor)
+        self._tray.close()
+        os.close(self._incoming)
+        os.close(self._outgoing)
