@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 import sys
 
 import numpy
@@ -151,3 +152,15 @@ def test_a_resnet_s_folder_is_exported_once(resnet, tmp_path, monkeypatch):
         (folder / name).write_text(content)
         with pytest.raises(ModelError, match=message):
             load(folder)
+
+
+@engines
+def test_a_model_that_is_alive_at_exit_says_nothing(resnet, engine):
+    script = f"""
+import os, sys, numpy, numweld.models
+os.task = numweld.models.load(sys.argv[1], engine={engine!r}).task()
+sys.kept = list(sys.modules.values())  # Modules that are still held get emptied, the newest first.
+os.task.run(numpy.ones((2, 3, 32, 32), "float32"))
+"""
+    done = subprocess.run([sys.executable, "-c", script, resnet], capture_output=True, text=True)
+    assert done.returncode == 0 and "Exception" not in done.stderr, done.stderr

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
@@ -89,10 +89,12 @@ class Recorder(CudaStream):
         check(driver.cuGraphLaunch(self._graph, stream.handle))
 
     def __del__(self) -> None:
-        with suppress(Exception):  # the device has faulted or the interpreter is closing
+        try:
             self._last.synchronize()
             if self._graph is not None:
                 driver.cuGraphExecDestroy(self._graph)
+        except Exception:  # the device has faulted, or the interpreter is closing and this module's names have gone
+            return
 
 
 @contextmanager
