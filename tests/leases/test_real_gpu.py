@@ -125,3 +125,16 @@ def test_the_pool_keeps_to_the_budget(machine, gpu, inherited):
 
     sharer = machine.run(*LEASE, "--memory", "1GB", "--", "true")
     assert sharer.returncode == 0, sharer.stderr
+
+
+def test_a_child_forked_after_a_lease_can_use_the_gpu(machine):
+    script = """
+import os, numweld as np
+with np.lease("parent"):
+    if not os.fork():
+        print(np.Device().kind, (np.ones(10**6) * 2).sum(), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    done = machine.run(sys.executable, "-c", script)
+    assert done.stdout == "cuda 2000000.0\n", done.stderr

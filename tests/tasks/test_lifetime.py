@@ -30,6 +30,8 @@ def test_close_leaves_nothing_and_later_use_is_an_error(machine):
     def open_files():
         return Counter(map(os.path.realpath, Path("/proc/self/fd").iterdir()))
 
+    # A process keeps two things from its first lease: the driver's files, and the record of its idle CUDA context.
+    Worker("first", gpus=2).close()
     before = open_files()
     with Worker("vision", gpus=2) as worker:
         pids = worker.call(calls.starts_children)
