@@ -28,6 +28,7 @@ class Nest(NamedTuple):
     weight: int  # instructions for one point, with those copies
     narrowest: int  # bytes in the smallest element that is loaded or stored
     widest: int  # bytes in the largest element that is computed
+    widest_stored: int  # and in the largest that is stored
     rereads: bool  # whether an input is read at several offsets, as a stencil's is
     crosswise: int | None  # a row axis other than the last that a large input lies along, as in a transpose
     scans: bool

@@ -42,8 +42,8 @@ class CudaBackend(Backend):
             return Tiling(tuple(cuts), Cut(near=nest.length if nest.large else 1), 1, along_loop=False)
         if nest.length:  # too few threads would each wait for their loads in turn
             near = min(near, power_of_two_below(math.prod(nest.rows) * nest.parts / _THREADS))
-        if cuts:
-            fits = math.gcd(nest.rows[-1], near)
+        if cuts:  # A run too wide for one store would write every sector in two halves, which is slow.
+            fits = math.gcd(nest.rows[-1], near, _ACCESS // nest.widest_stored)
             cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
         if nest.crosswise is not None and nest.weight < 64:
             cuts[nest.crosswise], cuts[-1] = _square(nest.rows[nest.crosswise], nest.rows[-1], min(near, 8))

@@ -61,6 +61,7 @@ class Placement:
             weight=trace.weight + len(trace.roots),
             narrowest=min(in_memory),
             widest=max(in_memory + computed),
+            widest_stored=max((term.dtype.itemsize for term in trace.outputs), default=1),
             rereads=any(len(trace.accesses[term]) > 2 for term in trace.loaded),
             crosswise=self._crosswise(trace),
             scans=any(term.name == "scan" for term in trace.looped),
