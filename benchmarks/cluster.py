@@ -6,10 +6,9 @@ Under `mpiexec`, or with --allreduce, it times `Communicator.allreduce` on them 
 import argparse
 import math
 import os
-import statistics
-import time
 
 import numpy
+import timing
 
 import numweld as np
 from numweld import cluster
@@ -28,14 +27,7 @@ def resnet50_shapes():
 
 
 def milliseconds(work, wait, repeats):
-    times = []
-    for _ in range(repeats + 2):
-        wait()
-        start = time.perf_counter()
-        work()
-        wait()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[2:])
+    return 1000 * timing.median(work, repeats, warm_up=2, wait=lambda values: wait())
 
 
 def main():

@@ -8,10 +8,10 @@ Every result is forced and checked. Times are medians of warm runs.
 import statistics
 import subprocess
 import sys
-import time
 import tracemalloc
 
 import numpy
+import timing
 from answers import relative_error
 from workloads import CPU_SIZE, GPU_SIZE, WORKLOADS
 
@@ -19,14 +19,7 @@ import numweld
 
 
 def median_seconds(run, repeats=5, before=tuple):
-    times = []
-    for _ in range(repeats + 1):
-        given = before()
-        numweld.synchronize(given)
-        start = time.perf_counter()
-        numweld.synchronize(run(*given))
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return timing.median(run, repeats, before=before, wait=numweld.synchronize)
 
 
 def beside(name, ours, theirs):

@@ -15,14 +15,10 @@ import threading
 import time
 from pathlib import Path
 
+import timing
+
 from numweld.hardware.gpus import has_real_gpu
 from numweld.leases import acquire, memory_budget
-
-
-def timed(action) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def take_and_release() -> None:
@@ -69,14 +65,14 @@ def main() -> None:
             inventory.write_text(json.dumps([{"uuid": f"GPU-{n}", "name": "H100", "memory": "80GB"} for n in "abcd"]))
             os.environ["NUMWELD_INVENTORY"] = str(inventory)
             os.environ.pop("CUDA_VISIBLE_DEVICES", None)
-        first = timed(take_and_release)
+        (first,) = timing.seconds(take_and_release, 1)
         if real and not has_real_gpu():
             parser.error("--real needs an NVIDIA GPU")
         print(f"{'':<48}{'runs':>6}{'median ms':>12}{'worst ms':>12}")
         report("first lease and release of a process", [first])
-        report("uncontended lease and release", [timed(take_and_release) for _ in range(1000)])
+        report("uncontended lease and release", timing.seconds(take_and_release, 1000))
         with acquire("benchmark", memory="1GB"):
-            report("memory_budget", [timed(lambda: memory_budget(0)) for _ in range(1000)])
+            report("memory_budget", timing.seconds(lambda: memory_budget(0), 1000))
         report("kill -9 to the next grant, after a short wait", [delay_after_kill(0.1) for _ in range(10)])
         report("kill -9 to the next grant, after a long wait", [delay_after_kill(10.0)])
 

@@ -6,27 +6,24 @@ Every result is forced and checked. Times are medians of warm runs.
 """
 
 import math
-import statistics
 import sys
 import time
 
 import cupy
 import numpy
+import timing
 
 import numweld
+from numweld.fusion import pending
+
+
+def wait(values):
+    numweld.synchronize(values)
+    cupy.cuda.Device().synchronize()
 
 
 def median_seconds(run, repeats=7):
-    times = []
-    for _ in range(repeats + 1):
-        cupy.cuda.Device().synchronize()
-        start = time.perf_counter()
-        result = run()
-        numweld.synchronize(result)
-        cupy.cuda.Device().synchronize()
-        times.append(time.perf_counter() - start)
-        del result
-    return statistics.median(times[1:])
+    return timing.median(run, repeats, wait=wait)
 
 
 def beside(name, ours, theirs, repeats=7):
@@ -50,6 +47,7 @@ def product():
         return down(a @ b @ c)
 
     assert numpy.allclose(chain(numweld.array, numweld.to_numpy), chain(numpy.array, numpy.array))
+    time.sleep(0.5)  # OpenBLAS's threads spin on every core for a while after that check.
     beside(
         "500x500 a @ b @ c, host to host",
         lambda: chain(numweld.array, numweld.to_numpy),
@@ -93,7 +91,9 @@ def bandwidth(nbytes=1 << 30):
     print(f"copy: {copy / 1e9:.0f} GB/s")
 
     def issued(result):
-        numweld.Event().record()
+        """Start its kernels without waiting. An event would leave a widening cast pending, to merge with the next."""
+        if isinstance(result, numweld.ndarray):
+            pending.compute([result._storage.value()])
         return result
 
     def line(text, dtype, passes, columns=None):
@@ -106,8 +106,15 @@ def bandwidth(nbytes=1 << 30):
         }
         numweld.synchronize(names)
         code = compile(text, "", "eval")
-        # Several at once, so that the host records one while the GPU runs another.
-        seconds = median_seconds(lambda: [issued(eval(code, dict(names))) for _ in range(4)], 3) / 4
+
+        def four():
+            """Several at once, so that the host records one while the GPU runs another."""
+            return [issued(eval(code, dict(names))) for _ in range(4)]
+
+        seconds = median_seconds(four, 5) / 4
+        with numweld.profile() as seen:
+            numweld.synchronize(four())
+        assert seen.kernels >= 4
         samples = {name: x[:64].copy() for name, x in names.items()}
         wanted = eval(text, {name: numweld.to_numpy(x) for name, x in samples.items()})
         assert numpy.allclose(numweld.to_numpy(eval(text, samples)), wanted, 1e-3)

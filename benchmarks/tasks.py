@@ -6,6 +6,7 @@ import statistics
 import time
 
 import numpy
+import timing
 
 import numweld
 from numweld.tasks import TaskCrash, TaskTimeout, Worker
@@ -40,15 +41,6 @@ def spins(seconds=5):
     numweld.RawKernel(SPIN, "spin")((1,), (1,), (numpy.int64(seconds * 1e9),))
 
 
-def timed(action, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return times
-
-
 def show(what, times):
     print(f"{what:58}{statistics.median(times) * 1000:10.3f}{max(times) * 1000:10.3f}", flush=True)
 
@@ -62,9 +54,9 @@ def main():
         if on_gpu:
             worker.call(spins, 0)  # so that each call also waits for the device
         print(f"{f'On {worker.devices[0]}, in ms':58}{'Median':>10}{'Worst':>10}")
-        show("An empty call, 5,000 times", timed(lambda: worker.call(nothing, timeout=20), 5000))
+        show("An empty call, 5,000 times", timing.seconds(lambda: worker.call(nothing, timeout=20), 5000))
         array = numpy.ones(2**24)
-        show("128 MiB there and back, 10 times", timed(lambda: worker.call(numpy.asarray, array), 10))
+        show("128 MiB there and back, 10 times", timing.seconds(lambda: worker.call(numpy.asarray, array), 10))
         fresh = []
         for function in [sleeps, holds_the_gil, segfaults] + [spins] * on_gpu:
             late = []
@@ -78,7 +70,7 @@ def main():
                     late.append(time.perf_counter() - start - LIMIT * isinstance(error, TaskTimeout))
                     place = error.report.step.place if error.report.step else error.report.place
                     assert place.line == function.__code__.co_firstlineno + 1, error
-                fresh += timed(lambda: worker.call(nothing), 1)
+                fresh += timing.seconds(lambda: worker.call(nothing), 1)
             show(f"From the deadline or crash to the report: {function.__name__}", late)
         show("The next call, in a fresh process", fresh)
 
