@@ -6,13 +6,12 @@ time is the median from the call until the device is idle. Errors are relative t
 
 import argparse
 import copy
-import statistics
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy
+import timing
 import torch
 import torchvision
 
@@ -45,16 +44,12 @@ def export(network, path):
 
 def measure(name, run, wanted, baseline=None):
     """`run` gives the logits. Returns the median in seconds."""
-    start = time.perf_counter()
-    run()
-    first, times = time.perf_counter() - start, []
-    for _ in range(20 + REPEATS):
-        start = time.perf_counter()
-        logits = run()
-        torch.cuda.synchronize()  # waits for every stream of the device, numweld's too
-        times.append(time.perf_counter() - start)
+    (first,) = timing.seconds(run, 1)
+    # torch waits for every stream of the device, numweld's too.
+    median = timing.median(run, REPEATS, warm_up=20, wait=lambda values: torch.cuda.synchronize())
+    logits = run()
     got = logits.float().cpu().numpy() if isinstance(logits, torch.Tensor) else numweld.to_numpy(logits)
-    median, error = statistics.median(times[20:]), numpy.linalg.norm(got - wanted) / numpy.linalg.norm(wanted)
+    error = numpy.linalg.norm(got - wanted) / numpy.linalg.norm(wanted)
     gain = (baseline or median) / median
     print(f"{name:36}{len(wanted):6}{median * 1000:9.3f}{gain:9.2f}{error:10.1e}{first:9.1f}", flush=True)
     assert error < 1e-2, "the outputs do not match"

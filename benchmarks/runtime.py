@@ -99,13 +99,9 @@ def bandwidth(nbytes=1 << 30):
     def line(text, dtype, passes, columns=None):
         count = nbytes // numpy.dtype(dtype).itemsize
         shape = (count // columns, columns) if columns else count
-        names = {
-            name: (rng.random(shape, "float32") * 4).astype(dtype)
-            for name in "abc"
-            if name in compile(text, "", "eval").co_names
-        }
-        numweld.synchronize(names)
         code = compile(text, "", "eval")
+        names = {name: (rng.random(shape, "float32") * 4).astype(dtype) for name in "abc" if name in code.co_names}
+        numweld.synchronize(names)
 
         def four():
             """Several at once, so that the host records one while the GPU runs another."""
