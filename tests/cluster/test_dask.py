@@ -141,12 +141,13 @@ def test_an_existing_cluster(tmp_path):
 
 def test_a_grid_larger_than_a_workers_memory_limit(tmp_path):
     on_cpu = os.environ | {"NUMWELD_DEVICE": "cpu"}  # CUDA's own libraries take more host memory than these limits
-    size, limit = ("16384", "1.5GiB") if importlib.util.find_spec("cupy") else ("8192", "450MiB")  # Dask imports it
+    has_cupy = importlib.util.find_spec("cupy")  # Dask imports it
+    size, limit, highest = ("16384", "1.5GiB", 0.2497) if has_cupy else ("8192", "450MiB", 0.2495)
     command = [sys.executable, EXAMPLE, "--size", size, "--rows", "64", "--steps", "3", "--memory-limit", limit]
     done = subprocess.run(command, cwd=tmp_path, env=on_cpu, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "Restarting worker" not in done.stderr, done.stderr
     grid, limit, found, theory = map(float, re.findall(r"\d+\.\d+", done.stdout))
-    assert grid > limit and found == pytest.approx(theory, abs=1e-11) and theory < 0.2497
+    assert grid > limit and found == pytest.approx(theory, abs=1e-11) and theory < highest
 
 
 def test_bad_requests(monkeypatch):

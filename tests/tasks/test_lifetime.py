@@ -13,6 +13,7 @@ from leases.machine import holders, read_line, until
 from tasks import calls
 
 from numweld.errors import LeaseError
+from numweld.leases import acquire
 from numweld.tasks import TaskError, TaskTimeout, Worker
 
 OWNER = f"""
@@ -31,7 +32,7 @@ def test_close_leaves_nothing_and_later_use_is_an_error(machine):
         return Counter(map(os.path.realpath, Path("/proc/self/fd").iterdir()))
 
     # A process keeps two things from its first lease: the driver's files, and the record of its idle CUDA context.
-    Worker("first", gpus=2).close()
+    acquire("first", gpus=2).release()
     before = open_files()
     with Worker("vision", gpus=2) as worker:
         pids = worker.call(calls.starts_children)
