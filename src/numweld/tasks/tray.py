@@ -94,7 +94,10 @@ class Tray:
             rest, offset = rest[done:], offset + done
 
     def _borrow(self, nbytes: int) -> Bytes:
-        """A block of an earlier message whose arrays have all gone, or else a new one."""
+        """A block of an earlier message whose arrays have all gone, or else a new one.
+
+        A `HostPool` trims itself only when it allocates, so between calls it would keep every result that was freed.
+        """
         spare = (k for k, (block, loan) in enumerate(self._blocks) if len(block) == nbytes and loan() is None)
         place = next(spare, None)
         block = numpy.empty(nbytes, numpy.uint8) if place is None else self._blocks.pop(place)[0]
