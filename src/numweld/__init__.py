@@ -25,7 +25,7 @@ _OWN = {
     "unload_ipython_extension": "scripts.notebook",
 }
 _OWN_MODULES = {"memory": "control.memory", "tasks": "tasks", "models": "models", "cluster": "cluster"}
-_NUMPYS_DUNDERS = "__all__", "__version__", "__array_api_version__", "__array_namespace_info__"
+_NUMPYS_DUNDERS = "__all__", "__version__", "__config__", "__array_api_version__", "__array_namespace_info__"
 
 
 def __getattr__(name: str) -> _typing.Any:

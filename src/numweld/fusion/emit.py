@@ -48,7 +48,10 @@ class Emission:
 
     def write(self, term: Term, index: Index, choice: Choice, element: Element, axes: int | None = None) -> None:
         """Store one copy of an element, where that copy is within `axes`, which are by default the index's."""
-        when = self._addresses.all_of(self._placement.overruns(index.axes if axes is None else axes, choice))
+        conditions = self._placement.overruns(index.axes if axes is None else axes, choice)
+        if self._placement.is_shared_by_pieces(index):  # only the first piece stores it
+            conditions.append((self._placement.copies[self._placement.part][0], 1))
+        when = self._addresses.all_of(conditions)
         place = self._placement.resolve(index, choice)
         for k, value in enumerate(element):
             address = ix.combine([(place, len(element))], k)

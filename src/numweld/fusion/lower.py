@@ -24,10 +24,10 @@ class Lowering:
         self._slots = slots
         self.launches: list[Launch] = []
         self.scratch: list[Term] = []
-        self._lower(trace)
+        self.placement = Placement(trace, backend)
+        self._lower(trace, self.placement)
 
-    def _lower(self, trace: Trace) -> None:
-        placement = Placement(trace, self._backend)
+    def _lower(self, trace: Trace, placement: Placement) -> None:
         carry = self._scan_pieces(trace, placement) if placement.parts > 1 and not trace.folded else None
         emission = Emission(trace, placement, self._backend, carry)
         emission.write_outputs()
@@ -37,7 +37,7 @@ class Lowering:
 
     def _finish(self, terms: list[Term]) -> None:
         for trace in partition(terms, self._backend) if terms else ():
-            self._lower(trace)
+            self._lower(trace, Placement(trace, self._backend))
 
     def _new_scratch(self, dtype: DType, size: int) -> Term:
         self.scratch.append(Term("leaf", dtype, size, True, next(self._slots)))

@@ -106,6 +106,10 @@ class Placement:
             self._resolved[key] = ix.substitute(index, lambda k, _: self.copies[k][choice[k]])
         return self._resolved[key]
 
+    def is_shared_by_pieces(self, index: Index) -> bool:
+        """Whether the loop is cut into pieces, and all of them compute the element at `index`."""
+        return self.parts > 1 and not index.axes & (1 << self.part | 1 << (self.space.loop or 0))
+
     def overruns(self, axes: int, choice: Choice) -> list[tuple[Index, int]]:
         """The conditions under which a copy is within `axes`, where unrolling does not divide them evenly."""
         places = [(self.copies[k][choice[k]], a.extent) for k, a in enumerate(self.space.axes) if axes >> k & 1]

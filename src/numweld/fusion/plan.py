@@ -61,7 +61,7 @@ def make_plan(device: Device, structure: Sequence[Op | int], wanted: Sequence[in
     for number, (trace, lowering) in enumerate(zip(traces, lowerings, strict=True)):
         outputs = [term for term in (*trace.outputs, *trace.folded) if term.name != "write"]
         ending = [term for term in trace.loaded if last_use[term.slot] == number]
-        donors = _donors(trace, [term for term in ending if term.slot not in protected])
+        donors = _donors(trace, lowering, [term for term in ending if term.slot not in protected])
         label = _label(trace)
         steps.append(
             Step(
@@ -80,13 +80,15 @@ def _nbytes(term: Term) -> int:
     return term.size * term.dtype.itemsize
 
 
-def _donors(trace: Trace, dead: list[Term]) -> dict[Term, Term]:
-    """Pair outputs with dead inputs that are read only at the elements being written."""
+def _donors(trace: Trace, lowering: Lowering, dead: list[Term]) -> dict[Term, Term]:
+    """Pair outputs with dead inputs whose elements are each read only by the thread that overwrites them."""
     read_at = {
         t: {ix.substitute(index) for index in trace.accesses[t]} for t in dead if t.name != "window" and t.aligned
     }
     found = {}
     for output, index in trace.outputs.items():
+        if lowering.placement.is_shared_by_pieces(index):
+            continue  # one piece would overwrite the input while the others still need it
         for donor, indices in read_at.items():
             alike = (donor.size, donor.dtype.itemsize) == (output.size, output.dtype.itemsize)
             if alike and indices == {index} and output.name != "write":
