@@ -12,7 +12,7 @@ import timing
 
 import numweld as np
 from numweld import cluster
-from numweld.arrays.mode import SMALL
+from numweld.thresholds import SMALL
 
 
 def resnet50_shapes():

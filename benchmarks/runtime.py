@@ -14,7 +14,7 @@ import numpy
 import timing
 
 import numweld
-from numweld.fusion import pending
+from numweld.arrays.core import values
 
 
 def wait(values):
@@ -93,7 +93,7 @@ def bandwidth(nbytes=1 << 30):
     def issued(result):
         """Start its kernels without waiting. An event would leave a widening cast pending, to merge with the next."""
         if isinstance(result, numweld.ndarray):
-            pending.compute([result._storage.value()])
+            values.compute([result])
         return result
 
     def line(text, dtype, passes, columns=None):

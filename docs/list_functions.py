@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy
 
 import numweld
-from numweld.arrays.dispatch import implementations
+from numweld.arrays.dispatch.registry import implementations
 from numweld.graph import formulas
 
 KINDS = {"fused": "Fused", "view": "No data moves", "library": "Library", "host": "Host"}

@@ -7,7 +7,8 @@ import pytest
 
 
 def pytest_configure(config):
-    """Kernels go to a folder of the run's own, which its workers and child processes share."""
+    """Every plan is verified, and kernels go to a folder that only this run's processes share."""
+    os.environ.setdefault("NUMWELD_VERIFY", "1")
     if "NUMWELD_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="numweld-tests-")
         config.add_cleanup(folder.cleanup)
@@ -15,15 +16,15 @@ def pytest_configure(config):
 
 
 def _with_fuse(value):
-    from numweld.arrays import mode
+    from numweld.arrays.dispatch import policy
     from numweld.control.waiting import synchronize
 
     with pytest.MonkeyPatch.context() as patch:
         synchronize()
         patch.setenv("NUMWELD_FUSE", value)
-        mode.configure()
+        policy.configure()
         yield value
-    mode.configure()
+    policy.configure()
 
 
 @pytest.fixture

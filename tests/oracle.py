@@ -18,7 +18,7 @@ LARGE = 1 << 16  # elements: enough to be fused under the default settings, and 
 
 
 def sample(shape, dtype="float64", seed=0, special=False):
-    """Seeded values of any dtype; `special` mixes in extremes, zeros, infinities, NaNs and subnormals."""
+    """Seeded values of any dtype; `special` mixes in a share of extremes, zeros, infinities, NaNs and subnormals."""
     rng, dtype = numpy.random.default_rng(seed), numpy.dtype(dtype)
     if dtype.kind == "c":
         made = numpy.empty(shape, dtype)
@@ -48,7 +48,7 @@ def sample(shape, dtype="float64", seed=0, special=False):
         made = numpy.asarray(rng.integers(max(limits.min, -50), 50, shape)).astype(dtype)
         odd = [0, 1, limits.max, limits.min, limits.max - 1, -1 if dtype.kind == "i" else 2]
     if special:
-        chosen = numpy.asarray(rng.random(shape) < 0.3)
+        chosen = numpy.asarray(rng.random(shape) < (0.3 if special is True else special))
         made[chosen] = rng.choice(numpy.array(odd, dtype), chosen.sum())
     return made
 

@@ -10,6 +10,25 @@ import importlib.util as _util
 import sys as _sys
 import typing as _typing
 
+if _typing.TYPE_CHECKING:  # Editors and type checkers see all of NumPy's names, and ours.
+    from numpy import *  # noqa: F403
+
+    from numweld import cluster as cluster
+    from numweld import errors as errors
+    from numweld import models as models
+    from numweld import tasks as tasks
+    from numweld.control import memory as memory
+    from numweld.control.batches import fit_batch as fit_batch
+    from numweld.control.devices import Device as Device
+    from numweld.control.leasing import lease as lease
+    from numweld.control.profiling import profile as profile
+    from numweld.control.raw_kernel import RawKernel as RawKernel
+    from numweld.control.streams import Event as Event
+    from numweld.control.streams import Stream as Stream
+    from numweld.control.waiting import synchronize as synchronize
+    from numweld.control.waiting import to_numpy as to_numpy
+    from numweld.errors import OutOfMemoryError as OutOfMemoryError
+
 _OWN = {
     "Device": "control.devices",
     "Event": "control.streams",
@@ -33,22 +52,23 @@ def __getattr__(name: str) -> _typing.Any:
         found = _builtins.getattr(_importlib.import_module(f"{__name__}.{_OWN[name]}"), name)
     elif name in _OWN_MODULES:
         found = _importlib.import_module(f"{__name__}.{_OWN_MODULES[name]}")
-    elif (name.startswith("__") and name not in _NUMPYS_DUNDERS) or _is_ours(name):
+    elif name.startswith("__") and name not in _NUMPYS_DUNDERS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    elif _is_ours(name):
+        return _importlib.import_module(f"{__name__}.{name}")
     else:
-        _importlib.import_module(f"{__name__}.control.devices")  # it gives arrays their `device`
-        found = _importlib.import_module(f"{__name__}.arrays.modules").attribute("", name)
+        found = _importlib.import_module(f"{__name__}.arrays.api.modules").attribute("", name)
     globals()[name] = found
     return found
 
 
 def __dir__() -> list[str]:
-    return sorted({*_OWN, *_OWN_MODULES, *dir(_importlib.import_module("numpy"))})
+    return sorted({*_OWN, *_OWN_MODULES, "errors", *dir(_importlib.import_module("numpy"))})
 
 
 def _is_ours(name: str) -> _builtins.bool:
-    """Whether it is one of our own layers, which `from numweld import ...` asks for before it imports it."""
-    return _machinery.PathFinder.find_spec(name, __path__) is not None
+    """Whether it is one of our own modules, such as `errors`, rather than a name of NumPy's."""
+    return _machinery.PathFinder.find_spec(name, _sys.modules[__name__].__path__) is not None
 
 
 class _Submodules:
@@ -71,7 +91,7 @@ class _Submodules:
             _sys.modules[module.__name__] = __getattr__(inner)
         else:
             __getattr__("ndarray")
-            _sys.modules[module.__name__] = _sys.modules[f"{__name__}.arrays.modules"].module_at(inner)
+            _sys.modules[module.__name__] = _sys.modules[f"{__name__}.arrays.api.modules"].module_at(inner)
 
 
 _sys.meta_path.insert(0, _Submodules())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from numweld import cgroups
 from numweld.errors import SettingError
 
 T = TypeVar("T")
@@ -82,14 +83,11 @@ def _user_cache() -> Path:
     return platformdirs.user_cache_path("numweld")
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 DEVICE = Setting("NUMWELD_DEVICE", _one_of(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N"), lambda: "auto")
 FUSE = Setting("NUMWELD_FUSE", _one_of("auto|always|never", "auto, always or never"), lambda: "auto")
 DEBUG = Setting("NUMWELD_DEBUG", _whole(0), lambda: 0)
-THREADS = Setting("NUMWELD_THREADS", _whole(1), _usable_cores)
+VERIFY = Setting("NUMWELD_VERIFY", _whole(0), lambda: 0)
+THREADS = Setting("NUMWELD_THREADS", _whole(1), cgroups.usable_cores)
 CACHE_DIR = Setting("NUMWELD_CACHE_DIR", _path, _user_cache)
 CACHE_SIZE = Setting("NUMWELD_CACHE_SIZE", parse_size, lambda: 10**9)
 MEMORY_LIMIT: Setting[int | None] = Setting("NUMWELD_MEMORY_LIMIT", parse_size, lambda: None)

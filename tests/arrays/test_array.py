@@ -8,7 +8,7 @@ import pytest
 from oracle import LARGE, assert_same, check, run_python, sample
 
 import numweld as np
-from numweld.arrays.mode import mode
+from numweld.arrays.core.config import config
 
 
 @pytest.mark.parametrize("module", ["", "linalg", "fft", "random", "ma", "testing", "lib", "polynomial"])
@@ -267,4 +267,4 @@ def test_a_loop_that_only_reads_large_arrays_is_given_to_numpy():
         assert found == wanted and few.tolist() == wanted_few.tolist()
         return seen.kernels + seen.library_calls + seen.fallbacks
 
-    assert launches(1) <= launches(4) or not mode.small
+    assert launches(1) <= launches(4) or not config.small

@@ -7,7 +7,7 @@ import pytest
 from oracle import assert_same
 
 import numweld as np
-from numweld.arrays import forms, values
+from numweld.arrays.core import layouts, values
 from numweld.graph.node import Node, op
 from numweld.runtime import selection
 
@@ -43,7 +43,9 @@ def test_published_known_answers(counter, key, result):
     (low, high), (key,), word = _joined(counter).tolist(), _joined(key).tolist(), numpy.dtype("uint64")
     halves = Node(op("position", numpy.dtype("int64"), 2))
     node = Node(op("random_uint64", word, 2, (word,) * 4), (low, high, key, halves))
-    assert_same(values.build(selection.current_stream().device, forms.dense((2,), word), lambda: node), _joined(result))
+    assert_same(
+        values.build(selection.current_stream().device, layouts.dense((2,), word), lambda: node), _joined(result)
+    )
     assert _philox(low | high << 64, key) == _joined(result).tolist()
 
 

@@ -153,12 +153,11 @@ def test_indices_past_32_bits():
 @sizes
 def test_a_deep_graph_takes_flat_memory(fused, n):
     x = np.zeros(min(n, LARGE))
-    for _ in range(90_000):
+    for step in range(100_000):
         x = x + 1
-    used = np.memory.stats().used
-    tracemalloc.start()
-    for _ in range(10_000):
-        x = x + 1
+        if step == 90_000:
+            used = np.memory.stats().used
+            tracemalloc.start()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2e6 and np.memory.stats().used <= used + x.nbytes

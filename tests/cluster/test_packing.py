@@ -10,7 +10,8 @@ import pytest
 
 import numweld as np
 from numweld import cluster
-from numweld.codegen import table_copy, table_copy_cuda
+from numweld.codegen import table_copy
+from numweld.codegen.cuda import table_kernel
 
 FLOATS = ["float16", "float32", "float64"]
 VIEWS = [
@@ -159,6 +160,6 @@ def test_host_arrays_are_staged_for_a_device_with_its_own_memory():
 
 @pytest.mark.parametrize("architecture", [75, 90])
 def test_the_kernel_compiles_for_cuda(architecture):
-    nvrtc = pytest.importorskip("numweld.codegen.nvrtc")
-    source = table_copy_cuda.source(table_copy.THREADS, table_copy.PER_THREAD)
+    nvrtc = pytest.importorskip("numweld.codegen.cuda.nvrtc")
+    source = table_kernel.source(table_copy.THREADS, table_copy.PER_THREAD)
     assert nvrtc.compile(source, architecture, nvrtc.EXACT).startswith(b"\x7fELF")

@@ -5,32 +5,32 @@ import platform
 import numpy
 import pytest
 from oracle import DTYPES, sample
-from random_programs import Program
+from programs import seeds
 
 import numweld as np
 from numweld.codegen import targets
-from numweld.codegen.cpu_backend import CpuBackend
-from numweld.fusion import execute
-from numweld.fusion.lower import Lowering
-from numweld.fusion.partition import partition
-from numweld.fusion.terms import from_key
+from numweld.codegen.llvm.backend import CpuBackend
+from numweld.fusion.plan import make_plan
 from numweld.graph import formulas, reals
+from numweld.graph.plan import Launch
+from numweld.graph.verifier import verify
+from numweld.lazy import plan_cache
 from numweld.runtime import selection
 
 
 @pytest.fixture
 def plans(monkeypatch, fused):
-    monkeypatch.setattr(execute, "_plans", {})
-    return execute._plans
+    monkeypatch.setattr(plan_cache, "plans", {})
+    return plan_cache.plans
 
 
 def _compile_for_cuda(plans, architecture):
-    backend = pytest.importorskip("numweld.codegen.cuda_backend").CudaBackend(None, architecture)
+    backend = pytest.importorskip("numweld.codegen.cuda.backend").CudaBackend(None, architecture)
     kernels = set()
-    for _, structure, wanted, _ in plans:
-        terms = from_key(structure)
-        for trace in partition([terms[slot] for slot in wanted], backend):
-            kernels.update(launch.kernel for launch in Lowering(trace, backend, iter(range(len(terms), 9999))).launches)
+    for _, *graph in plans:
+        plan = make_plan(backend, *graph)
+        verify(plan)
+        kernels.update(command.kernel for command in plan.commands if isinstance(command, Launch))
     assert all(backend.compile(backend.source(kernel)).startswith(b"\x7fELF") for kernel in kernels)
     return kernels
 
@@ -59,18 +59,18 @@ def test_every_kind_of_loop_compiles_for_cuda(plans):
 
 
 def test_scatter_kernels_compile_for_cuda():
-    nvrtc = pytest.importorskip("numweld.codegen.nvrtc")
-    from numweld.codegen import cuda_scatter
+    nvrtc = pytest.importorskip("numweld.codegen.cuda.nvrtc")
+    from numweld.codegen.cuda import scatter_kernels
 
     cases = [(kind, "c16", "") for kind in ("write", "clear32", "claim64", "write_claimed32")]
     cases += [
         ("atomic", "i8", "add"),
         ("tally4096", "f8", "sum"),
         ("count", "u4", "add"),
-        *(("runs", "f4", fold) for fold in cuda_scatter.FOLDS),
+        *(("runs", "f4", fold) for fold in scatter_kernels.FOLDS),
     ]
     for kind, dtype, fold in cases:
-        assert nvrtc.compile(cuda_scatter.source(kind, numpy.dtype(dtype), fold), 80, nvrtc.EXACT)
+        assert nvrtc.compile(scatter_kernels.source(kind, numpy.dtype(dtype), fold), 80, nvrtc.EXACT)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
@@ -80,7 +80,7 @@ def test_older_processors(plans, monkeypatch, model, features):
     targets.backend_for(cpu)
     monkeypatch.setitem(targets.backends, cpu, CpuBackend(cpu, model, features))
     with np.Device("cpu"):
-        for seed in range(4):
-            Program(seed, large=seed % 2).run()
+        for seed in range(12):
+            seeds.check(seed)
         x = sample(1001)
         numpy.testing.assert_allclose(np.exp(np.array(x)), numpy.exp(x), rtol=1e-15)

@@ -9,7 +9,7 @@ import pytest
 from oracle import LARGE
 
 import numweld as np
-from numweld.arrays import values
+from numweld.arrays.core import residency
 from numweld.errors import DeviceError
 
 
@@ -38,7 +38,7 @@ def test_arrays_of_two_gpus_cannot_be_mixed():
         x._storage.device = type("Gpu", (), {"is_host": False, "name": f"cuda:{number}"})()
     with pytest.raises(DeviceError, match=r"both cuda:0 and cuda:1.*to_device"):
         arrays[0] + arrays[1]
-    assert values.device_of(arrays[1:]).name == "cuda:1"
+    assert residency.device_of(arrays[1:]).name == "cuda:1"
 
 
 def test_the_current_device_and_stream_are_per_thread():

@@ -28,7 +28,7 @@ def test_the_cpu_cannot_run_one():
 
 
 def test_compiling_needs_no_gpu_and_is_cached():
-    cuda_raw = pytest.importorskip("numweld.codegen.cuda_raw")
+    cuda_raw = pytest.importorskip("numweld.codegen.cuda.raw_kernels")
     assert cuda_raw.binary(AXPY, "axpy", (), 90)[0] == b"axpy"
     assert b"reverse" in cuda_raw.binary(AXPY, "reverse<double>", (), 75)[0]
     with np.profile() as profile:

@@ -14,7 +14,7 @@ from numweld.codegen import packs
 from numweld.wheels.archs import Arch
 from numweld.wheels.kernel_pack import write_pack
 
-nvrtc = pytest.importorskip("numweld.codegen.nvrtc")
+nvrtc = pytest.importorskip("numweld.codegen.cuda.nvrtc")
 
 SCRIPT = """
     import sys
@@ -27,9 +27,10 @@ SCRIPT = """
 FIRST_RUN = """
     import runpy, sys
     import numweld
-    from numweld.codegen import cuda_backend, targets
-    from numweld.fusion import execute, plan
-    from numweld.runtime.cpu import CpuDevice
+    from numweld.codegen import targets
+    from numweld.codegen.cuda.backend import CudaBackend
+    from numweld.lazy import plan_cache
+    from numweld.runtime.cpu.device import CpuDevice
     from numweld.scripts.family import redirected
 
     class Gpu(CpuDevice):
@@ -39,10 +40,10 @@ FIRST_RUN = """
     redirected(".")
     runpy.run_path("My sums.py", run_name="__main__")
     gpu = Gpu()
-    targets.backends[gpu] = cuda_backend.CudaBackend(gpu, int(sys.argv[2]))
+    targets.backends[gpu] = CudaBackend(gpu, int(sys.argv[2]))
     with numweld.profile() as profile:
-        for _, *graph in execute._plans:
-            plan.make_plan(gpu, *graph)
+        for _, *graph in list(plan_cache.plans):
+            plan_cache.new_plan((gpu, *graph))
     print(profile.compiles)
 """
 RAW = {"source": "__global__ void one(int* x) { *x = 1; }", "name": "one", "options": ["--fmad=false"]}
@@ -80,10 +81,10 @@ def raw_pack(tmp_path, monkeypatch):
 
 def compiles(**changes):
     import numweld
-    from numweld.codegen import cuda_raw
+    from numweld.codegen.cuda import raw_kernels
 
     with numweld.profile() as profile:
-        symbol, code = cuda_raw.binary(**RAW | changes, architecture=90)
+        symbol, code = raw_kernels.binary(**RAW | changes, architecture=90)
     assert b"one" in symbol and code.startswith(b"\x7fELF")
     return profile.compiles
 

@@ -5,7 +5,7 @@ import itertools
 import time
 from typing import Any, NamedTuple
 
-from numweld.cluster.lists import Layout
+from numweld.cluster.lists import Packing
 from numweld.errors import ClusterError
 
 _DIGEST = 16
@@ -16,7 +16,7 @@ class Call(NamedTuple):
     """`text` reads on from "rank 3". A call that is `refused` was wrong in itself."""
 
     text: str
-    layout: Layout | None = None
+    packing: Packing | None = None
     refused: bool = False
 
 
@@ -25,7 +25,9 @@ LEAVING = Call("has finished")
 
 def disagreement(world: Any, call: Call) -> ClusterError | None:
     """What to raise, on every rank alike, if the ranks' calls differ. All can go on to another call afterwards."""
-    own = hashlib.blake2b(repr(call.text).encode() + (call.layout.digest if call.layout else b""), digest_size=_DIGEST)
+    own = hashlib.blake2b(
+        repr(call.text).encode() + (call.packing.digest if call.packing else b""), digest_size=_DIGEST
+    )
     everyone = bytearray(_DIGEST * world.size)
     sent = own.digest()
     request = world.Iallgather(sent, everyone)
@@ -34,7 +36,7 @@ def disagreement(world: Any, call: Call) -> ClusterError | None:
     request.Wait()
     if everyone == sent * world.size:
         return None
-    return ClusterError(_explain(world.allgather((call.text, call.refused, call.layout and call.layout.shapes))))
+    return ClusterError(_explain(world.allgather((call.text, call.refused, call.packing and call.packing.shapes))))
 
 
 def _explain(calls: list[tuple[str, bool, Any]]) -> str:

@@ -108,14 +108,14 @@ class Communicator:
             )
         try:
             text, items = describe(), lists.listed(arrays)
-            sent = items.layout.widest if dtype is None else lists.float_type(dtype)
-            items.layout.check_writeable()
+            sent = items.packing.widest if dtype is None else lists.float_type(dtype)
+            items.packing.check_writeable()
         except (TypeError, ValueError) as error:
             with self._waiting("a call with bad arguments"):
                 agreement.disagreement(self._world, Call(f"raised {type(error).__name__}: {error}", refused=True))
             raise
         with self._waiting(text.split()[1]):
-            found = agreement.disagreement(self._world, Call(f"{text} in {sent}", items.layout))
+            found = agreement.disagreement(self._world, Call(f"{text} in {sent}", items.packing))
         if found is not None:
             raise found
         return items, sent

@@ -6,7 +6,8 @@ from typing import Any
 import numpy
 
 import numweld
-from numweld.arrays.array import Array, ndarray
+from numweld.arrays.api.ndarray import ndarray
+from numweld.arrays.core.array import Array
 from numweld.cluster import extras
 from numweld.control.waiting import synchronize, to_numpy
 

@@ -5,10 +5,9 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from numweld import settings
-from numweld.cluster import dask_chunks, extras, seats
+from numweld import cgroups, settings
+from numweld.cluster import dask_chunks, extras
 from numweld.hardware import gpus
-from numweld.runtime import host_memory
 
 _CORES_PER_WORKER = 4
 
@@ -50,11 +49,11 @@ def dask_client(
 def _local(options: dict[str, Any]) -> dict[str, Any]:
     """One worker for each GPU, with no more chunks in memory than fit on it, and no port that others can reach."""
     visible = [] if settings.DEVICE.get() == "cpu" else [gpu for gpu in gpus.visible_gpus() if gpu in gpus.all_gpus()]
-    workers = options.get("n_workers", len(visible) or max(1, len(seats.cores()) // _CORES_PER_WORKER))
+    workers = options.get("n_workers", len(visible) or max(1, cgroups.usable_cores() // _CORES_PER_WORKER))
     if not isinstance(workers, numbers.Integral) or workers < 0:
         raise ValueError(f"n_workers is a whole number, not {workers!r}.")
     smallest = min((gpu.memory for gpu in visible if gpu.memory), default=None)
-    fits = smallest is not None and smallest * int(workers) < host_memory.total_memory()
+    fits = smallest is not None and smallest * int(workers) < cgroups.usable_memory()
     return {
         "n_workers": workers,
         "threads_per_worker": 1,  # one kernel runs at a time, on the whole device

@@ -10,7 +10,7 @@ from tornado.ioloop import PeriodicCallback
 from numweld import settings
 from numweld.cluster import dask_chunks, seats
 from numweld.errors import ClusterError
-from numweld.fusion import pending
+from numweld.lazy.lock import lock
 from numweld.runtime import selection
 
 _TRIM_EVERY = 100  # milliseconds
@@ -61,8 +61,8 @@ def _seat(name: str, request: dict[str, Any]) -> Any:
 def _trim(most: float) -> None:
     """Dask pauses a worker whose process is too large until spilling shrinks it, which cached blocks would prevent."""
     cpu = selection.device_named("cpu")
-    if cpu.memory_in_use()[1] > most and pending.lock.acquire(blocking=False):
+    if cpu.memory_in_use()[1] > most and lock.acquire(blocking=False):
         try:
             cpu.release_cached()
         finally:
-            pending.lock.release()
+            lock.release()

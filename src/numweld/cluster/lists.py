@@ -1,4 +1,4 @@
-"""Check a list of arrays, and work out once for each list of forms all that does not depend on where they lie."""
+"""Check a list of arrays, and work out once for each list of layouts all that does not depend on where they lie."""
 
 import functools
 import hashlib
@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.arrays import forms, methods, sharing  # noqa: F401  (methods completes the array)
-from numweld.arrays.array import Array, ndarray, thin
-from numweld.arrays.forms import Form, Shape
+from numweld.arrays.api import ndarray
+from numweld.arrays.core import ownership
+from numweld.arrays.core.array import Array, layout_of, wrap
+from numweld.arrays.core.layouts import Layout, Shape
 from numweld.codegen import table_copy
 from numweld.fusion import moves
 from numweld.runtime.device import DType
@@ -17,27 +18,33 @@ from numweld.runtime.device import DType
 FLOATS = tuple(map(numpy.dtype, ("float16", "float32", "float64")))
 
 
-class Layout:
-    """What follows from the forms of a list's entries. None stands for a missing one."""
+class Packing:
+    """What follows from the layouts of a list's entries. None stands for a missing one."""
 
-    def __init__(self, entries: tuple[Form | None, ...]) -> None:
-        for place, form in enumerate(entries):
-            if form is not None and form.dtype not in FLOATS:
-                raise TypeError(f"Array {place} is {form.dtype}, and only float16, float32 and float64 can be packed.")
-        present = [form for form in entries if form is not None]
+    def __init__(self, entries: tuple[Layout | None, ...]) -> None:
+        for place, layout in enumerate(entries):
+            if layout is not None and layout.dtype not in FLOATS:
+                raise TypeError(
+                    f"Array {place} is {layout.dtype}, and only float16, float32 and float64 can be packed."
+                )
+        present = [layout for layout in entries if layout is not None]
         self.entries = entries
-        self.filled = [place for place, form in enumerate(entries) if form is not None and form.size]
-        self.forms = [form for form in present if form.size]
-        self.size = sum(form.size for form in present)
-        self.nbytes = sum(form.nbytes for form in present)
-        self.widest: DType = max((form.dtype for form in present), key=lambda dtype: dtype.itemsize, default=FLOATS[1])
-        self.read_only = [place for place, form in zip(self.filled, self.forms, strict=True) if not form.writeable]
-        self.lows = numpy.array([form.low for form in self.forms], numpy.int64)
-        self.highs = numpy.array([form.low + form.span for form in self.forms], numpy.int64)
+        self.filled = [place for place, layout in enumerate(entries) if layout is not None and layout.size]
+        self.layouts = [layout for layout in present if layout.size]
+        self.size = sum(layout.size for layout in present)
+        self.nbytes = sum(layout.nbytes for layout in present)
+        self.widest: DType = max(
+            (layout.dtype for layout in present), key=lambda dtype: dtype.itemsize, default=FLOATS[1]
+        )
+        self.read_only = [
+            place for place, layout in zip(self.filled, self.layouts, strict=True) if not layout.writeable
+        ]
+        self.lows = numpy.array([layout.low for layout in self.layouts], numpy.int64)
+        self.highs = numpy.array([layout.low + layout.span for layout in self.layouts], numpy.int64)
 
     @functools.cached_property
     def shapes(self) -> list[Shape | None]:
-        return [None if form is None else form.shape for form in self.entries]
+        return [None if layout is None else layout.shape for layout in self.entries]
 
     @functools.cached_property
     def digest(self) -> bytes:
@@ -51,10 +58,10 @@ class Layout:
 
 class Listed(NamedTuple):
     arrays: list[Array]  # those with elements
-    layout: Layout
+    packing: Packing
 
 
-_layout = functools.lru_cache(64)(Layout)
+_packing = functools.lru_cache(64)(Packing)
 
 
 def listed(items: Iterable[Any]) -> Listed:
@@ -63,8 +70,8 @@ def listed(items: Iterable[Any]) -> Listed:
     given: list[Any] = [
         x if x.__class__ is ndarray or x is None else ours(x, f"Entry {k}") for k, x in enumerate(items)
     ]
-    layout = _layout(tuple([x if x is None else x._form if x._host is None else forms.form_of(x._host) for x in given]))
-    return Listed(given if len(layout.filled) == len(given) else [given[k] for k in layout.filled], layout)
+    packing = _packing(tuple([x if x is None else layout_of(x) for x in given]))
+    return Listed(given if len(packing.filled) == len(given) else [given[k] for k in packing.filled], packing)
 
 
 def ours(value: Any, what: str) -> Array:
@@ -72,9 +79,9 @@ def ours(value: Any, what: str) -> Array:
     if isinstance(value, Array):
         return value
     if value.__class__ in (numpy.ndarray, numpy.memmap):
-        return thin(numpy.asarray(value))
-    if sharing.is_gpu_array(value):
-        return sharing.from_gpu(value)
+        return wrap(numpy.asarray(value))
+    if ownership.is_gpu_array(value):
+        return ownership.from_gpu(value)
     raise TypeError(f"{what} is a {type(value).__name__}. Expected an array of numweld's or NumPy's, or one on a GPU.")
 
 
@@ -86,16 +93,16 @@ def float_type(dtype: Any) -> DType:
 
 
 @functools.lru_cache(64)
-def table(layout: Layout, staged: tuple[int, ...]) -> table_copy.Table:
+def table(packing: Packing, staged: tuple[int, ...]) -> table_copy.Table:
     """The kernel's table. It finds the `staged` arrays as dense copies."""
     entries, dense = [], set(staged)
-    for place, form in enumerate(layout.forms):
-        itemsize = form.dtype.itemsize
-        axes = [(form.size, itemsize)] if place in dense else _merged(form)
+    for place, layout in enumerate(packing.layouts):
+        itemsize = layout.dtype.itemsize
+        axes = [(layout.size, itemsize)] if place in dense else _merged(layout)
         entries.append(table_copy.Entry(itemsize, *zip(*axes, strict=True)))
     return table_copy.describe(entries)
 
 
-def _merged(form: Form) -> list[tuple[int, int]]:
-    shape, strides, _ = moves.region(form.shape, form.strides, 0)
-    return list(zip(shape, strides, strict=True)) or [(1, form.dtype.itemsize)]
+def _merged(layout: Layout) -> list[tuple[int, int]]:
+    shape, strides, _ = moves.region(layout.shape, layout.strides, 0)
+    return list(zip(shape, strides, strict=True)) or [(1, layout.dtype.itemsize)]

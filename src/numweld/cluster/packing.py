@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy
 
-from numweld.arrays import forms, values
-from numweld.arrays.array import Array, over, thin
+from numweld.arrays.core import device_memory, layouts, residency, values
+from numweld.arrays.core.addresses import Addresses
+from numweld.arrays.core.array import Array, wrap
 from numweld.cluster import lists
-from numweld.cluster.addresses import Addresses
 from numweld.cluster.lists import Listed
 from numweld.codegen import table_copy
-from numweld.fusion import pending
-from numweld.fusion.storage import Storage
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.device import Device, DType, Stream
 from numweld.runtime.sites import user_site
@@ -25,7 +25,7 @@ def pack(arrays: Iterable[Any], dtype: Any = None, *, scale: float = 1.0) -> Arr
     `dtype` is a float type, by default the widest in the list. Empty arrays and None take no room.
     """
     items = lists.listed(arrays)
-    chosen = items.layout.widest if dtype is None else lists.float_type(dtype)
+    chosen = items.packing.widest if dtype is None else lists.float_type(dtype)
     return gather(items, chosen, _real(scale), device_for(items.arrays))
 
 
@@ -33,37 +33,33 @@ def unpack(buffer: Any, arrays: Iterable[Any], scale: float = 1.0) -> None:
     """Write a packed `buffer`, times `scale`, into `arrays`, which have the shapes that it was packed from."""
     items, flat = lists.listed(arrays), lists.ours(buffer, "The buffer")
     lists.float_type(flat.dtype)
-    items.layout.check_writeable()
-    if flat.shape != (items.layout.size,):
+    items.packing.check_writeable()
+    if flat.shape != (items.packing.size,):
         raise ValueError(
-            f"These arrays need a flat buffer of {items.layout.size} elements, and this one has shape {flat.shape}."
+            f"These arrays need a flat buffer of {items.packing.size} elements, and this one has shape {flat.shape}."
         )
     scatter(flat, items, _real(scale), device_for([flat, *items.arrays]))
 
 
 def device_for(arrays: list[Array]) -> Device:
     """The GPU that any of them is on, else the CPU if any is there, else the current device."""
-    for x in arrays:
-        if x._host is None and not x._storage.device.is_host:
-            return x._storage.device
-    return values.device_of(arrays) or selection.current_stream().device
+    return residency.device_of(arrays) or selection.current_stream().device
 
 
 def gather(items: Listed, dtype: DType, scale: float, device: Device) -> Array:
     if not items.arrays:
-        return thin(numpy.empty(0, dtype))
-    form, storage = forms.dense((items.layout.size,), dtype), Storage(device)
-    with pending.lock:
+        return wrap(numpy.empty(0, dtype))
+    layout = layouts.dense((items.packing.size,), dtype)
+    with lock:
         stream = selection.stream_on(device)
         pending.begin(stream)
         sources = Addresses(items.arrays, stream, writing=False)
         with stream:
-            buffer = stream.allocate(form.nbytes)
+            buffer = stream.allocate(layout.nbytes)
             addresses = sources.find()
-            table = lists.table(items.layout, sources.staged)
+            table = lists.table(items.packing, sources.staged)
             _launch("pack", stream, table, table.with_addresses(addresses), buffer.address, dtype, scale, items)
-        storage.hold(buffer, dtype)
-    return over(storage, form)
+        return device_memory.array_over(buffer, layout)
 
 
 def scatter(flat: Array, items: Listed, scale: float, device: Device) -> None:
@@ -71,21 +67,21 @@ def scatter(flat: Array, items: Listed, scale: float, device: Device) -> None:
         return
     if flat.size > 1 and flat.strides != (flat.itemsize,):
         flat = flat.copy()
-    with pending.lock:
-        stream, layout = selection.stream_on(device), items.layout
+    with lock:
+        stream, packing = selection.stream_on(device), items.packing
         pending.begin(stream)
-        if not values.is_at_home(flat, device) and not device.is_host:
+        if not residency.is_at_home(flat, device) and not device.is_host:
             flat = values.upload(values.peek(flat), device)
-        elif not values.is_at_home(flat, device):
-            flat = thin(values.peek(flat))
+        elif not residency.is_at_home(flat, device):
+            flat = wrap(values.peek(flat))
         source = Addresses([flat], stream, writing=False)
         targets = Addresses(items.arrays, stream, writing=True)
         with stream:
             addresses, (start,) = targets.find(), source.find()
-            table = lists.table(layout, targets.staged)
+            table = lists.table(packing, targets.staged)
             words = table.with_addresses(addresses)
             firsts = words[: table.arrays]
-            if ((firsts + layout.lows < start + flat.nbytes) & (firsts + layout.highs > start)).any():
+            if ((firsts + packing.lows < start + flat.nbytes) & (firsts + packing.highs > start)).any():
                 # The arrays may be views of the buffer, which must not change while it is read.
                 flat = gather(lists.listed([flat]), flat.dtype, 1.0, device)
                 (start,) = Addresses([flat], stream, writing=False).find()
@@ -99,7 +95,7 @@ def _launch(
     on_device, site = stream.take(words.view(numpy.uint8)), user_site()
     call = table_copy.prepare(stream, table, on_device.address, flat, dtype.itemsize, name == "pack", scale)
     activity.recent_launches.append((name, site))
-    with activity.doing("kernel", name, items.layout.nbytes + table.size * dtype.itemsize, stream, site):
+    with activity.doing("kernel", name, items.packing.nbytes + table.size * dtype.itemsize, stream, site):
         stream.launch(*call)
 
 

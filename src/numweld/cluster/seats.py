@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from numweld import settings
+from numweld import cgroups, settings
 from numweld.control.leasing import lease
 from numweld.hardware import gpus
 from numweld.runtime import selection
@@ -28,4 +28,4 @@ def share_cores(processes: int) -> None:
     """Keep to a fair part of the cores that so many `processes` run on, unless NUMWELD_THREADS says otherwise."""
     if not os.environ.get(settings.THREADS.name):
         cpu: Any = selection.device_named("cpu")
-        cpu.threads = max(1, len(cores()) // processes)
+        cpu.threads = max(1, cgroups.usable_cores() // processes)

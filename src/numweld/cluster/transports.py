@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy
 
-from numweld.arrays import sharing, values
-from numweld.arrays.array import Array, thin
+from numweld.arrays.core import device_memory, residency, values
+from numweld.arrays.core.array import Array, wrap
 from numweld.errors import ClusterError
-from numweld.fusion import pending
+from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.device import Device
 
@@ -39,7 +39,7 @@ class Mpi:
     def _pieces(self, buffer: Array) -> list[Any]:
         if self._world.size == 1:
             return []
-        host = sharing.mirror(buffer)
+        host = residency.host_view(buffer)
         return [host[start : start + _MOST_ELEMENTS] for start in range(0, host.size, _MOST_ELEMENTS)]
 
 
@@ -50,7 +50,7 @@ def _half_sum(mpi: Any) -> Any:
     def add(theirs: Any, ours: Any, datatype: Any) -> None:
         total = numpy.frombuffer(ours, numpy.float16)
         with numpy.errstate(all="ignore"), selection.using(selection.stream_on(selection.device_named("cpu"))):
-            total[...] = values.peek(thin(total) + thin(numpy.frombuffer(theirs, numpy.float16)))
+            total[...] = values.peek(wrap(total) + wrap(numpy.frombuffer(theirs, numpy.float16)))
 
     return mpi.Op.Create(add, commute=True)
 
@@ -88,8 +88,8 @@ class Nccl:
 
     def _run(self, call: str, buffer: Array, detail: int) -> None:
         kind = getattr(self._nccl, f"NCCL_FLOAT{8 * buffer.itemsize}")
-        with pending.lock, selection.stream_on(self._device) as stream:
-            memory = buffer._storage.exclusive()
+        with lock, selection.stream_on(self._device) as stream:
+            memory = device_memory.buffer_of(buffer, writing=True)
             stream.claim(memory)
             with activity.doing("library", f"nccl.{call}", memory.nbytes, stream):
                 try:

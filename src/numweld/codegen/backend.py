@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from numweld import settings
 from numweld.codegen import cache, packs
-from numweld.codegen.kernel import Kernel
+from numweld.errors import DeviceError
+from numweld.graph.kernel import Kernel
 from numweld.runtime import activity
 from numweld.runtime.device import Device, Geometry
 from numweld.runtime.threads import side_by_side
@@ -88,6 +89,22 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, source: str) -> bytes: ...
+
+    @abstractmethod
+    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
+        """On the library's arrays: `memory[places] = news` where the last write wins, or the ufunc `fold`'s `at`."""
+
+    @abstractmethod
+    def tally(self, places: Any, weights: Any, size: int) -> Any:
+        """Rows of partial totals of the weights at each of `size` places."""
+
+    def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
+        """Compile and load a user's CUDA C."""
+        raise DeviceError(f"The kernel {name} is CUDA C, so it needs a GPU, and this is the CPU device.")
+
+    def targets(self) -> list["Backend"]:
+        """The back ends that each graph is planned for. The last one's plan is run."""
+        return [self]
 
     def functions(self, kernels: Sequence[Kernel]) -> list[Any]:
         """Each kernel, loaded: from this process, else from the disk cache, else compiled."""

@@ -109,8 +109,8 @@ def offer(compiler: str, binaries: Mapping[str, bytes | None]) -> None:
 def generator() -> str:
     """A fingerprint of the code that plans and writes kernels. Unlike a version number, it tells checkouts apart."""
     package = Path(__file__).parent.parent
-    files = [file for layer in ("fusion", "codegen", "graph") for file in sorted((package / layer).glob("*.py"))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    files = [file for layer in ("fusion", "codegen", "graph") for file in sorted((package / layer).rglob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in [*files, package / "thresholds.py"])).hexdigest()
 
 
 def _file_name(options: str, source: str) -> str:

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
-from numweld.codegen import table_copy_cuda, table_copy_llvm
+from numweld.codegen.cuda import table_kernel as for_cuda
+from numweld.codegen.llvm import table_kernel as for_cpu
 from numweld.codegen.targets import backend_for
 from numweld.runtime.device import Device, Stream
 
 THREADS, PER_THREAD = 256, 16
 TILE = THREADS * PER_THREAD
-_TILES_PER_TICKET = 64
+_TILES_PER_CHUNK = 64
 _ARGUMENTS = struct.Struct("PqPqqd")  # table, count, buffer, its itemsize, whether it is the target, scale
 
 
@@ -64,7 +65,7 @@ def describe(entries: Sequence[Entry]) -> Table:
 
 @functools.cache
 def _loaded(device: Device) -> tuple[Any, Any, Any]:
-    source = table_copy_llvm.source(TILE) if device.kind == "cpu" else table_copy_cuda.source(THREADS, PER_THREAD)
+    source = for_cpu.source(TILE) if device.kind == "cpu" else for_cuda.source(THREADS, PER_THREAD)
     (function,) = backend_for(device).load([source])
     return function, *device.argument_block(_ARGUMENTS.size)
 
@@ -75,4 +76,4 @@ def prepare(
     """The arguments of `stream.launch`, good until the next call. It copies `inwards` to the buffer, or out of it."""
     function, block, arguments = _loaded(stream.device)
     _ARGUMENTS.pack_into(block, 0, table_at, table.arrays, buffer_at, itemsize, inwards, scale)
-    return function, (table.tiles, _TILES_PER_TICKET if stream.device.kind == "cpu" else THREADS), arguments
+    return function, (table.tiles, _TILES_PER_CHUNK if stream.device.kind == "cpu" else THREADS), arguments

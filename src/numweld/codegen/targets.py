@@ -3,6 +3,7 @@
 from typing import Any
 
 from numweld.codegen.backend import Backend
+from numweld.runtime.cpu.dry_run import DryRunDevice
 from numweld.runtime.device import Device
 
 backends: dict[Device, Backend] = {}
@@ -10,12 +11,16 @@ backends: dict[Device, Backend] = {}
 
 def backend_for(device: Any) -> Backend:
     if device not in backends:
-        if device.kind == "cpu":
-            from numweld.codegen.cpu_backend import CpuBackend
+        if isinstance(device, DryRunDevice):
+            from numweld.codegen.dry_run import DryRunBackend
+
+            backends[device] = DryRunBackend(device)
+        elif device.kind == "cpu":
+            from numweld.codegen.llvm.backend import CpuBackend
 
             backends[device] = CpuBackend(device)
         else:
-            from numweld.codegen.cuda_backend import CudaBackend
+            from numweld.codegen.cuda.backend import CudaBackend
 
             major, minor = device.properties()["capability"]
             backends[device] = CudaBackend(device, 10 * major + minor)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numweld.control.waiting import synchronize
 from numweld.errors import OutOfMemoryError
-from numweld.fusion import pending
+from numweld.lazy import pending
 from numweld.runtime import selection
 
 _MOST = 1 << 40

@@ -5,9 +5,9 @@ import threading
 from contextlib import ExitStack
 from typing import Any, Self
 
-from numweld.arrays import creation, methods  # noqa: F401  (methods completes the array)
-from numweld.arrays.array import Array
-from numweld.fusion import pending
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
+from numweld.lazy.tape import tape
 from numweld.runtime import selection
 
 
@@ -71,8 +71,8 @@ class Device(str):
     def synchronize(self) -> None:
         """Run its pending work, and wait for all its streams."""
         device = selection.device_named(self)
-        with pending.lock:
-            if pending.tape.stream is not None and pending.tape.stream.device is device:
+        with lock:
+            if tape.stream is not None and tape.stream.device is device:
                 pending.compute_all(spare_expansions=False)
         device.synchronize()
 
@@ -85,6 +85,3 @@ class Device(str):
 
     def __repr__(self) -> str:
         return f"Device({str(self)!r})"
-
-
-Array.device = property(lambda x: str.__new__(Device, creation.home_of(x).name), doc="The device that it belongs to.")

@@ -4,8 +4,10 @@ from contextlib import ExitStack
 from typing import Self
 
 from numweld import leases
-from numweld.fusion import pending
 from numweld.hardware import gpus as hardware
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
+from numweld.lazy.tape import tape
 from numweld.runtime import selection
 
 
@@ -41,10 +43,10 @@ class lease:
 
     def _tidy(self) -> None:
         """Finish the work on these GPUs and give back their cached memory, before anyone else is let in."""
-        with pending.lock:
+        with lock:
             for device in selection.opened():
                 if device.name in self.devices and not device.is_host and device.is_usable():
-                    if pending.tape.stream is not None and pending.tape.stream.device is device:
+                    if tape.stream is not None and tape.stream.device is device:
                         pending.compute_all(spare_expansions=True)
                     device.release_cached()
 

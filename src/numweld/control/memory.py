@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from numweld.control.devices import Device
-from numweld.fusion import pending
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
+from numweld.lazy.tape import tape
 from numweld.runtime import device as runtime
 from numweld.runtime import selection
 from numweld.settings import parse_size
@@ -46,7 +48,7 @@ def set_limit(size: str | int | None, device: str | int | None = None) -> None:
 def release_cached(device: str | int | None = None) -> None:
     """Give freed blocks, staging memory and FFT plans back to the system."""
     gc.collect()
-    with pending.lock:
+    with lock:
         _device(device).release_cached()
 
 
@@ -59,8 +61,8 @@ def set_allocator(allocate: Callable[[int], Any] | None, device: str | int | Non
     if allocate is not None and not callable(allocate):
         raise TypeError(f"An allocator is a function from a number of bytes to memory, not {type(allocate).__name__}.")
     own = _device(device)
-    with pending.lock:
-        if pending.tape.stream is not None and pending.tape.stream.device is own:
+    with lock:
+        if tape.stream is not None and tape.stream.device is own:
             pending.compute_all(spare_expansions=False)  # each array gets the allocator that it was made under
         own.set_allocator(allocate)
         _allocators[own] = allocate

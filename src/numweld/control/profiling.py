@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from numweld.fusion import pending
+from numweld.arrays.core.config import config
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
 from numweld.runtime import activity, sites
 from numweld.runtime.activity import Work
 from numweld.runtime.device import Event
@@ -32,6 +34,7 @@ class Entry:
     pieces: int
     start: float  # seconds into the profile at which it was issued
     seconds: float = 0.0
+    reason: str = ""  # why a library or NumPy had it, rather than a fused kernel
 
     @property
     def line(self) -> str:
@@ -51,7 +54,7 @@ class profile:
         self._start = 0.0
 
     def __enter__(self) -> Self:
-        with pending.lock:
+        with lock:
             pending.compute_all(spare_expansions=True)
         self._start = time.perf_counter()
         activity.watchers.append(self)
@@ -60,7 +63,7 @@ class profile:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
             if error is None:
-                with pending.lock:
+                with lock:
                     pending.compute_all(spare_expansions=True)
                 self._settle(len(self._queued))
         finally:
@@ -69,6 +72,7 @@ class profile:
 
     def began(self, work: Work) -> None:
         entry = Entry(work.kind, work.name, work.site, work.nbytes, work.pieces, time.perf_counter() - self._start)
+        entry.reason = work.reason
         self._open[threading.get_ident()].append((entry, work.stream.record() if work.stream else None))
 
     def ended(self, work: Work) -> None:
@@ -134,7 +138,7 @@ class profile:
         groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
         for entry in self.entries:
             if entry.kind != "compile":
-                groups[entry.kind, entry.name, entry.site].append(entry)
+                groups[entry.kind, entry.name, entry.site, entry.reason].append(entry)
         ranked = sorted(groups.values(), key=lambda group: -sum(entry.seconds for entry in group))
         rows = [("ms", "calls", "bandwidth", "kind", "line", "work")]
         for group in ranked[:_ROWS]:
@@ -142,7 +146,8 @@ class profile:
             rate = (
                 f"{format_size(sum(entry.nbytes for entry in group) / seconds)}/s" if seconds and first.nbytes else ""
             )
-            rows.append((f"{seconds * 1e3:.3f}", str(len(group)), rate, first.kind, _short(first.line), first.name))
+            work = _short(f"{first.name} (not fused: {first.reason})" if first.reason else first.name)
+            rows.append((f"{seconds * 1e3:.3f}", str(len(group)), rate, first.kind, _short(first.line), work))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join(
@@ -153,6 +158,8 @@ class profile:
         ]
         if len(ranked) > _ROWS:
             lines.append(f"and {len(ranked) - _ROWS} more")
+        if config.small:
+            lines.append(f"arrays of under {config.small:,} elements go to NumPy at once, which counts as host time")
         lines.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
         lines.append(", ".join(f"{phase} {seconds * 1e3:.1f} ms" for phase, seconds in self.seconds.items()))
         return "\n".join(lines)
@@ -166,7 +173,7 @@ class profile:
             phase = _PHASE_OF.get(entry.kind, entry.kind)
             start = max(entry.start, free[phase])
             free[phase] = start + entry.seconds
-            details = {"line": entry.line, "bytes": entry.nbytes}
+            details = {"line": entry.line, "bytes": entry.nbytes} | ({"reason": entry.reason} if entry.reason else {})
             events.append(
                 {"name": entry.name, "cat": entry.kind, "ph": "X", "ts": start * 1e6, "dur": entry.seconds * 1e6}
                 | {"pid": os.getpid(), "tid": PHASES.index(phase), "args": details}

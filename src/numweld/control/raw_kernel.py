@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy
 
-from numweld.arrays import methods, sharing, values  # noqa: F401  (methods completes the array)
-from numweld.arrays.array import Array
+from numweld.arrays.core import device_memory, ownership, residency
+from numweld.arrays.core.array import Array, is_wrapper, offset_of
+from numweld.codegen.targets import backend_for
 from numweld.control.streams import Stream
 from numweld.errors import DeviceError
-from numweld.fusion import pending
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.sites import user_site
 
@@ -41,17 +43,17 @@ class RawKernel:
         grid, block = _extents("grid", grid), _extents("block", block)
         if not isinstance(args, (tuple, list)):
             raise TypeError(f"A kernel's arguments come in a tuple, not as {type(args).__name__}.")
-        args = [sharing.from_gpu(x) if not isinstance(x, Array) and sharing.is_gpu_array(x) else x for x in args]
-        home = values.device_of([x for x in args if isinstance(x, Array)])
+        args = [ownership.from_gpu(x) if not isinstance(x, Array) and ownership.is_gpu_array(x) else x for x in args]
+        home = residency.device_of([x for x in args if isinstance(x, Array)])
         queue: Any = stream._stream if stream else selection.stream_on(home) if home else selection.current_stream()
         kernel = self._on(queue.device)
         if len(args) != len(kernel.parameters):
             raise TypeError(f"{self.name} takes {len(kernel.parameters)} arguments, and was given {len(args)}.")
         kernel.check(block, operator.index(shared_mem))
-        with pending.lock:
+        with lock:
             pending.begin(queue)
             used = [self._on_gpu(k, x, queue.device) if isinstance(x, Array) else x for k, x in enumerate(args)]
-            buffers = {id(x): x._storage.exclusive() for x in used if isinstance(x, Array) and x.size}
+            buffers = {id(x): device_memory.buffer_of(x, writing=True) for x in used if isinstance(x, Array) and x.size}
             cells = [
                 self._packed(k, x, parameter, buffers.get(id(x)))
                 for k, (x, parameter) in enumerate(zip(used, kernel.parameters, strict=True))
@@ -65,25 +67,21 @@ class RawKernel:
                 queue.launch_raw(kernel.function, grid, block, shared_mem, ctypes.addressof(pointers))
 
     def _on(self, device: Any) -> Any:
-        if device.is_host:
-            raise DeviceError(f"The kernel {self.name} is CUDA C, so it needs a GPU, and this is the CPU device.")
         if device not in self._loaded:
-            from numweld.codegen import cuda_raw
-
-            self._loaded[device] = cuda_raw.load(device, self.source, self.name, self.options)
+            self._loaded[device] = backend_for(device).raw_kernel(self.source, self.name, self.options)
         return self._loaded[device]
 
     def _on_gpu(self, place: int, x: Array, device: Any) -> Array:
         if not x.size:
             return x
-        if x._host is not None:
-            sharing.promote(x, device)
-        if x._host is not None or (x._storage.host is not None and x._storage.is_shared()):
+        if is_wrapper(x):
+            ownership.promote(x, device)
+        if residency.is_on_host(x) and residency.is_shared(x):
             raise DeviceError(
                 f"Argument {place + 1} of {self.name} shares its memory with a NumPy array, so it cannot move to the "
                 "GPU. Pass a copy, or drop that array first."
             )
-        if x._storage.device is not device:
+        if residency.home_of(x) is not device:
             raise DeviceError(
                 f"Argument {place + 1} of {self.name} is on {x.device}, and the launch is on {device.name}."
             )
@@ -93,7 +91,7 @@ class RawKernel:
         """The bytes of one argument."""
         size, kind = parameter
         if isinstance(value, Array):
-            value = numpy.uint64(buffer.address + value._offset if buffer else 0)
+            value = numpy.uint64(buffer.address + offset_of(value) if buffer else 0)
             fits = kind in "P?" and size == _POINTER
         elif isinstance(value, numpy.generic):
             fits = value.nbytes == size and {kind, value.dtype.kind} not in (

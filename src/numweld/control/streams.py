@@ -4,15 +4,17 @@ from typing import Any, Self
 
 from numweld.control.devices import Device, entered
 from numweld.errors import DeviceError
-from numweld.fusion import pending
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
+from numweld.lazy.tape import tape
 from numweld.runtime import device as runtime
 from numweld.runtime import selection
 
 
 def _issue(stream: runtime.Stream) -> None:
     """Launch what has been recorded on `stream`, so that what follows is ordered after it."""
-    with pending.lock:
-        if pending.tape.stream is stream:
+    with lock:
+        if tape.stream is stream:
             pending.compute_all(spare_expansions=True)
 
 

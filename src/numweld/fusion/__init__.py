@@ -1,1 +1,1 @@
-"""Turn the pending graph into a plan of kernels, cache the plan, and run it."""
+"""From the structure of a graph to a plan. Everything here is a pure function: nothing is compiled or run."""

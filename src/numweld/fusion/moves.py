@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from numweld.fusion import index as ix
 from numweld.fusion.index import Index, Splitter
-from numweld.fusion.space import TINY
+
+TINY = 4  # an axis this short is unrolled
 
 # A shape, its strides and an offset, all in elements.
 Region = tuple[tuple[int, ...], tuple[int, ...], int]

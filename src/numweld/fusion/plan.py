@@ -1,117 +1,75 @@
-"""A plan: the compiled launches for one graph structure, and which buffers each takes, reuses and frees."""
+"""The planner's one entrance: schedule a graph, lower each group to kernels, and give them buffers."""
 
 import itertools
-import struct
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
 
-from numweld.codegen.targets import backend_for
+from numweld.codegen.backend import Backend
 from numweld.fusion import index as ix
-from numweld.fusion.describe import Launch
-from numweld.fusion.lower import Lowering
-from numweld.fusion.partition import partition
-from numweld.fusion.terms import Term, from_key
-from numweld.fusion.trace import Trace
-from numweld.graph.node import Op, op
-from numweld.runtime.device import Device, Geometry
+from numweld.fusion.lower.launches import Lowering
+from numweld.fusion.schedule.buffers import Step, commands_for
+from numweld.fusion.schedule.group import Group
+from numweld.fusion.schedule.partition import partition
+from numweld.graph.expr import Expr, from_structure
+from numweld.graph.listing import Structure
+from numweld.graph.plan import Call, Copy, Plan
 
 
-class Call(NamedTuple):
-    """A launch, with the indices already in its argument block."""
-
-    function: Any
-    geometry: Geometry
-    pack_into: Callable[..., None]
-    block: Any
-    arguments: Any
-    pointers: list[int]  # slots
-    scalars: list[int]
-    label: str
-    nbytes: int  # the sizes of the buffers that it touches
-
-
-class Step(NamedTuple):
-    """The launches that compute some outputs together."""
-
-    fresh: list[tuple[int, int]]  # slot and bytes
-    reused: list[tuple[int, int]]  # slot, and the slot of the dead input whose buffer it takes
-    outputs: list[tuple[int, Op]]  # slot, and the leaf that it becomes
-    calls: list[Call]
-    finished: list[int]  # slots that no later step needs
-    named_after: int  # the slot whose line is shown for it
-
-
-class Plan(NamedTuple):
-    inputs: list[int]
-    steps: list[Step]
-
-
-def make_plan(device: Device, structure: Sequence[Op | int], wanted: Sequence[int], kept: Sequence[int]) -> Plan:
+def make_plan(backend: Backend, structure: Structure, wanted: Sequence[int], kept: Sequence[int]) -> Plan:
     """Plan to store the `wanted` slots. Only buffers that are neither those nor `kept` may be written over."""
-    backend, terms = backend_for(device), from_key(structure)
-    traces = partition([terms[slot] for slot in wanted], backend)
-    slots = itertools.count(len(terms))
-    lowerings = [Lowering(trace, backend, slots) for trace in traces]
-    functions = iter(backend.functions([launch.kernel for low in lowerings for launch in low.launches]))
-
-    last_use = {term.slot: number for number, trace in enumerate(traces) for term in trace.loaded}
-    windowed = {term.sources[0].slot for term in terms if term.name == "window"}
-    protected = {*wanted, *kept, *windowed}
-    steps = []
-    for number, (trace, lowering) in enumerate(zip(traces, lowerings, strict=True)):
-        outputs = [term for term in (*trace.outputs, *trace.folded) if term.name != "write"]
-        ending = [term for term in trace.loaded if last_use[term.slot] == number]
-        donors = _donors(trace, lowering, [term for term in ending if term.slot not in protected])
-        label = _label(trace)
-        steps.append(
-            Step(
-                fresh=[(t.slot, _nbytes(t)) for t in (*outputs, *lowering.scratch) if t not in donors],
-                reused=[(term.slot, donor.slot) for term, donor in donors.items()],
-                outputs=[(term.slot, op("leaf", term.dtype, term.size, True)) for term in outputs],
-                calls=[_call(device, next(functions), launch, label) for launch in lowering.launches],
-                finished=[t.slot for t in (*ending, *lowering.scratch, *outputs) if last_use.get(t.slot, 0) <= number],
-                named_after=trace.roots[0].slot,
-            )
-        )
-    return Plan([term.slot for term in terms if term.in_memory], steps)
+    exprs = from_structure(structure)
+    scratch_slots = itertools.count(len(exprs))
+    steps = [
+        _kernel_step(group, backend, scratch_slots) if isinstance(group, Group) else _call_step(group.roots[0])
+        for group in partition([exprs[slot] for slot in wanted], backend)
+    ]
+    # A window shares its memory with its leaf, and an unaligned leaf's would not suit the kernels that write it.
+    windows = [expr for expr in exprs if expr.name == "window"]
+    shared = [*windows, *(window.sources[0] for window in windows), *(x for x in exprs if not x.aligned)]
+    protected = frozenset([*wanted, *kept, *(expr.slot for expr in shared)])
+    return Plan(
+        inputs={expr.slot: expr.nbytes for expr in exprs if expr.in_memory},
+        wanted=tuple(slot for slot in wanted if exprs[slot].name != "write"),
+        protected=protected,
+        writable=frozenset(expr.sources[0].slot for expr in exprs if expr.name == "write"),
+        commands=tuple(commands_for(steps, protected)),
+    )
 
 
-def _nbytes(term: Term) -> int:
-    return term.size * term.dtype.itemsize
+def _kernel_step(group: Group, backend: Backend, scratch_slots: Iterator[int]) -> Step:
+    lowering, label = Lowering(group, backend, scratch_slots), _label(group)
+    return Step(
+        work=[launch._replace(label=label, slot=group.roots[0].slot) for launch in lowering.launches],
+        inputs=[*group.loaded, *group.computed],
+        outputs=[expr for expr in (*group.outputs, *group.folded) if expr.name != "write"],
+        scratch=lowering.scratch,
+        in_place=_donors(group, lowering),
+    )
 
 
-def _donors(trace: Trace, lowering: Lowering, dead: list[Term]) -> dict[Term, Term]:
-    """Pair outputs with dead inputs whose elements are each read only by the thread that overwrites them."""
-    read_at = {
-        t: {ix.substitute(index) for index in trace.accesses[t]} for t in dead if t.name != "window" and t.aligned
+def _call_step(expr: Expr) -> Step:
+    operands, scalars = tuple(x.slot for x in expr.sources), tuple(x for x in expr.args if isinstance(x, int))
+    work: list[Call | Copy] = [Call(expr.detail, expr.slot, operands, scalars)]
+    if expr.detail.routine.in_place:
+        work = [Copy(expr.slot, operands[0]), Call(expr.detail, expr.slot, (), scalars)]
+    return Step(work, expr.sources, [expr], [], {})
+
+
+def _donors(group: Group, lowering: Lowering) -> dict[Expr, list[Expr]]:
+    """For each output, the inputs whose elements are each read only by the thread that would overwrite them."""
+    read_at = {expr: {ix.substitute(index) for index in group.accesses[expr]} for expr in group.loaded}
+    return {
+        output: [x for x, at in read_at.items() if at == {index} and (x.size, x.nbytes) == (output.size, output.nbytes)]
+        for output, index in group.outputs.items()
+        # Otherwise one piece of the loop would overwrite the input while the others still need it.
+        if not lowering.placement.is_shared_by_pieces(index)
     }
-    found = {}
-    for output, index in trace.outputs.items():
-        if lowering.placement.is_shared_by_pieces(index):
-            continue  # one piece would overwrite the input while the others still need it
-        for donor, indices in read_at.items():
-            alike = (donor.size, donor.dtype.itemsize) == (output.size, output.dtype.itemsize)
-            if alike and indices == {index} and output.name != "write":
-                found[output] = donor
-                del read_at[donor]
-                break
-    return found
 
 
-def _call(device: Device, function: Any, launch: Launch, label: str) -> Call:
-    kernel, indices = launch.kernel, struct.Struct(f"{len(launch.indices)}{launch.kernel.index_code()}")
-    block, arguments = device.argument_block(kernel.offset_of_indices() + indices.size)
-    indices.pack_into(block, kernel.offset_of_indices(), *launch.indices)
-    pack_into = struct.Struct(kernel.changing_format()).pack_into
-    pointers, nbytes = [term.slot for term in launch.pointers], sum(map(_nbytes, launch.pointers))
-    return Call(function, launch.geometry, pack_into, block, arguments, pointers, launch.scalars, label, nbytes)
-
-
-def _label(trace: Trace) -> str:
+def _label(group: Group) -> str:
     """A few of the kernel's operations, the costliest first."""
-    terms = sorted([*trace.folded, *trace.computed], key=lambda term: -term.cost)
+    exprs = sorted([*group.folded, *group.computed], key=lambda expr: -expr.cost)
     names = [
-        f"{t.detail[0]}.reduce" if t.name == "reduce" else t.detail[0] if t.name == "scan" else t.name for t in terms
+        f"{t.detail[0]}.reduce" if t.name == "reduce" else t.detail[0] if t.name == "scan" else t.name for t in exprs
     ]
     distinct = [name for name in dict.fromkeys(names) if name != "view"] or ["copy"]
     return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")

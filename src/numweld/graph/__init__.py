@@ -1,1 +1,1 @@
-"""The table of primitive operations, and the nodes of pending work."""
+"""The data that passes between the layers (primitives, nodes, plans, kernels), with its printer and verifier."""

@@ -41,6 +41,8 @@ def fold_for(name: str, dtype: DType, *, widen: bool = False, compensate: bool =
     A long chain of float additions loses accuracy that NumPy's pairwise sum keeps. `widen` adds narrow floats in
     float64, and `compensate` carries each float64 addition's rounding error along.
     """
+    if name == "dot":  # a sum of products needs only the accuracy of BLAS, which neither widens nor compensates
+        name, widen, compensate = "add", False, False
     adds_floats = name in ("add", "cumulative_add") and dtype.kind in "fc"
     if adds_floats and widen and type_of(dtype) == "f32":
         dtype, compensate = numpy.dtype("complex128" if dtype.kind == "c" else "float64"), False

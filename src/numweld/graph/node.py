@@ -14,6 +14,7 @@ Its value never changes. When it is computed it turns into a leaf in place, so t
     gather      source, offsets   (shape, strides, offset)        a view, with offsets added element by element
     reduce      source            (fold, outer, length, inner)
     scan        source            (fold, outer, length, inner)
+    call        operands          a `LibraryCall`                 the device's library computes it
     write       a window, new     (shape, strides, offset)        stores into the window; never left pending
     any other   operands          the dtypes that they are cast to; see `formulas`
 
@@ -25,12 +26,16 @@ from typing import Any
 
 import numpy
 
+from numweld import thresholds
 from numweld.runtime.device import Buffer, DType
 from numweld.runtime.sites import Site
 
 STRUCTURAL = frozenset(
-    ["leaf", "window", "empty", "position", "view", "wrap", "update", "gather", "reduce", "scan", "write"]
+    ["leaf", "window", "empty", "position", "view", "wrap", "update", "gather", "reduce", "scan", "call", "write"]
 )
+
+# What an operation counts for on the tape. These end a kernel, so fewer of them make a plan that is slow to build.
+_WEIGHTS = {"call": 8, "reduce": 4, "scan": 4}
 
 # The dtypes that kernels handle. Looking one up gives the one object that stands for it everywhere.
 FUSABLE: dict[DType, DType] = {
@@ -42,7 +47,7 @@ FUSABLE: dict[DType, DType] = {
 class Op:
     """What a node does. Equal operations are one object, so that a plan's key hashes by identity."""
 
-    __slots__ = ("detail", "dtype", "name", "nbytes", "run", "size")
+    __slots__ = ("detail", "dtype", "name", "nbytes", "run", "size", "weight")
 
     def __init__(self, name: str, dtype: DType, size: int, detail: Any) -> None:
         self.name = name
@@ -51,6 +56,10 @@ class Op:
         self.detail = detail
         self.nbytes = size * dtype.itemsize
         self.run = run_of(dtype, size)
+        self.weight = _WEIGHTS.get(name, 1)
+        if name == "call":  # a kernel that reads many results needs them all in memory at once, so few large ones wait
+            share = thresholds.FIRST_CUT * min(self.nbytes, thresholds.LOOK_AT_MEMORY) // thresholds.LOOK_AT_MEMORY
+            self.weight = max(self.weight, share)
 
 
 def run_of(dtype: DType, size: int) -> int:
@@ -95,3 +104,19 @@ def window(source: Node, start: int, size: int, dtype: DType) -> Node:
     assert whole is not None
     part = Buffer(whole.address + start, size * dtype.itemsize, whole, whole.stream)
     return Node(op("window", dtype, size, part.address % 16 == 0), (source,), part)
+
+
+def cast(node: Node, dtype: DType) -> Node:
+    return Node(op("copy", dtype, node.op.size, (FUSABLE[dtype],)), (node,))
+
+
+def number(value: Any, dtype: DType, size: int) -> Any:
+    """A scalar of `dtype` as the operand of a node."""
+    if dtype.kind != "c":
+        return value
+    real = FUSABLE[value.real.dtype]
+    return Node(op("complex", dtype, size, (real, real)), (value.real, value.imag))
+
+
+def filled(value: Any, dtype: DType, size: int) -> Node:
+    return Node(op("copy", dtype, size, (dtype,)), (number(value, dtype, size),))

@@ -18,6 +18,7 @@ class Work(NamedTuple):
     nbytes: int
     stream: Stream | None  # where it is queued; None if it is finished when its call returns
     pieces: int  # kernels that compile side by side are one piece of work
+    reason: str  # why a library or NumPy has the work, rather than a fused kernel
 
 
 class Watcher(Protocol):
@@ -37,10 +38,16 @@ _UNWATCHED = nullcontext()
 
 
 def doing(
-    kind: str, name: str, nbytes: int = 0, stream: Stream | None = None, site: Site | None = None, pieces: int = 1
+    kind: str,
+    name: str,
+    nbytes: int = 0,
+    stream: Stream | None = None,
+    site: Site | None = None,
+    pieces: int = 1,
+    reason: str = "",
 ) -> AbstractContextManager[None]:
     """Tell the watchers of the work inside."""
-    return _watched(Work(kind, name, site or user_site(2), nbytes, stream, pieces)) if watchers else _UNWATCHED
+    return _watched(Work(kind, name, site or user_site(2), nbytes, stream, pieces, reason)) if watchers else _UNWATCHED
 
 
 @contextmanager

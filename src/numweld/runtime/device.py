@@ -12,7 +12,7 @@ from numweld.runtime.sites import Site
 
 Bytes = NDArray[numpy.uint8]
 DType = numpy.dtype[Any]
-# The CPU's (items, items per ticket), or a GPU's (blocks, threads per block).
+# The CPU's (items, items per chunk), or a GPU's (blocks, threads per block).
 Geometry = tuple[int, int]
 Allocator = Callable[[int], Any]
 
@@ -65,6 +65,10 @@ class Stream(AbstractContextManager["Stream"]):
     @abstractmethod
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         """A range of `buffer` on the host: the same memory on the CPU, a finished copy from a GPU."""
+
+    @abstractmethod
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        """Between two buffers of one size on this device."""
 
     @abstractmethod
     def launch(self, function: Any, geometry: Geometry, arguments: Any) -> None:

@@ -1,13 +1,13 @@
 """A pool of host memory. A fresh page costs more than a pass over it, so freed blocks are kept for reuse."""
 
 import ctypes
-import os
 from collections import deque
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
+from numweld import cgroups
 from numweld.runtime.device import Allocator, Bytes
 
 _word_at = ctypes.c_size_t.from_address
@@ -47,10 +47,6 @@ def check_aligned(address: int) -> int:
     return address
 
 
-def total_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
 class _Loan:
     """The owner of a block while it is in use, which returns it when the last view of it is gone."""
 
@@ -71,7 +67,7 @@ class HostPool:
         self.allocator: Allocator | None = None
         # Blocks are (owner, address, size), oldest first. Loans only append, so they need no lock.
         self._free: deque[tuple[Any, int, int]] = deque()
-        self._most_cached = total_memory() // 8
+        self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
 
     def allocate(self, nbytes: int) -> tuple[Bytes, int]:

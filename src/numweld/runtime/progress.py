@@ -35,7 +35,7 @@ class _Publisher:
 
     @functools.cached_property
     def marks(self) -> Any:
-        from numweld.runtime.cuda_marks import Marks  # only a GPU's work needs the CUDA packages
+        from numweld.runtime.cuda.cuda_marks import Marks  # only a GPU's work needs the CUDA packages
 
         return Marks(self.board.marks)
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from numweld import settings
 from numweld.errors import DeviceError
 from numweld.hardware import gpus
-from numweld.runtime.cpu import CpuDevice
+from numweld.runtime.cpu.device import CpuDevice
 from numweld.runtime.device import Device, Stream
 
 _devices: dict[str, Device] = {}
@@ -101,6 +101,11 @@ def device_named(name: str) -> Device:
         return _devices[name]
 
 
+def replace_cpu(device: Device) -> None:
+    """Make `device` the one that "cpu" names. Call it before any array is made."""
+    _devices["cpu"] = device
+
+
 def opened() -> list[Device]:
     return list(_devices.values())
 
@@ -138,7 +143,7 @@ def _open_gpu(ordinal: int) -> Device:
     if command := missing_extra():
         raise DeviceError(f"There is a GPU, but the CUDA packages are not installed: {command}")
     try:
-        from numweld.runtime.cuda import CudaDevice
+        from numweld.runtime.cuda.device import CudaDevice
 
         count = gpu_count()
         if ordinal < count:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from numweld import settings
-from numweld.codegen import cuda_raw
-from numweld.codegen.cuda_backend import CudaBackend
+from numweld.arrays.dispatch import policy
+from numweld.codegen.cuda.backend import CudaBackend
 from numweld.hardware.gpus import has_real_gpu
-from numweld.scripts import rehearsal
+from numweld.runtime import selection
+from numweld.runtime.cpu.dry_run import DryRunDevice
 
 
 def begin(folder: str, all_on_device: bool) -> None:
@@ -24,21 +25,10 @@ def begin(folder: str, all_on_device: bool) -> None:
         unfinished.replace(Path(folder, f"{hashlib.sha256(text.encode()).hexdigest()}.json"))
 
     if settings.DEVICE.get() == "cpu" or not has_real_gpu():
-        return rehearsal.begin(lambda source: note(source=source), all_on_device)
-    load, binary = CudaBackend.load, cuda_raw.binary
-
-    def load_generated(self: CudaBackend, sources: list[str]) -> list[Any]:
-        for source in sources:
-            note(source=source)
-        return load(self, sources)
-
-    def compile_raw(source: str, name: str, options: Any, architecture: int) -> tuple[bytes, bytes]:
-        compiled = binary(source, name, options, architecture)
-        note(source=source, name=name, options=list(options))
-        return compiled
-
-    CudaBackend.load = load_generated  # type: ignore[method-assign, assignment]
-    cuda_raw.binary = compile_raw
+        selection.replace_cpu(DryRunDevice(lambda source: note(source=source)))
+        policy.configure(all_on_device)
+    else:
+        CudaBackend.listeners.append(note)
 
 
 def recorded(folder: str) -> list[dict[str, Any]]:

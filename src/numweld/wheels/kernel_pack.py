@@ -26,7 +26,7 @@ class _Nowhere:
 
 def check_compiler(archs: Sequence[Arch]) -> None:
     try:
-        from numweld.codegen import nvrtc
+        from numweld.codegen.cuda import nvrtc
     except ImportError:
         command = 'pip install "cuda-bindings==13.*" "nvidia-cuda-nvrtc==13.*"'
         raise WheelError(f"packing needs NVRTC, which works without a GPU: {command}") from None
@@ -39,7 +39,7 @@ def check_compiler(archs: Sequence[Arch]) -> None:
 
 def write_pack(name: str, kernels: Sequence[Mapping[str, Any]], archs: Sequence[Arch], folder: Path) -> Path:
     """The wheel's version holds a hash of its contents, so that pip replaces an earlier pack of the same script."""
-    from numweld.codegen import nvrtc
+    from numweld.codegen.cuda import nvrtc
 
     binaries = _compiled(kernels, archs)
     gpus = range(_LAST_ARCHITECTURE)
@@ -67,8 +67,8 @@ def write_pack(name: str, kernels: Sequence[Mapping[str, Any]], archs: Sequence[
 
 def _compiled(kernels: Sequence[Mapping[str, Any]], archs: Sequence[Arch]) -> dict[str, bytes]:
     """By the same calls that a run makes, so that it looks for each binary under the key that it is given here."""
-    from numweld.codegen import cuda_raw
-    from numweld.codegen.cuda_backend import CudaBackend
+    from numweld.codegen.cuda import raw_kernels
+    from numweld.codegen.cuda.backend import CudaBackend
 
     nowhere: Any = _Nowhere()
     with packs.collecting() as binaries:
@@ -76,7 +76,7 @@ def _compiled(kernels: Sequence[Mapping[str, Any]], archs: Sequence[Arch]) -> di
             CudaBackend(nowhere, arch.number).load([kernel["source"] for kernel in kernels if "name" not in kernel])
             for kernel in kernels:
                 if "name" in kernel:
-                    cuda_raw.binary(**kernel, architecture=arch.number)
+                    raw_kernels.binary(**kernel, architecture=arch.number)
     return dict(sorted(binaries.items()))
 
 

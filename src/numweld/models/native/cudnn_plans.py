@@ -11,7 +11,8 @@ import numpy
 from numweld.codegen import cache
 from numweld.hardware import gpus
 from numweld.models.native.window import Window
-from numweld.runtime import activity, graphs
+from numweld.runtime import activity
+from numweld.runtime.cuda import graphs
 from numweld.runtime.device import Buffer, DType, Stream
 
 CALL = "cuDNN convolution"

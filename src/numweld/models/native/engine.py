@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 import onnx
 
-from numweld.arrays.array import Array
+from numweld.arrays.core.array import Array
 from numweld.models import onnx_file
 from numweld.models.description import Arrays
 from numweld.models.engine import LAYOUTS_KEPT, LayerData, LayerTime, Layout, layout_of

@@ -8,7 +8,8 @@ from numweld.models.description import Arrays
 from numweld.models.engine import Layout
 from numweld.models.native import cudnn_plans, tensors
 from numweld.models.native.program import Program
-from numweld.runtime import activity, graphs, progress
+from numweld.runtime import activity, progress
+from numweld.runtime.cuda import graphs
 from numweld.runtime.device import Stream
 
 LAYERS_PER_MARK = 8  # Each mark of progress costs a replay about as much as a small layer does.

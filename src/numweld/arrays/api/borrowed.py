@@ -1,0 +1,120 @@
+"""NumPy's own Python functions, run with our names in place of NumPy's, so that their operations fuse.
+
+They keep their checks, messages and rules in every version of NumPy. Where one reaches for something that we do not
+replace, that sees an array-like and takes it to the host: slower, and still right.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FunctionType, ModuleType, NoneType
+from typing import Any
+
+import numpy
+
+from numweld.arrays.api.namespace import ours
+from numweld.arrays.api.ndarray import ndarray
+from numweld.arrays.core import residency
+from numweld.arrays.core.array import SCALARS, Array
+from numweld.arrays.core.config import small_on
+from numweld.arrays.core.declined import Declined
+from numweld.arrays.core.ownership import as_array
+from numweld.arrays.dispatch.registry import FUSED, GPU_LIBRARY, LIBRARY, Runs, implementations, implements
+from numweld.arrays.functions.reductions import UNSET
+
+_COMPOSED = """
+    allclose angle append array_equal array_equiv average block column_stack cross cumulative_prod cumulative_sum diff
+    dstack ediff1d fix gradient hstack iscomplex isclose isneginf isposinf isreal nan_to_num nanargmax nanargmin
+    nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar polyval ptp sinc take_along_axis
+    trapezoid tril triu unwrap vstack fft.fftshift fft.ifftshift
+    linalg.cross linalg.matrix_norm linalg.norm linalg.trace linalg.vecdot linalg.vector_norm
+"""
+_WITH_THE_LIBRARY = """
+    argwhere corrcoef cov flatnonzero put_along_axis tensordot
+    linalg.matmul linalg.matrix_power linalg.multi_dot linalg.tensordot
+"""
+# Their results may be far larger than their arguments.
+_EXPANDING = "fromfunction indices kron meshgrid outer tile tri linalg.outer"
+# They stand on sorting, which on the CPU is NumPy's anyway.
+_SORTING = "digitize histogram2d histogramdd median percentile quantile unique_all unique_counts unique_inverse"
+_PLAIN = SCALARS | {NoneType, str, slice, type, FunctionType, numpy.ndarray, type(UNSET)}
+
+_rebound: dict[Any, Any] = {}
+
+
+class _Names:
+    """One of NumPy's modules as borrowed code sees it."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        found = self.__dict__[name] = _translated(getattr(self.__module, name))
+        return found
+
+
+def _translated(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return _Names(value) if value.__name__.partition(".")[0] == "numpy" else value
+    if value is numpy.ndarray:
+        return ndarray
+    if isinstance(value, type) or not callable(value):
+        return value
+    if isinstance(value, FunctionType) and value not in implementations:
+        return rebound(value) if value.__globals__.get("__name__", "").startswith("numpy") else value
+    is_public = isinstance(value, numpy.ufunc) or hasattr(value, "__wrapped__") or value in implementations
+    return ours(value) if is_public else value
+
+
+def rebound(function: Any) -> Callable[..., Any]:
+    if function not in _rebound:
+        source = function.__globals__
+        names = {"__builtins__": source["__builtins__"], "__name__": __name__, "__package__": source["__package__"]}
+        copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, function.__closure__)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        _rebound[function] = copy
+        names |= {name: _translated(source[name]) for name in _names_in(function.__code__) if name in source}
+    return _rebound[function]
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _arrays_in(items: Sequence[Any]) -> Iterator[Array]:
+    for item in items:
+        if isinstance(item, Array) or item.__class__ is numpy.ndarray:
+            yield as_array(item)
+        elif item.__class__ in (list, tuple):
+            yield from _arrays_in(item[:64])
+        elif item.__class__ not in _PLAIN and not isinstance(item, numpy.dtype):
+            raise Declined("an argument is not a plain array or value")
+
+
+def _register(name: str, runs: Runs = FUSED, expands: bool = False) -> None:
+    module, _, last = name.rpartition(".")
+    native = getattr(getattr(numpy, module, numpy), last, None)  # some come and go between versions
+    source = getattr(native, "__wrapped__", native)
+    if not isinstance(source, FunctionType):
+        return
+
+    @implements(native, runs=runs, pure=False, expands=expands)
+    def borrowed(*args: Any, **kwargs: Any) -> Any:
+        arrays = list(_arrays_in([*args, *kwargs.values()]))
+        if not expands and residency.device_of(arrays) is None and all(x.size < max(1, small_on(None)) for x in arrays):
+            raise Declined("it is too small to gain from a kernel")
+        if kwargs.get("like") is not None:
+            raise Declined("it is given `like`")
+        del arrays
+        return rebound(source)(*args, **kwargs)
+
+
+for _name in _COMPOSED.split():
+    _register(_name)
+for _name in _WITH_THE_LIBRARY.split():
+    _register(_name, LIBRARY)
+for _name in _EXPANDING.split():
+    _register(_name, expands=True)
+for _name in _SORTING.split():
+    _register(_name, GPU_LIBRARY)

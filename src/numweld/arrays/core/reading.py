@@ -1,0 +1,58 @@
+"""The elements of an array that is at home on its device, as a node in some loop order."""
+
+from numweld import thresholds
+from numweld.arrays.core import layouts
+from numweld.arrays.core.array import Array
+from numweld.arrays.core.layouts import Access, LoopOrder
+from numweld.graph.node import Node, cast, op, window
+from numweld.lazy.tape import tape
+from numweld.runtime.device import DType
+
+
+def locate(x: Array) -> tuple[Node, int]:
+    """A node of the dtype of `x` that holds its elements, and the place of the first."""
+    storage, layout = x._storage, x._layout
+    node, itemsize = storage.node or storage.value(), layout.itemsize
+    if storage.export is not None and storage.is_shared():
+        tape.at_once = True
+    if node.op.dtype is not layout.dtype:
+        if node.buffer is None and node.op.dtype.kind == "c" and layout.dtype.char == node.op.dtype.char.lower():
+            return _halves(node, layout.dtype), x._offset // itemsize
+    elif 2 * layout.size >= node.op.size or (
+        node.buffer is None and (layout.size >= thresholds.SMALL or 16 * layout.size > node.op.size)
+    ):
+        storage.small_operations = 0
+        return node, x._offset // itemsize
+    # A window's offset is in no plan, so a loop over small pieces makes one plan rather than one for each.
+    return window(
+        storage.computed(), x._offset + layout.low, layout.span // itemsize, layout.dtype
+    ), -layout.low // itemsize
+
+
+def read(x: Array, access: Access) -> Node:
+    node, first = locate(x)
+    if access.flat and access.size == node.op.size:
+        return node
+    view = access.views.get(first)
+    if view is None:
+        if len(access.views) > 64:
+            access.views.clear()
+        view = access.views[first] = op(
+            "view", access.dtype, access.size, (access.shape, access.strides, first + access.shift)
+        )
+    return Node(view, (node,))
+
+
+def read_along(x: Array, loops: LoopOrder, dtype: DType | None = None) -> Node:
+    node = read(x, layouts.access(x._layout, loops))
+    return node if dtype is None or dtype == node.op.dtype else cast(node, dtype)
+
+
+def _halves(node: Node, dtype: DType) -> Node:
+    """A pending complex value as twice as many reals."""
+    size = node.op.size
+    joined = Node(op("empty", dtype, 2 * size))
+    for place, half in enumerate(("real", "imag")):
+        part = Node(op(half, dtype, size, (node.op.dtype,)), (node,))
+        joined = Node(op("update", dtype, 2 * size, ((size,), (2,), place)), (joined, part))
+    return joined

@@ -1,0 +1,196 @@
+"""The one general fallback: any NumPy callable, run on the host, with our arrays in its arguments and results."""
+
+import logging
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from numweld import settings, thresholds
+from numweld.arrays.core import ownership, residency, values
+from numweld.arrays.core.array import Array, classes, is_wrapper, layout_of, locate_view, root, wrap
+from numweld.arrays.core.config import config, small_on
+from numweld.arrays.core.shortcuts import PLAIN, small_arguments
+from numweld.graph.node import FUSABLE
+from numweld.runtime import activity, selection
+from numweld.runtime.sites import Site, describe, user_site
+
+NOT_SMALL = object()
+_COSTLY = 1 << 24  # bytes
+_log = logging.getLogger("numweld")
+_reported: set[Site] = set()
+
+Given = list[tuple[Array, Any]]  # each of our arrays, and what stands for it in the call
+
+
+def call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    reason: str,
+    *,
+    pure: bool = False,
+    raw: bool = False,
+) -> Any:
+    """A `pure` function neither changes, keeps nor returns any argument but `out`. `raw` results stay NumPy's."""
+    found = arrays_in([*args, *kwargs.values()])
+    stored = [x for x in found if not is_wrapper(x)]
+    if not stored:
+        return _run(function, args, kwargs, found, False, raw)
+    name, nbytes = name_of(function), sum(x.nbytes for x in stored)
+    device: Any = residency.device_of(stored)
+    limit = thresholds.SMALL if device.is_host else small_on(device)
+    if all((pure and x.size == 1) or (x.size < limit and (device.is_host or residency.is_on_host(x))) for x in stored):
+        return _run(function, args, kwargs, found, pure, raw)
+    values.compute(stored)
+    if not device.is_host:
+        _report_if_costly(name, nbytes, reason)
+    if settings.DEBUG.get():
+        print(f"numweld: NumPy runs {name} for {describe(user_site())}: {reason}", file=sys.stderr)
+    with activity.doing("library" if device.is_host else "fallback", name, nbytes, reason=reason):
+        return _run(function, args, kwargs, found, pure, raw)
+
+
+def call_small(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    fusable: bool,
+    pure: bool = False,
+    elementwise: bool = False,
+) -> Any:
+    """The quick path for a call on small wrappers and plain values. For any other call, the answer is NOT_SMALL.
+
+    A `fusable` function with no array among its arguments makes one, which may be large. A `pure` one is also given
+    small views of storages that are on the host. An `elementwise` one has a result of its operands' broadcast size.
+    """
+    hosts, reach = small_arguments(args, pure)
+    if hosts is None or (fusable if reach is None else reach >= config.small and not (elementwise and _fit(hosts))):
+        return NOT_SMALL
+    if reach is None and not config.small:
+        return NOT_SMALL
+    for x in kwargs.values():
+        if x.__class__ not in PLAIN and not (x.__class__ is tuple and PLAIN.issuperset(map(type, x))):
+            return NOT_SMALL
+    holder = [function(*hosts, **kwargs)]
+    kind = holder[0].__class__
+    if kind in PLAIN:
+        return holder[0]
+    is_small = kind is numpy.ndarray and holder[0].size < config.small and holder[0].dtype in FUSABLE
+    if is_small and ownership.is_alone(holder, 0) and reach is not None:
+        return wrap(holder[0])
+    return adopt(holder, 0, [(x, residency.host_view(x)) for x in arrays_in(args)])
+
+
+def _fit(hosts: list[Any]) -> bool:
+    """Whether they broadcast to a small shape."""
+    try:
+        return numpy.broadcast(*hosts).size < config.small
+    except (TypeError, ValueError):
+        return False
+
+
+def name_of(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"{owner.__name__}.{name}" if isinstance(owner, numpy.ufunc) else name
+
+
+def _run(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    found: list[Array],
+    pure: bool,
+    raw: bool,
+) -> Any:
+    if not found:
+        return _results([function(*_swap(args, {}), **kwargs)], [], raw)
+    written = arrays_in([kwargs.get("out")]) if pure else found
+    hosts = {id(x): residency.lend(x) if residency.can_lend(x) else _host_copy(x) for x in written}
+    hosts |= {id(x): values.peek(x) for x in found if id(x) not in hosts}
+    given = [(x, hosts[id(x)]) for x in found]
+    pinned = [
+        (x, host, host.tobytes())
+        for x, host in given
+        if not pure or id(x) in map(id, written)
+        if not residency.can_lend(x)
+    ]
+    try:
+        return _results([function(*_swap(args, hosts), **{k: _swap(v, hosts) for k, v in kwargs.items()})], given, raw)
+    finally:
+        for x, host, before in pinned:
+            if host.tobytes() != before:
+                values.overwrite(x, host)
+
+
+def _host_copy(x: Array) -> Any:
+    """A copy, for an array whose memory must stay on the GPU."""
+    host = values.peek(x).copy("K")
+    host.flags.writeable = layout_of(x).writeable
+    return host
+
+
+def arrays_in(items: Sequence[Any]) -> list[Array]:
+    """Our arrays among `items`, and in their lists and tuples."""
+    found: list[Array] = []
+    if len(items) <= 8 or any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, items))):
+        for item in items:
+            if isinstance(item, Array):
+                found.append(item)
+            elif isinstance(item, (list, tuple)):
+                found += arrays_in(item)
+    return found
+
+
+def _swap(value: Any, hosts: dict[int, Any]) -> Any:
+    if isinstance(value, Array):
+        return hosts[id(value)]
+    if isinstance(value, (list, tuple)) and (hosts or len(value) <= 8):
+        items = [_swap(item, hosts) for item in value]
+        if any(new is not old for new, old in zip(items, value, strict=True)):
+            return items if isinstance(value, list) else tuple(items)
+    return numpy.ndarray if value is classes.ndarray else value
+
+
+def _results(holder: list[Any], given: Given, raw: bool) -> Any:
+    return holder[0] if raw else adopt(holder, 0, given)
+
+
+def adopt(holder: list[Any], place: int, given: Given) -> Any:
+    """A result with our arrays in place of NumPy's. It comes in a list, so that its other references can be counted."""
+    kind = holder[place].__class__
+    if kind is numpy.ndarray:
+        return _adopt_array(holder, place, given) if holder[place].dtype in FUSABLE else holder[place]
+    if not issubclass(kind, (tuple, list)) or numpy.ndarray not in map(type, holder[place]):
+        return holder[place]
+    items = list(holder[place])
+    holder[place] = None
+    items = [adopt(items, k, given) for k in range(len(items))]
+    return kind._make(items) if hasattr(kind, "_make") else kind(items)
+
+
+def _adopt_array(holder: list[Any], place: int, given: Given) -> Any:
+    if ownership.is_alone(holder, place):
+        return ownership.owned(holder[place], residency.device_of([x for x, _ in given]) if given else None)
+    held = ownership.is_held_elsewhere(holder, place)
+    result = holder[place]
+    for x, host in given:
+        if result is host:
+            return x
+    for x, host in given:
+        if result.base is (host if host.base is None else host.base):
+            if is_wrapper(x):
+                return wrap(result, root(x))
+            if residency.is_on_host(x):
+                return residency.view(x, *locate_view(host, result))
+    return result if held else wrap(result)
+
+
+def _report_if_costly(name: str, nbytes: int, reason: str) -> None:
+    if nbytes >= _COSTLY and (site := user_site()) not in _reported:
+        _reported.add(site)
+        size, device = settings.format_size(nbytes), selection.current_stream().device.name
+        message = "numweld: %s at %s ran on the host, not on %s, with %s of arrays: %s."
+        _log.warning(message, name, describe(site), device, size, reason)

@@ -1,0 +1,125 @@
+"""Where work runs, decided by cost: with NumPy at once, in a fused kernel or in a library; on the host or the device.
+
+The sizes that it goes by are in `thresholds.py`. Each refusal carries its reason, which the profile shows.
+"""
+
+from collections.abc import Sequence
+
+import numpy
+
+from numweld import settings, thresholds
+from numweld.arrays.core import residency
+from numweld.arrays.core.array import Array, storage_of
+from numweld.arrays.core.config import config, error_state, small_on
+from numweld.arrays.core.declined import Declined
+from numweld.lazy.storage import Storage
+from numweld.lazy.tape import tape
+from numweld.runtime import selection
+from numweld.runtime.device import Device, DType
+
+_FEW_OPERATIONS = 16  # small ones on a CPU array, before it is worth running its readers early to make them quick
+_NARROW = 4  # a product that uses each element of its largest array this often is bound by memory, as a sum is
+_TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
+_EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
+
+
+def configure(all_on_device: bool = False) -> None:
+    """Read the settings. A program that names a GPU gets it for `all` its arrays."""
+    fuse = settings.FUSE.get()
+    config.thorough = fuse == "always"
+    all_on_device = all_on_device or config.thorough or settings.DEVICE.get().startswith("cuda")
+    config.small = 0 if all_on_device else thresholds.SMALL
+    config.calm = None
+    tape.at_once = tape.eager = fuse == "never"
+
+
+def device_for(arrays: Sequence[Array], size: int) -> Device:
+    """Where to run an operation over `size` elements. It is declined if NumPy on the host is the better place."""
+    device = residency.device_of(arrays)
+    if not size:
+        raise Declined("it has no elements")
+    if error_state() is not config.calm:
+        if not {"ignore", "warn"}.issuperset(numpy.geterr().values()):
+            raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
+        config.calm = error_state()
+    if size < small_on(device):
+        storages = [storage for x in arrays if (storage := storage_of(x)) is not None]
+        if all(map(_is_due_on_host, storages)):
+            for storage in storages:
+                if not storage.device.is_host or storage.small_operations > _FEW_OPERATIONS:
+                    storage.to_host()
+            raise Declined("it is too small to gain from a kernel")
+    return device or selection.current_stream().device
+
+
+def moves_to_host(x: Array, after: int) -> bool:
+    """Count one access to a single element. More than `after` of them may take the storage to the host."""
+    storage = storage_of(x)
+    if storage is None or config.thorough:
+        return False
+    if storage.host is None and not (_is_due_on_host(storage) and storage.small_operations > after):
+        return False
+    storage.to_host()
+    return True
+
+
+def _is_due_on_host(storage: Storage) -> bool:
+    """Count one small operation, and say whether they have now cost as much as moving to the host would."""
+    node = storage.node
+    if node is None:
+        return True
+    if node.buffer is None or storage.is_shared():
+        return False
+    storage.small_operations += 1
+    return storage.device.is_host or storage.small_operations * thresholds.BYTES_PER_SMALL_ACCESS > node.op.nbytes
+
+
+def is_built_from_parts(device: Device) -> bool:
+    """Whether to build a function from sorts and kernels. On the CPU, NumPy's own is as good, but tests want ours."""
+    return config.thorough or not device.is_host
+
+
+def require_gpu(arrays: Sequence[Array]) -> None:
+    """Decline a function that is worth building only for a GPU, if its arrays are not for one."""
+    device = residency.device_of(arrays)
+    if device is None and all(x.size < small_on(None) for x in arrays):
+        return  # it is too small anyway, and asking for the current device could start CUDA
+    if not is_built_from_parts(device or selection.current_stream().device):
+        raise Declined("on the CPU, NumPy's own routine is as quick")
+
+
+def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: int | None = None) -> str | None:
+    """None if a sum of `volume` products is better fused.
+
+    `largest` is the size of the largest operand or the result. `longest` is the longest side of a matrix product's
+    matrices, and None for an einsum.
+    """
+    is_tiny = volume <= thresholds.SMALL_PRODUCT or (longest is not None and longest <= _TINY_MATRIX)
+    if is_tiny or dtype.kind not in "fc" or volume <= (_EINSUM_REUSE if longest is None else _NARROW) * largest:
+        return None  # no library is quick with integers
+    return "it uses each element many times, which BLAS does better than a fused sum"
+
+
+def fuses_concatenation(pieces: Sequence[Array]) -> bool:
+    """False if the device's library should join them."""
+    if len(pieces) > thresholds.MOST_PIECES and all(map(residency.is_on_host, pieces)):
+        raise Declined("it joins many pieces, and all are on the host")
+    return len(pieces) <= thresholds.MOST_PIECES
+
+
+def calls_at_once(device: Device, work: int) -> bool:
+    """Whether a library call of about `work` multiply-adds runs now, so that it never has to run under the lock."""
+    return device.is_host and work >= thresholds.LONG_CALL
+
+
+def device_for_draw(size: int) -> Device:
+    """Where a draw from one of NumPy's streams becomes a node."""
+    if size < max(1, small_on(None)):
+        raise Declined("it is too small to gain from a plan")
+    device = selection.current_stream().device
+    if not device.is_host:
+        raise Declined("NumPy's streams are drawn on the host")
+    return device
+
+
+configure()

@@ -1,0 +1,182 @@
+"""Fourier transforms, by the device's library. On a GPU their scaling is fused into whatever reads the result."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy
+
+from numweld import settings
+from numweld.arrays.core import layouts, values
+from numweld.arrays.core.array import INTEGERS, Array, layout_of
+from numweld.arrays.core.declined import Declined, ask_numpy
+from numweld.arrays.core.layouts import Layout, Shape
+from numweld.arrays.core.ownership import as_array
+from numweld.arrays.dispatch import library, policy
+from numweld.arrays.dispatch.reduction import axes_of
+from numweld.arrays.dispatch.registry import LIBRARY, function_for, implements
+from numweld.graph.library import Routine
+from numweld.graph.node import FUSABLE
+from numweld.runtime.device import Device
+from numweld.runtime.threads import side_by_side
+
+_TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
+_WORTH_A_THREAD = 1 << 16  # elements
+_PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
+_CUFFT_AXES = 3
+
+
+def _on_threads(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:
+    """Shared among threads along an axis that it leaves alone. Each row has NumPy's own bits."""
+    transform = getattr(numpy.fft, kind if len(axes) == 1 else f"{kind}n")
+    arguments = (lengths[0], axes[0], norm) if len(axes) == 1 else (lengths, axes, norm)
+    # NumPy passes `out` to the transform of every axis, so it suits only if all of them give its shape.
+    is_resized = any(x.shape[axis] != out.shape[axis] for axis in axes[:-1])
+
+    def fill(piece: tuple[slice, ...]) -> None:
+        target = out[piece]
+        with numpy.errstate(all="ignore"):
+            result = transform(x[piece], *arguments, out=None if is_resized else target)
+        if result is not target:
+            target[...] = result
+
+    free = [k for k in range(x.ndim) if k not in axes and x.shape[k] > 1]
+    threads = min(settings.THREADS.get(), x.size // _WORTH_A_THREAD)
+    if threads < 2 or not free:
+        return fill(())
+    axis = max(free, key=lambda k: abs(x.strides[k]))
+    step = max(1, min(_PIECE * x.shape[axis] // x.size, x.shape[axis] // threads))
+    before = [slice(None)] * axis
+    side_by_side(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
+
+
+def _on_cuda(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:
+    """cuFFT's unscaled transform of the last axes of a C-ordered array, straight into `out`."""
+    plans = xp.fft.config.get_plan_cache()
+    key = "numweld", x.shape, x.dtype.char, lengths, "fft" if kind == "ifft" else kind
+    plan = plans.get(key)
+    if plan is None:
+        from cupyx.scipy.fftpack import get_fft_plan
+
+        plan = plans[key] = get_fft_plan(x, lengths, axes, {"rfft": "R2C", "irfft": "C2R"}.get(kind, "C2C"))
+    if kind == "irfft":
+        extents = (1, 1, *x.shape[axes[0] :])[-3:]
+        x = _symmetric_copy(xp)(x, *extents, -1 if lengths[-1] % 2 else lengths[-1] // 2, xp.empty_like(x))
+    plan.fft(x, out, 1 if kind[0] == "i" else -1)
+
+
+@functools.cache
+def _symmetric_copy(cupy: Any) -> Any:
+    """cuFFT destroys the spectrum of a real signal, and assumes that its first and last frequencies are symmetric.
+
+    NumPy makes them so, and so does this kernel as it copies.
+    """
+    body = """
+        const long long k = i % n2, j1 = i / n2 % n1, j0 = i / n2 / n1 % n0, batch = i / n2 / n1 / n0;
+        y = x[i];
+        if (k == 0 || k == last)
+            y = (y + conj(x[((batch * n0 + (n0 - j0) % n0) * n1 + (n1 - j1) % n1) * n2 + k])) * T(0.5);
+    """
+    return cupy.ElementwiseKernel("raw T x, int64 n0, int64 n1, int64 n2, int64 last", "T y", body, "numweld_symmetric")
+
+
+_FFT = Routine("fft", _on_threads, _on_cuda)
+
+
+class _Transform(NamedTuple):
+    kind: str  # the name of its one-dimensional form
+    lengths: Shape
+    axes: Shape
+    sample: Any
+
+
+@functools.lru_cache(1 << 8, typed=True)
+def _settle(name: str, source: Layout, sizes: Shape | None, axes: Shape | None, norm: str | None) -> _Transform:
+    if sizes is not None and (axes is None or min(sizes, default=0) < 1):
+        raise Declined("it has lengths and no axes, or a length that is not positive")
+    axes, kind = axes_of(axes, len(source.shape)), name.rstrip("2n")
+    if not axes or source.shape[axes[-1]] == 1 or len(sizes or axes) != len(axes):
+        raise Declined("it has no axis, one of length 1, or lengths that do not match its axes")
+    size, axis = (2, axes[0]) if name[-1] == "t" else ([2] * len(axes), axes)
+    sample = ask_numpy(getattr(numpy.fft, name), source.sample(), size, axis, norm)
+    lengths = list(sizes or [source.shape[axis] for axis in axes])
+    if sizes is None and kind in ("irfft", "hfft"):
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    return _Transform(kind, tuple(lengths), axes, sample)
+
+
+def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
+    x = as_array(a)
+    device = policy.device_for([x], x.size)
+    if not INTEGERS.issuperset(map(type, (*(sizes or ()), *(axes or ())))) or not isinstance(norm, str | None):
+        raise Declined("a length or an axis is not an integer, or `norm` is not text")
+    sizes, axes = (items if items is None else tuple(map(int, items)) for items in (sizes, axes))
+    kind, lengths, axes, sample = _settle(name, layout_of(x), sizes, axes, norm)
+    if not policy.is_built_from_parts(device):
+        return _record(device, x, kind, lengths, axes, norm, layouts.like(sample, _shape(x, kind, lengths, axes)))
+    if x.dtype.char not in "fdFD":
+        x = x.astype("float32" if x.dtype.char == "e" else "float64")
+    result = _unscaled(device, x, kind, lengths, axes)
+    if norm == "ortho" or (norm == "forward") != (kind[0] == "i"):
+        result = result * math.prod(lengths) ** (-0.5 if norm == "ortho" else -1)
+    return library.arranged(result, sample)
+
+
+def _shape(x: Array, kind: str, lengths: Shape, axes: Shape, of_input: bool = False) -> Shape:
+    """The shape of the result, or the shape that the input is cut or padded to."""
+    shape = list(x.shape)
+    for axis, length in zip(axes, lengths, strict=True):
+        shape[axis] = length
+    if kind in (("irfft", "hfft") if of_input else ("rfft", "ihfft")):
+        shape[axes[-1]] = lengths[-1] // 2 + 1
+    return tuple(shape)
+
+
+def _record(device: Device, x: Array, kind: str, lengths: Shape, axes: Shape, norm: Any, layout: Layout) -> Array:
+    work = 8 * layout.size * math.prod(lengths).bit_length()
+    return library.record(_FFT, device, layout, x, options=(kind, lengths, axes, norm), work=work)
+
+
+def _unscaled(device: Device, x: Any, kind: str, lengths: Shape, axes: Shape) -> Any:
+    """Bring any transform to the form that cuFFT takes. The copies that this needs fuse with what computes `x`."""
+    if kind == "hfft":
+        return _unscaled(device, x.conj(), "irfft", lengths, axes)
+    if kind == "ihfft":
+        return _unscaled(device, x, "rfft", lengths, axes).conj()
+    if len(axes) > _CUFFT_AXES or (len(axes) > 1 and 1 in lengths):  # a real axis is first forwards, and last backwards
+        first, last = (lengths[:-1], axes[:-1]), (lengths[-1:], axes[-1:])
+        if kind == "irfft":
+            return _unscaled(device, _unscaled(device, x, "ifft", *first), kind, *last)
+        return _unscaled(device, _unscaled(device, x, kind, *last), kind.removeprefix("r"), *first)
+    if (shape := _shape(x, kind, lengths, axes, of_input=True)) != x.shape:
+        x = x[tuple(map(slice, shape))]
+        x = function_for(numpy.pad)(x, [(0, wanted - n) for wanted, n in zip(shape, x.shape, strict=True)])
+    trailing = tuple(range(x.ndim - len(axes), x.ndim))
+    if axes != trailing:
+        moved = _unscaled(device, numpy.moveaxis(x, axes, trailing), kind, lengths, trailing)
+        return numpy.moveaxis(moved, trailing, axes)
+    spectrum = FUSABLE[numpy.promote_types(x.dtype, "F")]
+    dense = layouts.dense(x.shape, x.dtype if kind == "rfft" else spectrum)
+    if layout_of(x) is not dense or x.base is not None:  # cuFFT needs the alignment of a whole buffer
+        x = values.copied(x, dense, device)
+    dtype = FUSABLE[numpy.dtype(spectrum.char.lower())] if kind == "irfft" else spectrum
+    layout = layouts.dense(_shape(x, kind, lengths, axes), dtype)
+    return _record(device, x, kind, lengths, axes, "forward" if kind[0] == "i" else "backward", layout)
+
+
+def _register(name: str) -> None:
+    def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+        return _transform(name, a, None if n is None else [n], [axis], norm)
+
+    def along_several(
+        a: Any, s: Any = None, axes: Any = (-2, -1) if name[-1] == "2" else None, norm: Any = None
+    ) -> Array:
+        if not all(item is None or item.__class__ in (list, tuple) for item in (s, axes)):
+            raise Declined("its lengths or its axes are not a list")
+        return _transform(name, a, s, axes, norm)
+
+    implements(getattr(numpy.fft, name), runs=LIBRARY)(along_one if name[-1] == "t" else along_several)
+
+
+for _name in _TRANSFORMS.split():
+    _register(_name)

@@ -1,0 +1,192 @@
+"""Matrix and vector products: a fused sum where memory sets the speed, and the library's where arithmetic does."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy
+
+from numweld.arrays.core import layouts, reading, values
+from numweld.arrays.core.array import Array, layout_of
+from numweld.arrays.core.declined import Declined, ask_numpy, fusable
+from numweld.arrays.core.layouts import Access, Layout, Shape
+from numweld.arrays.core.ownership import as_array
+from numweld.arrays.dispatch import library, policy, reduction
+from numweld.arrays.dispatch.elementwise import broadcast
+from numweld.arrays.dispatch.registry import GPU_FUSED, LIBRARY, both, function_for, implements
+from numweld.arrays.indexing.assignment import assign
+from numweld.fusion.moves import TINY
+from numweld.graph.library import Routine
+from numweld.graph.node import FUSABLE, Node, Op, cast, op
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
+from numweld.runtime.device import Device, DType
+
+_HALF, _SINGLE = (FUSABLE[numpy.dtype(code)] for code in "ef")
+
+
+def _multiply_on_cuda(xp: Any, out: Any, a: Any, b: Any) -> None:
+    """CuPy's `dot` costs far less Python than its `matmul`."""
+    xp.dot(a, b, out) if a.ndim == b.ndim == 2 else xp.matmul(a, b, out=out)
+
+
+_MATMUL = Routine("matmul", lambda xp, out, a, b: xp.matmul(a, b, out=out), _multiply_on_cuda)
+
+
+class _Sum(NamedTuple):
+    """A sum of products over factors of known layouts."""
+
+    accesses: tuple[Access, ...]
+    multiply: Op
+    runs: reduction.Runs
+    layout: Layout  # of the result, in the memory order of the largest factor
+
+
+@functools.lru_cache(1 << 8)
+def _sum_over(factors: tuple[Layout, ...], axes: Shape, dtype: DType) -> _Sum:
+    """The factors have equally many axes. The loops run along the largest, with the axes that it lacks innermost."""
+    shape, largest = broadcast(*[x.shape for x in factors]), max(factors, key=lambda x: x.size)
+    order = sorted(largest.order, key=lambda k: (largest.shape[k] == 1 or not largest.strides[k]) and shape[k] <= TINY)
+    kept = [k for k in range(len(shape)) if k not in axes]
+    layout = layouts.dense(tuple(shape[k] for k in kept), dtype, tuple(kept.index(k) for k in order if k in kept))
+    loops, runs = reduction.runs_of(layouts.dense(shape, dtype, tuple(order)), axes, layout)
+    wide = _SINGLE if dtype is _HALF else dtype
+    multiply = op("multiply", wide, math.prod(shape), (wide, wide))
+    return _Sum(tuple(layouts.access(x, loops) for x in factors), multiply, runs, layout)
+
+
+def _record_sum(factors: list[Array], aligned: Callable[..., Any], axes: Shape, dtype: DType, device: Device) -> Array:
+    """`aligned` gives the factors' layouts equally many axes. The products are nodes, and are never stored."""
+    with lock:
+        pending.look_if_due()
+        factors = [values.bring(x, device, 0) for x in factors]
+        plan = _sum_over(aligned(*map(layout_of, factors)), axes, dtype)
+
+        def make() -> Node:
+            product, *others = map(reading.read, factors, plan.accesses)
+            for factor in others:
+                product = Node(plan.multiply, (product, factor))
+            if not axes:
+                return product if product.op.dtype is dtype else cast(product, dtype)
+            if product.op.dtype is not plan.multiply.dtype:
+                product = cast(product, plan.multiply.dtype)
+            return reduction.folded("dot", product, plan.runs, dtype)
+
+        return values.build(device, plan.layout, make)
+
+
+def sum_of_products(factors: list[Array], axes: Shape, dtype: DType) -> Array:
+    """The factors' broadcast product, summed over `axes`."""
+    shape = broadcast(*[x.shape for x in factors])
+    device = policy.device_for(factors, math.prod(shape))
+    factors = [x[(*[None] * (len(shape) - x.ndim), ...)] for x in factors]
+    return _record_sum(factors, lambda *own: own, tuple(k % len(shape) for k in axes), fusable(dtype), device)
+
+
+class _Product(NamedTuple):
+    shape: Shape
+    sample: Any
+    volume: int  # multiplications
+    largest: int  # elements in the largest operand or the result
+    reason: str | None  # for the library to have it
+    summed: int  # the place of the summed axis, once the operands are `_aligned`
+
+
+@functools.lru_cache(1 << 8)
+def _product_of(a: Layout, b: Layout) -> _Product:
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, len(b.shape))] or not a.size or not b.size:
+        raise Declined("an operand is empty or has no axes, or their inner lengths differ")
+    shape = (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
+    sample = numpy.asarray(ask_numpy(numpy.matmul, a.sample(), b.sample()))
+    volume, largest = math.prod(shape) * a.shape[-1], max(a.size, b.size, math.prod(shape))
+    reason = policy.why_a_library_multiplies(fusable(sample.dtype), volume, largest, max(*a.shape[-2:], *b.shape[-2:]))
+    return _Product(shape, sample, volume, largest, reason, len(shape) - (len(b.shape) > 1))
+
+
+@functools.lru_cache(1 << 8)
+def _aligned(a: Layout, b: Layout) -> tuple[Layout, ...]:
+    """Layouts that broadcast to (..., rows, inner, columns), without the axis that a vector lacks."""
+    left, right = a.shape_only(), b.shape_only()
+    if right.ndim > 1:
+        left, right = left[..., None], right[..., None, :, :] if left.ndim > 1 else right
+    ndim = max(left.ndim, right.ndim)
+    return tuple(layouts.layout_of(x[(None,) * (ndim - x.ndim)]) for x in (left, right))
+
+
+@implements(numpy.matmul, runs=LIBRARY, scalars=True)
+def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    a, b = as_array(x1), as_array(x2)
+    out = out[0] if out.__class__ is tuple and len(out) == 1 else out
+    shape, sample, volume, largest, reason, summed = _product_of(layout_of(a), layout_of(b))
+    device, dtype = policy.device_for([a, b], largest), FUSABLE[sample.dtype]
+    if out is not None and not (
+        isinstance(out, Array) and out.shape == shape and numpy.can_cast(dtype, out.dtype, "same_kind")
+    ):
+        raise Declined("`out` is not an array of ours that can take the result")
+    if reason is None:
+        result = _record_sum([a, b], _aligned, (summed,), dtype, device)
+    else:
+        a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
+        result = library.record(_MATMUL, device, layouts.dense(shape, dtype), a, b, work=volume, reason=reason)
+    if out is None:
+        return library.arranged(result, sample)
+    assign(out, result)
+    return out
+
+
+@implements(*both("dot"), runs=LIBRARY, scalars=True)
+def dot(a: Any, b: Any, /, out: Any = None) -> Any:
+    a, b = as_array(a), as_array(b)
+    if out is not None or not a.ndim or not b.ndim or not a.size or not b.size:
+        raise Declined("it has `out`, or an operand is empty or has no axes")
+    if b.ndim <= 2:
+        result = matmul(a, b)
+        return result.astype(result.dtype, "C", copy=False)
+    axis = b.ndim - 2
+    return matmul(a, b.transpose(axis, *range(axis), axis + 1).reshape(b.shape[axis], -1)).reshape(
+        *a.shape[:-1], *b.shape[:axis], b.shape[-1]
+    )
+
+
+@implements(numpy.inner, runs=LIBRARY, scalars=True)
+def inner(a: Any, b: Any, /) -> Any:
+    b = as_array(b)
+    return dot(a, b.swapaxes(-1, -2) if b.ndim > 1 else b)
+
+
+@implements(numpy.vdot, scalars=True)
+def vdot(a: Any, b: Any, /) -> Any:
+    return matmul(as_array(a).ravel().conj(), as_array(b).ravel())
+
+
+@implements(numpy.vecdot, scalars=True)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    a, b = as_array(x1), as_array(x2)
+    if axis != -1 or not a.ndim or a.shape[-1:] != b.shape[-1:]:
+        raise Declined("its axis is not the last, or the lengths differ")
+    result = sum_of_products([a.conj(), b], (-1,), numpy.result_type(a.dtype, b.dtype))
+    return library.arranged(
+        result, numpy.asarray(ask_numpy(numpy.vecdot, layout_of(a).sample(), layout_of(b).sample()))
+    )
+
+
+def _register_sliding(name: str, default: str) -> None:
+    @implements(getattr(numpy, name), runs=GPU_FUSED)
+    def sliding(a: Any, v: Any, mode: Any = default) -> Any:
+        x, weights = as_array(a), as_array(v)
+        if x.ndim != 1 or weights.ndim != 1 or not 0 < weights.size <= x.size or mode not in ("full", "same", "valid"):
+            raise Declined("it is not given a vector, a shorter one and a named mode")
+        policy.device_for([x, weights], x.size)
+        reach = weights.size - 1
+        margins = {"full": (reach, reach), "same": (weights.size // 2, reach // 2), "valid": (0, 0)}[mode]
+        if any(margins) and weights.dtype.kind in "fc" and not numpy.isfinite(weights).all():
+            raise Declined("a weight is not finite, and would turn the padding into NaN")
+        padded = function_for(numpy.pad)(x, margins) if any(margins) else x
+        windows = function_for(numpy.lib.stride_tricks.sliding_window_view)(padded, weights.size)
+        weights = weights[::-1] if name == "convolve" else weights.conj()
+        return sum_of_products([windows, weights], (1,), numpy.result_type(x.dtype, weights.dtype))
+
+
+_register_sliding("convolve", "full")
+_register_sliding("correlate", "valid")

@@ -1,0 +1,1 @@
+"""`a[key]` and `a[key] = value`: basic and advanced indexing, masks and assignment."""

@@ -1,0 +1,1 @@
+"""From a kernel description to CUDA C, and through NVRTC to a binary."""

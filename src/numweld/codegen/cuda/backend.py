@@ -1,0 +1,120 @@
+"""How loop nests are laid on a GPU."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from numweld import thresholds
+from numweld.codegen.backend import Backend, Cut, Nest, Tiling, power_of_two_above, power_of_two_below
+from numweld.codegen.cuda import generator, nvrtc, scatter_kernels
+from numweld.graph.kernel import Kernel
+from numweld.runtime.device import Device, Geometry
+
+_ACCESS = 16  # bytes in the widest load
+_MOST_COPIES = 16
+_MOST_WEIGHT = 1024  # unrolling past this many instructions costs registers and compile time, and gains nothing
+_BLOCKS = 2048  # enough to fill any GPU
+_SHORT = 4  # a loop this short is written out
+_COLUMNS = 1 << 18  # enough to fill any GPU, when each thread has several loads on their way
+_THREADS = 1 << 16
+
+
+class CudaBackend(Backend):
+    narrow_indices = True
+    compensates = False  # each thread's chain is short, and float64 is slow on most GPUs
+    # Each is given the `source` of every kernel that is loaded, and a raw kernel's `name` and `options`.
+    listeners: ClassVar[list[Callable[..., None]]] = []
+
+    def __init__(self, device: Device, architecture: int) -> None:
+        super().__init__(device)
+        self.architecture = architecture
+
+    def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
+        if not loop_innermost:
+            piece = thresholds.GPU_COLUMN_PIECE
+            return 1 if length <= 4 * piece or rows >= _COLUMNS else min(-(-_COLUMNS // rows), length // piece)
+        piece = thresholds.GPU_PIECE
+        if length <= 4 * piece or (rows >= 256 and length <= 32 * piece):
+            return 1
+        return max(min(-(-_BLOCKS // rows), length // piece), -(-length // (32 * piece)))
+
+    def tile(self, nest: Nest) -> Tiling:
+        copies = power_of_two_below(min(_MOST_COPIES / nest.unrolled, _MOST_WEIGHT / nest.weight)) if nest.large else 1
+        near = min(copies, max(1, _ACCESS // nest.narrowest), max(1, 2 * _ACCESS // nest.widest))
+        cuts = [Cut()] * len(nest.rows)
+        if nest.loop_innermost:
+            return self._share_rows(nest, tuple(cuts), near, copies)
+        if 0 < nest.length <= _SHORT:
+            return Tiling(tuple(cuts), Cut(near=nest.length if nest.large else 1), 1, along_loop=False)
+        if nest.length:  # too few threads would each wait for their loads in turn
+            near = min(near, power_of_two_below(math.prod(nest.rows) * nest.parts / _THREADS))
+        if cuts:  # A run too wide for one store would write every sector in two halves, which is slow.
+            fits = math.gcd(nest.rows[-1], near, _ACCESS // nest.widest_stored)
+            cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
+        if nest.crosswise is not None and nest.weight < 64:
+            cuts[nest.crosswise], cuts[-1] = _square(nest.rows[nest.crosswise], nest.rows[-1], min(near, 8))
+        elif nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
+            cuts[-2] = Cut(near=math.gcd(nest.rows[-2], max(1, min(4, copies // near))))
+        spare = copies // math.prod(cut.far * cut.near for cut in cuts) if nest.weight < 64 else 1
+        return Tiling(tuple(cuts), Cut(near=min(max(spare, 1), 8, max(1, nest.length // 8))), 1, along_loop=False)
+
+    def _share_rows(self, nest: Nest, cuts: tuple[Cut, ...], near: int, copies: int) -> Tiling:
+        if not nest.large:
+            return Tiling(cuts, Cut(), 32 if math.prod(nest.rows) >= 64 and nest.length <= 512 else 256, True)
+        if nest.scans and nest.length <= 1024:  # neighbours in one thread are scanned with no shuffles
+            near = min(copies, max(near, 2 * _ACCESS // nest.widest))
+        elif nest.scans and nest.unrolled > 1:  # each thread has a run of neighbours already
+            near = 1
+        near = math.gcd(nest.length, near)
+        steps = -(-nest.length // (near * nest.parts))
+        far = 1 if nest.scans else min(4, copies // near)
+        lanes = max(power_of_two_above(steps / far), min(8, power_of_two_above(steps)))
+        if lanes <= 512 and nest.parts == 1:  # the whole row fits in registers
+            return Tiling(cuts, Cut(-(-steps // lanes), near), lanes, True, one_step=True)
+        return Tiling(cuts, Cut(near=near), 256, True)
+
+    def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
+        return [(count, True) for count in (16, 8, 4, 2) if count * itemsize <= _ACCESS]
+
+    def launch_shape(self, kernel: Kernel, rows: Sequence[int], work: int) -> tuple[Geometry, list[int]]:
+        total, block = math.prod(rows), generator.block_size(kernel)
+        return (-(-total * kernel.lanes // block), block), generator.own_indices(kernel, rows, total)
+
+    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
+        scatter_kernels.scatter(self, memory, places, news, fold)
+
+    def tally(self, places: Any, weights: Any, size: int) -> Any:
+        return scatter_kernels.tally(self, places, weights, size)
+
+    def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
+        from numweld.codegen.cuda import raw_kernels  # it needs the driver, which a dry run lacks
+
+        loaded = raw_kernels.load(self.device, source, name, options)
+        for listen in self.listeners:
+            listen(source=source, name=name, options=list(options))
+        return loaded
+
+    def load(self, sources: list[str]) -> list[Any]:
+        for listen, source in itertools.product(self.listeners, sources):
+            listen(source=source)
+        return super().load(sources)
+
+    def source(self, kernel: Kernel) -> str:
+        return generator.source(kernel)
+
+    def compiler(self) -> str:
+        return nvrtc.identity(self.architecture, nvrtc.EXACT)
+
+    def compile(self, source: str) -> bytes:
+        return nvrtc.compile(source, self.architecture, nvrtc.EXACT)
+
+
+def _square(read: int, written: int, near: int) -> tuple[Cut, Cut]:
+    """Cuts of a transpose's two axes, of these extents, by which a tile of threads reads and writes whole lines."""
+    wanted = (Cut(1, 8, 8), Cut(1, 1, 32)) if read % near or written % near else (Cut(1, near, 16), Cut(1, near, 16))
+    across, along = (
+        Cut(1, min(cut.near, extent), min(cut.together, power_of_two_above(extent / cut.near)))
+        for cut, extent in zip(wanted, (read, written), strict=True)
+    )
+    return across, along

@@ -1,0 +1,51 @@
+"""The dry-run device's back end. Each graph is planned for a GPU, whose kernels are only written, and for the CPU."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy
+
+from numweld.codegen.backend import Backend
+from numweld.codegen.cuda import scatter_kernels
+from numweld.codegen.cuda.backend import CudaBackend
+from numweld.codegen.llvm.backend import CpuBackend
+from numweld.errors import DeviceError
+from numweld.runtime.cpu.dry_run import DryRunDevice
+
+
+class _SourceWriter(CudaBackend):
+    """Sources are the same for every architecture."""
+
+    device: DryRunDevice
+
+    def load(self, sources: list[str]) -> list[Any]:
+        for source in sources:
+            self.device.note(source)
+        return [None] * len(sources)
+
+
+class DryRunBackend(CpuBackend):
+    def __init__(self, device: DryRunDevice) -> None:
+        super().__init__(device)
+        self._gpu = _SourceWriter(device, architecture=0)
+
+    def targets(self) -> list[Backend]:
+        return [self._gpu, self]
+
+    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
+        self._write_scatter(memory.dtype, fold, memory.size, places.size, isinstance(news, numpy.ndarray))
+        super().scatter(memory, places, news, fold)
+
+    def tally(self, places: Any, weights: Any, size: int) -> Any:
+        """It has as many rows as a GPU's, since the kernel that adds them up depends on that."""
+        self._write_scatter(weights.dtype, "sum", size, places.size, True)
+        return numpy.pad(super().tally(places, weights, size), [(0, scatter_kernels.TALLIES - 1), (0, 0)])
+
+    def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> NoReturn:
+        raise DeviceError(
+            f"The kernel {name} is CUDA C, so a script that uses it must be packed on a machine with a GPU."
+        )
+
+    def _write_scatter(self, dtype: Any, fold: str, size: int, count: int, is_array: bool) -> None:
+        kinds = scatter_kernels.kinds(dtype, fold, size, count, is_array)
+        self._gpu.load([scatter_kernels.source(kind, dtype, fold) for kind in kinds])

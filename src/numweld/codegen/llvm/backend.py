@@ -1,0 +1,119 @@
+"""How loop nests are laid on the CPU's cores and SIMD lanes, and compiled with LLVM."""
+
+import math
+import platform
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+from llvmlite import binding
+
+from numweld import thresholds
+from numweld.codegen.backend import NAME, Backend, Cut, Nest, Tiling, power_of_two_above
+from numweld.codegen.llvm import generator, halves
+from numweld.codegen.llvm.memory import WIDEST_STRIDE
+from numweld.codegen.llvm.vectors import Processor
+from numweld.graph.kernel import Kernel
+from numweld.runtime.cpu import linker, thread_pool_source
+from numweld.runtime.cpu.device import CpuDevice
+from numweld.runtime.cpu.thread_pool import ThreadPool
+from numweld.runtime.device import Geometry
+
+_CHUNKS_PER_THREAD = 8
+_HELP = "numweld_help"
+_compiling = threading.Lock()  # LLVM's objects are not thread-safe
+
+
+class CpuBackend(Backend):
+    narrow_indices = False
+    compensates = True
+    device: CpuDevice
+
+    def __init__(self, device: CpuDevice, model: str | None = None, features: str | None = None) -> None:
+        super().__init__(device)
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        self._model = model or binding.get_host_cpu_name()
+        self._features = _host_features() if features is None else features
+        self._processor = _processor(set(self._features.split(",")))
+        if platform.machine() == "x86_64" and "+f16c" not in self._features.split(","):
+            halves.define_routines()
+        target = binding.Target.from_default_triple()
+        self._machine = target.create_target_machine(self._model, self._features, opt=2, jit=True)
+        if not hasattr(device, "pool"):
+            (lead,) = self.load([thread_pool_source.source(NAME, _HELP)])
+            device.pool = ThreadPool(device.threads, lead, linker.address(_HELP))
+
+    def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
+        if loop_innermost:
+            piece = thresholds.CPU_PIECE
+            return 1 if rows >= 64 or length <= 2 * piece else -(-length // piece)
+        piece = thresholds.CPU_COLUMN_PIECE
+        return 1 if length <= 2 * piece else -(-length // (piece if rows > 64 else 16 * piece))
+
+    def tile(self, nest: Nest) -> Tiling:
+        # Two registers at a time hide the latency of dependent operations.
+        registers = 1 if nest.unrolled > 2 or nest.widest == 16 and nest.weight < 64 else 2  # noqa: RUF021
+        lanes = min(64, registers * self._processor.register // min(nest.widest, 8))
+        extent = nest.length if nest.loop_innermost else nest.rows[-1] if nest.rows else 1
+        if nest.large:
+            lanes = min(lanes, max(2, power_of_two_above(extent)))
+        cuts = [Cut()] * len(nest.rows)
+        if nest.crosswise is not None and nest.weight < 16 and not nest.length:  # use more of each line that is fetched
+            cuts[nest.crosswise], lanes = Cut(near=min(nest.rows[nest.crosswise], 8)), min(lanes, 16)
+        return Tiling(tuple(cuts), Cut(), lanes, nest.loop_innermost)
+
+    def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
+        return [(abs(lane_stride), False)] if 1 < abs(lane_stride) <= WIDEST_STRIDE else []
+
+    def launch_shape(self, kernel: Kernel, rows: Sequence[int], work: int) -> tuple[Geometry, list[int]]:
+        total, threads = math.prod(rows), self.device.threads
+        each = (
+            total
+            if threads == 1
+            else max(-(-total // (threads * _CHUNKS_PER_THREAD)), thresholds.CPU_CHUNK_WORK // work, 1)
+        )
+        return (total, each if kernel.along_loop else -(-each // 64) * 64), []
+
+    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
+        if fold:
+            getattr(numpy, fold).at(memory, places, news)
+        else:
+            memory[places] = news
+
+    def tally(self, places: Any, weights: Any, size: int) -> Any:
+        return numpy.bincount(places, weights, size)[None].copy()
+
+    def source(self, kernel: Kernel) -> str:
+        return generator.source(kernel, self._processor)
+
+    def compiler(self) -> str:
+        return f"llvm {binding.llvm_version_info} {self._machine.triple} {self._model} {self._features}"
+
+    def compile(self, source: str) -> bytes:
+        with _compiling:
+            module = binding.parse_assembly(source)
+            module.triple = self._machine.triple
+            module.data_layout = str(self._machine.target_data)
+            module.verify()
+            options = binding.create_pipeline_tuning_options(speed_level=1)
+            options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+            builder = binding.create_pass_builder(self._machine, options)
+            builder.getModulePassManager().run(module, builder)
+            return self._machine.emit_object(module)
+
+
+def _host_features() -> str:
+    try:
+        return binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot ask on this system, and goes by the model's name
+        return ""
+
+
+def _processor(features: set[str]) -> Processor:
+    if {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"} <= features:
+        return Processor(64, "e", masks=True)
+    if {"+avx2", "+fma"} <= features:
+        return Processor(32, "d", masks=False)
+    return Processor(16, "b" if platform.machine() == "x86_64" else "", masks=False)

@@ -1,0 +1,1 @@
+"""From one group of nodes to the descriptions of its kernels."""

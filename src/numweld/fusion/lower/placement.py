@@ -1,0 +1,125 @@
+"""Lay a group's axes on a device: which become its loops, and which are unrolled into copies of the body."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from numweld import thresholds
+from numweld.codegen.backend import Backend, Cut, Nest
+from numweld.fusion import index as ix
+from numweld.fusion.index import Index
+from numweld.fusion.schedule.group import Group
+
+STEP = 40  # the number, among a kernel's own axes, of its loop
+_CACHE_LINE = 64
+
+# Which copy is meant, for each axis of the group's space.
+Choice = tuple[int, ...]
+
+
+class Placement:
+    """The pieces of a cut-up loop count as one more axis, number `part`, after those of the space."""
+
+    def __init__(self, group: Group, backend: Backend) -> None:
+        space = self.space = group.space
+        loop, self.part = space.loop, len(space.axes)
+        length = 0 if loop is None else space.axes[loop].extent
+        rows = [space.axes[k].extent for k in space.rows]
+        cut_up = group.folded or (space.sealed and group.looped)
+        parts = backend.parts(math.prod(rows), length, space.loop_innermost) if cut_up else 1
+        self.large = space.points >= thresholds.WORTH_SPECIALISING
+        self.tiling = backend.tile(self._nest(group, tuple(rows), length, parts))
+
+        self.copies: list[list[Index]] = [list(map(ix.constant, range(min(a.extent, 16)))) for a in space.axes]
+        self.copies.append([ix.ZERO])
+        self.extents: list[int] = []
+        self.length, self.parts = 0, 1
+        cuts = dict(zip(space.rows, self.tiling.rows, strict=True))
+        # Lanes across rows lie on the last axis, so the pieces come before every row axis that follows the loop.
+        tiles = {}
+        for k in sorted([*cuts, *([] if loop is None else [loop])]):
+            if k == loop:
+                self._place_loop(k, length, parts)
+            else:
+                tiles[k] = self._new_axis(-(-space.axes[k].extent // math.prod(cuts[k])))
+        for k, tile in tiles.items():
+            together = cuts[k].together
+            counter = ix.combine([(tile, together), (self._new_axis(together), 1)]) if together > 1 else tile
+            self.copies[k] = _copies(counter, counter.high + 1, cuts[k], ix.ZERO)
+        self.extents = self.extents or [1]
+        self._resolved: dict[tuple[Index, Choice], Index] = {}
+
+    def _nest(self, group: Group, rows: tuple[int, ...], length: int, parts: int) -> Nest:
+        moving = [expr for expr in group.loaded if any(index.axes for index in group.accesses[expr])]
+        in_memory = [expr.dtype.itemsize for expr in (*moving, *group.outputs)] or [8]
+        computed = [max(expr.dtype.itemsize, 4 * (expr.dtype.char == "e")) for expr in group.computed]
+        return Nest(
+            rows=rows,
+            length=length,
+            loop_innermost=self.space.loop_innermost,
+            unrolled=group.unrolled_copies(),
+            weight=group.weight + len(group.roots),
+            narrowest=min(in_memory),
+            widest=max(in_memory + computed),
+            widest_stored=max((expr.dtype.itemsize for expr in group.outputs), default=1),
+            rereads=any(len(group.accesses[expr]) > 2 for expr in group.loaded),
+            crosswise=self._crosswise(group),
+            scans=any(expr.name == "scan" for expr in group.looped),
+            parts=parts,
+            large=self.large,
+        )
+
+    def _crosswise(self, group: Group) -> int | None:
+        rows = self.space.rows
+        for expr in group.loaded if len(rows) > 1 and self.large else ():
+            for index in group.accesses[expr]:
+                factors = {atom.inner: abs(factor) for atom, factor in index.terms if atom.kind == "axis"}
+                if factors.get(rows[-1], 0) * expr.dtype.itemsize >= _CACHE_LINE:
+                    return next((place for place, k in enumerate(rows) if factors.get(k) == 1), None)
+        return None
+
+    def _new_axis(self, extent: int) -> Index:
+        self.extents.append(extent)
+        return ix.axis(len(self.extents) - 1, extent)
+
+    def _place_loop(self, k: int, length: int, parts: int) -> None:
+        cut = self.tiling.loop
+        self.length = -(-length // (math.prod(cut) * parts))
+        start = ix.ZERO
+        if parts > 1:
+            if self.tiling.along_loop:  # every piece starts on a whole vector
+                self.length += -self.length % self.tiling.lanes
+            piece = self.length * math.prod(cut)
+            self.parts = -(-length // piece)
+            self.copies[self.part] = [self._new_axis(self.parts)]
+            start = ix.combine([(self.copies[self.part][0], piece)])
+        self.copies[k] = _copies(ix.axis(STEP, self.length), self.length, cut, start)
+
+    def choices(self, axes: int) -> Iterator[Choice]:
+        """Every copy of something that depends on `axes`."""
+        return itertools.product(*(range(len(c)) if axes >> k & 1 else (0,) for k, c in enumerate(self.copies)))
+
+    def resolve(self, index: Index, choice: Choice) -> Index:
+        """One copy of `index`, in the kernel's own axes."""
+        key = index, narrowed(choice, index.axes)
+        if key not in self._resolved:
+            self._resolved[key] = ix.substitute(index, lambda k, _: self.copies[k][choice[k]])
+        return self._resolved[key]
+
+    def is_shared_by_pieces(self, index: Index) -> bool:
+        """Whether the loop is cut into pieces, and all of them compute the element at `index`."""
+        return self.parts > 1 and not index.axes & (1 << self.part | 1 << (self.space.loop or 0))
+
+    def overruns(self, axes: int, choice: Choice) -> list[tuple[Index, int]]:
+        """The conditions under which a copy is within `axes`, where unrolling does not divide them evenly."""
+        places = [(self.copies[k][choice[k]], a.extent) for k, a in enumerate(self.space.axes) if axes >> k & 1]
+        return [(place, extent) for place, extent in places if place.high >= extent]
+
+
+def narrowed(choice: Choice, axes: int) -> Choice:
+    return tuple(copy if axes >> k & 1 else 0 for k, copy in enumerate(choice)) if any(choice) else choice
+
+
+def _copies(counter: Index, count: int, cut: Cut, start: Index) -> list[Index]:
+    first = ix.combine([(start, 1), (counter, cut.near)])
+    return [ix.shifted(first, far * count * cut.near + near) for far in range(cut.far) for near in range(cut.near)]

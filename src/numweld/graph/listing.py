@@ -1,0 +1,67 @@
+"""List a graph of nodes as flat data, which is the key of its plan."""
+
+import sys
+from itertools import compress
+from operator import gt
+from typing import Any
+
+from numweld.graph.node import Node, Op
+
+SCALAR = -1  # stands in a structure for an operand that is a kernel argument
+
+# Each node's operation, followed by its arguments' slots.
+Structure = tuple[Op | int, ...]
+
+
+class Listing:
+    """A graph's nodes, each in a numbered slot."""
+
+    __slots__ = ("nodes", "roots", "scalars", "slots", "structure", "uses")
+
+    def __init__(self, roots: list[Node]) -> None:
+        self.nodes: list[Node] = []
+        self.slots: dict[Node, int] = {}
+        self.structure: list[Op | int] = []
+        self.scalars: list[Any] = []
+        self.uses: list[int] = []  # the references to each node that the listing itself accounts for
+        self.roots = len(set(roots))  # they take the first slots
+        self.add(roots)
+
+    def add(self, roots: list[Node]) -> None:
+        nodes, slots, uses, put = self.nodes, self.slots, self.uses, self.structure.append
+        done = len(nodes)
+        new = [root for root in dict.fromkeys(roots) if root not in slots]
+        slots.update(zip(new, range(done, done + len(new)), strict=True))
+        uses += [_OWN_REFERENCES] * len(new)
+        find, keep, count = slots.get, self.scalars.append, len(slots)
+        for node in new:  # it grows as arguments are found
+            put(node.op)
+            for arg in node.args:
+                if arg.__class__ is Node:
+                    slot = find(arg)
+                    if slot is None:
+                        slots[arg] = slot = count
+                        count += 1
+                        new.append(arg)
+                        uses.append(_OWN_REFERENCES + 1)
+                    else:
+                        uses[slot] += 1
+                    put(slot)
+                else:
+                    keep(arg)
+                    put(SCALAR)
+        nodes += new
+
+    def escaping(self) -> list[int]:
+        """The slots of the nodes that something outside this graph refers to: an array, other work, or a frame.
+
+        The interpreter counts references as the program goes, so this is a comparison and not a search.
+        """
+        return list(compress(range(len(self.nodes)), map(gt, map(sys.getrefcount, self.nodes), self.uses)))
+
+    def outside_references(self, slot: int) -> int:
+        return sys.getrefcount(self.nodes[slot]) - self.uses[slot]
+
+
+# `nodes` and `slots` each hold one, and `sys.getrefcount` counts its own argument.
+_OWN_REFERENCES = 1 + next(map(sys.getrefcount, [object()]))

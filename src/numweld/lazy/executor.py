@@ -1,0 +1,115 @@
+"""Run a plan's commands on a stream.
+
+A plan may stop before any step: for want of memory, for Ctrl-C, or because another thread has taken over its nodes.
+What it has published stays, the rest is still pending, and nothing that the rest needs has been written over.
+"""
+
+import os
+import sys
+from typing import Any
+
+from numweld.graph.listing import Listing
+from numweld.graph.node import Node, op
+from numweld.graph.plan import Allocate, Call, Copy, Free, Publish, Reuse
+from numweld.lazy import library_calls
+from numweld.lazy.lock import raise_if_interrupted
+from numweld.lazy.plan_cache import LoadedLaunch, LoadedPlan
+from numweld.runtime import activity
+from numweld.runtime.device import Stream
+from numweld.runtime.sites import Site, describe
+
+
+class Progress:
+    """A plan that lets other threads in during its library calls."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.nodes = set(map(id, listing.nodes))  # by id, so that their buffers can still go early
+        self.is_overtaken = False
+
+
+in_progress: list[Progress] = []
+os.register_at_fork(after_in_child=in_progress.clear)
+
+
+def run(plan: LoadedPlan, listing: Listing, stream: Stream) -> bool:
+    """Whether it ran to the end. The listing is emptied, so that buffers go as soon as they are done with."""
+    # A plan that overtakes another keeps the lock, or the two could overtake each other for ever.
+    may_unlock = not (in_progress and _overtake(listing))
+    if not (plan.calls_a_library and may_unlock):
+        return _run(plan, listing, stream, None)
+    in_progress.append(progress := Progress(listing))
+    try:
+        return _run(plan, listing, stream, progress)
+    finally:
+        in_progress.remove(progress)
+
+
+def _overtake(listing: Listing) -> bool:
+    """Stop the plans of other threads that are computing any of the same nodes, and say whether there were any."""
+    pending = {id(node) for node in listing.nodes if node.buffer is None}
+    rivals = [progress for progress in in_progress if not pending.isdisjoint(progress.nodes)]
+    for progress in rivals:
+        progress.is_overtaken = True
+    return bool(rivals)
+
+
+def _run(plan: LoadedPlan, listing: Listing, stream: Stream, progress: Progress | None) -> bool:
+    nodes: dict[int, Node] = {slot: listing.nodes[slot] for slot in plan.slots}
+    buffers: dict[int, Any] = {slot: nodes[slot].buffer for slot in plan.inputs}
+    scalars, site, may_stop = listing.scalars, None, True
+    listing.nodes.clear()
+    listing.slots.clear()
+    with stream:
+        for slot in plan.inputs:
+            if buffers[slot].stream is not stream:
+                stream.claim(buffers[slot])
+        for command in plan.commands:
+            kind = command.__class__
+            if kind is Publish:
+                slot, leaf = command
+                node = nodes[slot]
+                buffers[slot].site = node.site or site
+                node.op, node.args, node.buffer, node.site = leaf, (), buffers[slot], None
+                del node
+                may_stop = True
+                continue
+            if may_stop:
+                raise_if_interrupted()
+                may_stop = False
+            if kind is LoadedLaunch:
+                pointers = [buffers[slot].address for slot in command.buffers]
+                command.pack_into(command.block, 0, *pointers, *[scalars[k] for k in command.scalars])
+                _launch(command, stream, site := nodes[command.slot].site, plan.is_traced)
+            elif kind is Allocate:
+                buffers[command.buffer] = stream.allocate(command.nbytes)
+            elif kind is Free:
+                del buffers[command.buffer]
+                nodes.pop(command.buffer, None)
+            elif kind is Reuse:
+                buffers[command.buffer] = buffers[command.donor]
+                _forget(nodes.pop(command.donor, None))
+            elif kind is Copy:
+                stream.copy(buffers[command.buffer], buffers[command.source])
+            elif kind is Call:
+                site = nodes[command.buffer].site
+                library_calls.run(command, buffers, scalars, stream, site, progress is not None, plan.is_traced)
+                if progress is not None and progress.is_overtaken:
+                    return False
+    return True
+
+
+def _forget(donor: Node | None) -> None:
+    """Pending work may still list a donor without using its elements. It must not find another value's buffer there."""
+    if donor is not None:
+        donor.op, donor.buffer = op("empty", donor.op.dtype, donor.op.size), None
+
+
+def _launch(launch: LoadedLaunch, stream: Stream, site: Site | None, is_traced: bool) -> None:
+    activity.recent_launches.append((launch.label, site))
+    if activity.watchers:
+        with activity.doing("kernel", launch.label, launch.nbytes, stream, site):
+            stream.launch(launch.function, launch.geometry, launch.arguments)
+    else:
+        stream.launch(launch.function, launch.geometry, launch.arguments)
+    if is_traced:
+        print(f"numweld: {stream.device.name} runs {launch.label} for {describe(site)}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""A flush: list the graph under some pending values, choose what to store, find its plan and run it."""
+
+from numweld.errors import OutOfMemoryError
+from numweld.graph.listing import Listing
+from numweld.graph.node import Node
+from numweld.graph.plan import Reuse
+from numweld.lazy import executor, liveness, plan_cache, storing
+from numweld.lazy.lock import hold_back_handlers
+from numweld.lazy.tape import tape
+
+
+def flush(targets: list[Node], unwanted: Node | None = None) -> None:
+    """Turn `targets` into leaves. The caller has the lock."""
+    is_done = False
+    while not is_done and (roots := [node for node in targets if node.buffer is None]):
+        listing = Listing(roots)
+        wanted, kept = liveness.choose_outputs(listing, unwanted)
+        key = tape.stream.device, tuple(listing.structure), tuple(wanted), tuple(kept)
+        plan = plan_cache.plans.get(key)
+        if plan is None:
+            hold_back_handlers()
+            plan = plan_cache.new_plan(key)
+        if plan.is_verified:
+            _verify_donors(plan, listing, wanted)
+        outputs, work = [listing.nodes[slot] for slot in wanted], _work_in(listing, kept)
+        if tape.unread:
+            tape.unread = {node: storage for node, storage in tape.unread.items() if node not in outputs}
+        try:
+            is_done = executor.run(plan, listing, tape.stream)
+        except OutOfMemoryError:
+            storing.set_aside(outputs)
+            raise
+        tape.grown += plan.allocates
+        tape.restart(len(tape.sites) - work)
+
+
+def _work_in(listing: Listing, kept: list[int]) -> int:
+    """How much of the tape this flush finishes."""
+    nodes = listing.nodes
+    staying = sum([nodes[slot].op.weight for slot in kept if nodes[slot].site])
+    return sum([node.op.weight for node in nodes if node.site]) - staying
+
+
+def _verify_donors(plan: plan_cache.LoadedPlan, listing: Listing, wanted: list[int]) -> None:
+    """Check by a search what the reference counts said: that nothing which outlives the plan reads a donor."""
+    from numweld.graph.verifier import InvalidPlan
+
+    nodes = listing.nodes
+    donors = [x.donor for x in plan.commands if isinstance(x, Reuse) and x.donor < len(nodes)]
+    if donors:
+        stored = {nodes[slot] for slot in wanted}
+        staying = set(liveness.reach([node for node in tape.live() if node not in stored], stored))
+        for slot in donors:
+            if nodes[slot] in staying or liveness.is_held(nodes[slot]):
+                raise InvalidPlan(f"The plan gives away %{slot}, which an array or other pending work still reads.")

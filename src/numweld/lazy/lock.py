@@ -1,0 +1,103 @@
+"""The lock on all pending work, which also holds back signal handlers.
+
+Python runs a handler between any two bytecodes of the main thread, and the handler may raise, or read arrays. Neither
+is safe between a launch and the note that it happened. So every handler is wrapped: if its signal comes while the
+main thread has the lock, it runs when the lock is released. `signal.signal` and `signal.getsignal` hide the wrapping.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+_raw: Any = threading.RLock()
+_held_back: dict[int, tuple[Callable[..., Any], FrameType | None]] = {}  # like the system, it keeps one of each signal
+_outside: set[int] = set()  # threads that have let go of the lock in the middle of a plan
+_set_handler, _get_handler = _signal.signal, _signal.getsignal
+
+
+class _Lock:
+    __enter__ = acquire = staticmethod(_raw.acquire)
+
+    def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
+        _raw.release()
+        if _held_back and threading.current_thread() is threading.main_thread():
+            _run_handlers()
+
+    release = __exit__
+
+
+lock: Any = _Lock()
+
+
+@contextmanager
+def unlocked() -> Iterator[None]:
+    """Let other threads in, unless a caller further up has taken the lock as well. Handlers still wait."""
+    thread = threading.get_ident()
+    _outside.add(thread)
+    _raw.release()
+    try:
+        yield
+    finally:
+        _raw.acquire()
+        _outside.discard(thread)
+
+
+def raise_if_interrupted() -> None:
+    """Answer Ctrl-C now. Call it only where an exception does no harm."""
+    waiting = _held_back.get(signal.SIGINT)
+    if waiting and waiting[0] is signal.default_int_handler and threading.current_thread() is threading.main_thread():
+        del _held_back[signal.SIGINT]
+        raise KeyboardInterrupt
+
+
+def hold_back_handlers() -> None:
+    """Wrap the present handlers and all later ones. Only the main thread can, so it is tried until that one calls."""
+    if _signal.signal is _set_handler and threading.current_thread() is threading.main_thread():
+        _signal.signal = lambda number, handler: _unwrapped(_set_handler(number, _wrapped(handler)))
+        _signal.getsignal = lambda number: _unwrapped(_get_handler(number))
+        for number in signal.valid_signals():
+            if callable(handler := _get_handler(number)):
+                _signal.signal(number, handler)
+
+
+class _Handler:
+    def __init__(self, handler: Callable[..., Any]) -> None:
+        self.handler = handler
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        _held_back[number] = self.handler, frame
+        _run_handlers()
+
+
+def _wrapped(handler: Any) -> Any:
+    return _Handler(_unwrapped(handler)) if callable(handler) else handler
+
+
+def _unwrapped(handler: Any) -> Any:
+    return handler.handler if isinstance(handler, _Handler) else handler
+
+
+def _run_handlers() -> None:
+    if _raw._is_owned() or threading.get_ident() in _outside:
+        return
+    for number in list(_held_back):
+        if waiting := _held_back.pop(number, None):
+            try:
+                waiting[0](number, waiting[1])
+            finally:  # one that raises must not leave the others waiting
+                _run_handlers()
+
+
+def _after_fork_in_child() -> None:
+    _held_back.clear()
+    _outside.clear()
+    _raw.release()
+
+
+hold_back_handlers()
+os.register_at_fork(before=_raw.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child)

@@ -1,0 +1,161 @@
+"""The rules for when pending values are computed.
+
+All pending work belongs to one stream: recording on another first runs what is there. Hold `lock` from `begin`
+until the new node is attached. A flush that takes the lock itself lets other threads in during library calls.
+"""
+
+import os
+import weakref
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numweld import thresholds
+from numweld.graph.node import Node
+from numweld.lazy import cuts, executor, liveness, storing
+from numweld.lazy.flush import flush
+from numweld.lazy.lock import lock
+from numweld.lazy.tape import tape
+from numweld.runtime import selection
+from numweld.runtime.device import Stream
+from numweld.runtime.sites import Site
+
+# Called between two operations when memory has grown, so that higher layers can let go of what they keep alive.
+on_growth: list[Callable[[], None]] = []
+
+
+def begin(stream: Stream) -> None:
+    """Get ready to record an operation on `stream`."""
+    if len(tape.sites) >= tape.next_look:
+        with lock:
+            look()
+    if tape.stream is not stream:
+        compute_all(spare_expansions=tape.stream is not None and tape.stream.device is stream.device)
+        tape.stream = stream
+
+
+def attach(storage: Any, node: Node, site: Site) -> None:
+    """Make the new pending `node` the value of `storage`. If it must run at once and cannot, nothing has changed."""
+    old, storage.node = storage.node, node
+    node.site = site
+    node.owner = owner = weakref.ref(storage)
+    tape.owners.append(owner)
+    tape.sites += [site] * node.op.weight
+    if tape.unread is not None:
+        read = set(liveness.reach([node], set()))
+        tape.unread = {n: s for n, s in tape.unread.items() if n.buffer is None and n not in read} | {node: storage}
+    if tape.at_once:
+        tape.at_once = tape.eager
+        try:
+            compute([node])
+        except BaseException:
+            storage.node, node.owner = old, None
+            if old is not None:
+                old.owner = owner
+                tape.owners.append(owner)
+            raise
+
+
+def look_if_due() -> None:
+    if len(tape.sites) >= tape.next_look:
+        look()
+
+
+def look() -> None:
+    """Between two operations: free memory if it has grown, and run the tape if it is long enough.
+
+    The caller has the lock. If it has it only once, other threads may run meanwhile.
+    """
+    tape.next_look = tape.cut
+    if tape.grown >= thresholds.LOOK_AT_MEMORY:
+        tape.grown = 0
+        _release_dead_memory(0, by_net_gain=True)
+        for release in on_growth:
+            release()
+    if len(tape.sites) >= tape.cut and not tape.cut_is_final:
+        tape.cut, tape.cut_is_final = cuts.next_cut(tape.sites)
+        tape.next_look = tape.cut
+    if len(tape.sites) >= tape.cut:
+        running = set[int]().union(*[progress.nodes for progress in executor.in_progress])
+        _flush_all(storing.can_wait, running)
+
+
+def compute(targets: list[Node], unwanted: Node | None = None) -> None:
+    """Turn `targets` into leaves. Held values computed on the way are stored too, but for the `unwanted` one."""
+    with lock:
+        flush(targets, unwanted)
+
+
+def compute_all(spare_expansions: bool) -> None:
+    """Compute every pending value; or, to `spare_expansions`, all but those that are better left pending."""
+    with lock:
+        if not spare_expansions:
+            return _flush_all(lambda node: False)
+        read = {id(arg) for node in liveness.reach(tape.live(), set()) for arg in node.args}
+
+        def is_spared(node: Node) -> bool:
+            """A costly value that nothing has read is a result, and the caller may be timing it."""
+            if storing.is_set_aside(node) or storing.is_cheap_expansion(node):
+                return True
+            return (id(node) in read or storing.has_been_used(node)) and storing.can_wait(node)
+
+        _flush_all(is_spared)
+
+
+def compute_readers(leaf: Node, start: int = 0, stop: float = float("inf")) -> None:
+    """Compute the pending values that read a range of addresses in `leaf`, which is about to change."""
+    if tape.owners:
+        compute(liveness.readers(tape.live(), leaf, start, stop))
+
+
+def make_room(nbytes: int) -> None:
+    """Before `nbytes` come in from outside, run the pending values that alone keep more than that alive."""
+    tape.grown += nbytes
+    if tape.grown >= thresholds.LOOK_AT_MEMORY:
+        tape.next_look = 0
+        _release_dead_memory(nbytes, by_net_gain=False)
+
+
+@contextmanager
+def keeping_unread() -> Iterator[None]:
+    """Keep alive the pending values that nothing reads, so that work whose result is thrown away can still be run."""
+    before, tape.unread = tape.unread, {}
+    try:
+        yield
+    finally:
+        tape.unread = before
+
+
+def _flush_all(is_spared: Callable[[Node], bool], running: Container[int] = ()) -> None:
+    """`running` has the ids of nodes that another thread is computing, and may be left to."""
+    values, most = [node for node in tape.live() if id(node) not in running], thresholds.FIRST_CUT // 2
+    spared = set(filter(is_spared, values))
+    if len(liveness.reach(spared, set())) > most:
+        spared = set(filter(storing.is_set_aside, spared))
+    wanted, waiting = [node for node in values if node not in spared], min(len(spared), most)
+    del values, spared  # a reference to a node keeps its buffer from being reused
+    flush(wanted)
+    tape.restart(waiting)
+
+
+def _release_dead_memory(least: int, by_net_gain: bool) -> None:
+    """Run the pending values that keep dead buffers alive, if those are larger than `least` and worth a flush."""
+    values = tape.live()
+    dead = liveness.dead_leaves(values)
+    nbytes, least = sum(node.op.nbytes for node in dead), max(least, thresholds.LOOK_AT_MEMORY)
+    if nbytes > least:
+        values = liveness.those_reaching(values, dead.__contains__, lambda node: False)
+        values = [node for node in values if not storing.can_wait(node)]
+        del dead
+        if not by_net_gain or nbytes - sum(node.op.nbytes for node in values) > least:
+            compute(values)
+
+
+def _forget_gpu_work() -> None:
+    """A forked child cannot run its parent's GPU work, and must not try to when it records its own."""
+    if tape.stream is not None and not tape.stream.device.is_host:
+        tape.stream, tape.owners = selection.device_named("cpu").default_stream, []
+        tape.restart(0)
+
+
+os.register_at_fork(after_in_child=_forget_gpu_work)

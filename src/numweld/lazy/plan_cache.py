@@ -1,0 +1,87 @@
+"""Each graph's plan, made once: printed, verified, and with its kernels compiled and their arguments laid out."""
+
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numweld import settings
+from numweld.graph.listing import Structure
+from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Reuse
+from numweld.runtime.device import Device, Geometry
+
+_MOST_PLANS = 2048
+
+
+class LoadedLaunch(NamedTuple):
+    """A `Launch` whose kernel is on the device, with its indices already in its argument block."""
+
+    function: Any
+    geometry: Geometry
+    pack_into: Callable[..., None]
+    block: Any
+    arguments: Any
+    buffers: tuple[int, ...]
+    scalars: tuple[int, ...]
+    label: str
+    slot: int
+    nbytes: int  # the sizes of the buffers that it touches
+
+
+class LoadedPlan(NamedTuple):
+    inputs: tuple[int, ...]
+    slots: tuple[int, ...]  # of the nodes that the commands refer to
+    commands: list[Any]  # the plan's, with each `Launch` loaded
+    allocates: int  # bytes
+    calls_a_library: bool
+    is_verified: bool
+    is_traced: bool  # whether NUMWELD_DEBUG asks for each launch to be printed
+
+
+Key = tuple[Device, Structure, tuple[int, ...], tuple[int, ...]]
+plans: dict[Key, LoadedPlan] = {}
+
+
+def new_plan(key: Key) -> LoadedPlan:
+    """The key holds the device, the graph's structure, the slots to store and the slots that stay in use."""
+    # The planner and the compilers are slow to import, and a program of small arrays never needs them.
+    from numweld.codegen.targets import backend_for
+    from numweld.fusion.plan import make_plan
+    from numweld.graph import printer, verifier
+
+    device, structure, wanted, kept = key
+    is_verified, is_traced = bool(settings.VERIFY.get()), bool(settings.DEBUG.get())
+    for backend in backend_for(device).targets():  # the last is the one that runs
+        plan = make_plan(backend, structure, wanted, kept)
+        if is_traced:
+            print(printer.graph_text(structure, wanted), printer.plan_text(plan), sep="\n", file=sys.stderr)
+        if is_verified:
+            verifier.verify(plan)
+        functions = backend.functions([command.kernel for command in plan.commands if isinstance(command, Launch)])
+    if len(plans) >= _MOST_PLANS:
+        del plans[next(iter(plans))]
+    plans[key] = _loaded(plan, functions, device, is_verified, is_traced)
+    return plans[key]
+
+
+def _loaded(plan: Plan, functions: list[Any], device: Device, is_verified: bool, is_traced: bool) -> LoadedPlan:
+    sizes, slots, loaded, commands = dict(plan.inputs), set(plan.inputs), iter(functions), list[Any]()
+    for command in plan.commands:
+        if isinstance(command, Allocate | Reuse):
+            sizes[command.buffer] = command.nbytes if isinstance(command, Allocate) else sizes[command.donor]
+        elif isinstance(command, Launch | Publish):
+            slots.add(command.slot if isinstance(command, Launch) else command.buffer)
+        commands.append(_load(command, next(loaded), device, sizes) if isinstance(command, Launch) else command)
+    allocates = sum(command.nbytes for command in commands if isinstance(command, Allocate))
+    return LoadedPlan(
+        tuple(plan.inputs), tuple(slots), commands, allocates, Call in map(type, commands), is_verified, is_traced
+    )
+
+
+def _load(launch: Launch, function: Any, device: Device, sizes: dict[int, int]) -> LoadedLaunch:
+    kernel, geometry, buffers, scalars, indices, label, slot = launch
+    packed = struct.Struct(f"{len(indices)}{kernel.index_code()}")
+    block, arguments = device.argument_block(kernel.offset_of_indices() + packed.size)
+    packed.pack_into(block, kernel.offset_of_indices(), *indices)
+    pack_into, nbytes = struct.Struct(kernel.changing_format()).pack_into, sum(sizes[buffer] for buffer in buffers)
+    return LoadedLaunch(function, geometry, pack_into, block, arguments, buffers, scalars, label, slot, nbytes)

@@ -1,0 +1,145 @@
+"""A storage: the memory behind an array and its views, held as a node on its device or as a NumPy array on the host.
+
+On the host, NumPy changes it in place. On the device, a write gives it a new value, unless others share its memory.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from numweld.errors import DeviceError
+from numweld.graph.node import Node, leaf
+from numweld.lazy import pending
+from numweld.lazy.lock import lock
+from numweld.runtime import host_memory, selection, shortage
+from numweld.runtime.device import Buffer, Device, DType, Stream
+from numweld.runtime.sites import user_site
+
+_HOST_VIEWS_KEPT = 32
+
+
+def for_good() -> bool:
+    """An owner, or an export, that never goes away."""
+    return True
+
+
+class Storage:
+    """Exactly one of `node` and `host` is set, until it is freed."""
+
+    __slots__ = ("__weakref__", "device", "export", "host", "host_views", "node", "parked", "small_operations")
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.node: Any = None
+        self.host: Any = None  # a flat array
+        self.host_views: list[list[Any]] | None = None  # see `share_view`
+        self.export: Callable[[], Any] | None = None  # a weak reference to what others hold its memory by
+        self.parked: Buffer | None = None  # the CPU buffer that `host` lies in
+        self.small_operations = 0  # since its last large one; the policy moves it to the host after enough
+
+    @property
+    def stream(self) -> Stream:
+        return selection.stream_on(self.device)
+
+    def nbytes(self) -> int:
+        self.check()
+        return self.host.nbytes if self.node is None else self.node.op.nbytes
+
+    def is_shared(self) -> bool:
+        return self.export is not None and self.export() is not None
+
+    def hold(self, buffer: Buffer, dtype: DType) -> None:
+        if buffer.site is None and buffer.nbytes >= shortage.WORTH_NAMING:
+            buffer.site = user_site(2)
+        self.node = leaf(buffer, dtype)
+        self.node.owner = weakref.ref(self)
+        self._leave_host()
+        self.small_operations = 0
+
+    def value(self) -> Node:
+        """Its value as a node. It must not be on the host and shared."""
+        if self.node is None:
+            self.check()
+            if self.parked is None:
+                pending.make_room(self.host.nbytes)
+                with self.stream as stream:
+                    self.parked = stream.take(self.host.view(numpy.uint8))
+            self.hold(self.parked, self.host.dtype)
+        return self.node
+
+    def computed(self) -> Node:
+        """Its value as a leaf."""
+        node = self.value()
+        if node.buffer is None:
+            pending.compute([node])
+        return node
+
+    def exclusive(self) -> Buffer:
+        """Its buffer, with no pending work left that reads it, so that it may be changed in place."""
+        node = self.computed()
+        pending.compute_readers(node)
+        node.notes = None
+        assert node.buffer is not None
+        return node.buffer
+
+    def can_move_to_host(self) -> bool:
+        return self.host is not None or not self.is_shared()
+
+    def settle(self) -> None:
+        """Compute a pending value. Called before the lock is taken, it lets other threads in during library calls."""
+        if (node := self.node) is not None and node.buffer is None:
+            pending.compute([node])
+
+    def to_host(self) -> NDArray[Any]:
+        self.settle()
+        with lock:
+            if self.host is None:
+                buffer: Any = self.exclusive() if self.device.is_host else self.computed().buffer
+                with self.stream as stream:
+                    self.host = stream.fetch(buffer, 0, buffer.nbytes).view(self.node.op.dtype)
+                self.parked = buffer if self.device.is_host else None
+                self.node.owner = self.node = None
+            return self.host
+
+    def share_view(self, view: NDArray[Any]) -> list[Any]:
+        """A cell that holds a view of `host` for an array to use again, and None once the storage has left the host.
+
+        It is emptied explicitly, since a traceback or a debugger may keep the view itself alive for any time.
+        """
+        cells = self.host_views = self.host_views or []
+        if len(cells) >= _HOST_VIEWS_KEPT:
+            cells.pop(0)[0] = None
+        cells.append([view])
+        return cells[-1]
+
+    def _leave_host(self) -> None:
+        for cell in self.host_views or ():
+            cell[0] = None
+        self.host = self.host_views = self.parked = None
+
+    def lend(self) -> NDArray[numpy.uint8]:
+        """Its bytes for others to use. It stays on the host while any view of them lives."""
+        with lock:
+            host = self.to_host()
+            lent = self.export() if self.export is not None else None
+            if lent is None:
+                lent = host_memory.bytes_from(host, host.nbytes)
+                self.export = weakref.ref(lent)
+            return lent
+
+    def free(self) -> None:
+        with lock:
+            if self.node is not None:
+                # What reads a pending value keeps only its recipe alive, not memory of this storage.
+                if self.node.buffer is not None:
+                    pending.compute_readers(self.node)
+                self.node.owner = None
+            self._leave_host()
+            self.node = self.export = None
+
+    def check(self) -> None:
+        if self.node is None and self.host is None:
+            raise DeviceError("This array cannot be used: it, or an array that shares its memory, was freed by free().")

@@ -1,0 +1,42 @@
+"""The tape: which storages have pending values, and which line recorded each operation."""
+
+from collections.abc import Callable
+from operator import call
+from typing import Any
+
+from numweld import thresholds
+from numweld.graph.node import Node
+from numweld.runtime.sites import Site
+
+
+class _Tape:
+    __slots__ = ("at_once", "cut", "cut_is_final", "eager", "grown", "next_look", "owners", "sites", "stream", "unread")
+
+    def __init__(self) -> None:
+        self.owners: list[Callable[[], Any]] = []  # weak references to storages; `live` drops those that are done
+        self.sites: list[Site | None] = []  # one for each unit of pending work
+        self.stream: Any = None  # all pending work belongs to one stream
+        self.grown = 0  # bytes that have come in or been allocated since the last look at memory
+        self.at_once = False  # the next value reads memory that others can change, so it cannot wait
+        self.eager = False  # no value waits
+        self.unread: dict[Node, Any] | None = None  # see `pending.keeping_unread`
+        self.restart(0)
+
+    def live(self) -> list[Node]:
+        """The pending values that the program can still read."""
+        nodes = dict.fromkeys([storage.node for storage in filter(None, map(call, self.owners))])
+        values = [node for node in nodes if node is not None and node.buffer is None]
+        self.owners = [node.owner for node in values]
+        return values
+
+    def restart(self, waiting: int) -> None:
+        """Begin a new stretch, with about this much work left pending."""
+        if waiting <= 0 or len(self.owners) > 2 * thresholds.LAST_CUT:
+            waiting = max(waiting, len(self.live()))
+        self.sites = [None] * waiting
+        self.cut, self.cut_is_final = thresholds.FIRST_CUT, False
+        # The length of `sites` at which recording must stop, and see whether it is time to run something.
+        self.next_look = 0 if self.grown >= thresholds.LOOK_AT_MEMORY else self.cut
+
+
+tape = _Tape()

@@ -1,0 +1,107 @@
+"""Write a value into a region of a storage: as a new pending value if the region is large, else in place."""
+
+import functools
+
+from numweld.fusion import moves
+from numweld.fusion.moves import Region
+from numweld.graph.node import STRUCTURAL, Node, Op, op, window
+from numweld.lazy import liveness, pending
+from numweld.lazy.storage import Storage
+from numweld.lazy.tape import tape
+from numweld.runtime.device import DType
+from numweld.runtime.sites import Site
+
+Extents = tuple[int, ...]
+
+_MOST_SITES = 4096
+_regions_at: dict[Site, set[Region]] = {}
+_FEW_REGIONS = 6  # the faces of a cube
+
+
+def write(storage: Storage, shape: Extents, strides: Extents, start: int, new: Node, site: Site) -> None:
+    """`strides` are positive, descending and in elements of `new`'s dtype; `start` is in bytes."""
+    old, dtype = storage.node or storage.value(), new.op.dtype
+    region = shape, strides, start // dtype.itemsize
+    if old.op.dtype is dtype and (storage.export is None or not storage.is_shared()):
+        replacement = None
+        if new.op.size == old.op.size:
+            is_fresh = new.owner is None and new.buffer is None
+            replacement = new if is_fresh else Node(op("copy", dtype, new.op.size, (dtype,)), (new,))
+        elif 2 * new.op.size >= old.op.size or (old.buffer is None and _is_boundary(new, region, site)):
+            update = _update(dtype, old.op.size, region)
+            replacement = Node(update, (old, new)) if update else None
+        if replacement is not None:
+            old.owner = None
+            storage.small_operations = 0
+            pending.attach(storage, replacement, site)
+            return
+    _write_in_place(storage, region, start, new, site)
+
+
+@functools.lru_cache(1 << 10)
+def _update(dtype: DType, size: int, region: Region) -> Op | None:
+    return op("update", dtype, size, region) if moves.is_invertible(region) else None
+
+
+def _is_boundary(new: Node, region: Region, site: Site) -> bool:
+    """Whether a line sets the same few places to a number each time. That is a select in the kernel that is pending."""
+    if new.op.name != "copy" or new.args[0].__class__ is Node:
+        return False
+    if len(_regions_at) > _MOST_SITES:
+        _regions_at.clear()
+    seen = _regions_at.setdefault(site, set())
+    if len(seen) <= _FEW_REGIONS:
+        seen.add(region)
+    return len(seen) <= _FEW_REGIONS
+
+
+def _write_in_place(storage: Storage, region: Region, start: int, new: Node, site: Site) -> None:
+    shape, strides, _ = region
+    dtype, size, unwanted = new.op.dtype, new.op.size, new if new.owner is not None else None
+    span = 1 + sum([(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)])
+    leaf, holder = storage.node, Storage(storage.device)
+    tape.at_once = False
+
+    def run_first(values: list[Node]) -> Node:
+        """Gives `new` a storage meanwhile, so that it is on the tape and can be stored if it has to be."""
+        if holder.node is None:
+            pending.attach(holder, Node(op("copy", dtype, size, (dtype,)), (new,)), site)
+        pending.compute(values, unwanted=holder.node)
+        return holder.node
+
+    source = run_first([leaf]) if leaf.buffer is None else new
+    target = window(leaf, start, span, dtype)
+    assert target.buffer is not None
+    first, last = target.buffer.address, target.buffer.address + target.buffer.nbytes
+    readers = liveness.readers([value for value in tape.live() if value is not source], leaf, first, last)
+    if _reads_other_elements(source, leaf, first, last, region):
+        source = run_first([]) if source is new else source
+        readers.append(source)
+    if readers:
+        source = run_first(readers)
+    if holder.node is not None:
+        holder.node = source.owner = None
+    leaf.notes = None
+    node = Node(op("write", dtype, size, (shape, strides, 0)), (target, source))
+    node.site = site
+    pending.compute([node], unwanted)
+    tape.at_once = tape.eager
+
+
+def _reads_other_elements(new: Node, leaf: Node, first: int, last: int, region: Region) -> bool:
+    """Whether an element of `new` needs any of the bytes being written, but for those that it replaces."""
+    cone, others = [new], []
+    seen = {new}
+    for node in cone:
+        if node.op.name not in STRUCTURAL:
+            fresh = [arg for arg in node.args if arg.__class__ is Node and arg not in seen]
+            seen.update(fresh)
+            cone += fresh
+            continue
+        source, view = (node.args[0], node.op.detail) if node.op.name == "view" else (node, None)
+        shape, strides, offset = view or moves.region([node.op.size], [1], 0)
+        itemsize = node.op.dtype.itemsize
+        same = source.buffer is not None and source.buffer.address + offset * itemsize == first
+        if not (same and (shape, strides) == region[:2] and itemsize == new.op.dtype.itemsize):
+            others.append(node)
+    return bool(others and liveness.readers(others, leaf, first, last))

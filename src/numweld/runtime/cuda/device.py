@@ -1,0 +1,294 @@
+"""An NVIDIA GPU as a device: CuPy's pool, streams and libraries, with our kernels launched through the driver."""
+
+import ctypes
+import os
+import threading
+from collections import Counter
+from typing import Any, ClassVar
+
+import cupy
+
+from numweld import leases, settings
+from numweld.errors import DeviceError
+from numweld.runtime import activity, host_memory, shortage
+from numweld.runtime.cuda.driver import check, driver, fault, is_fault
+from numweld.runtime.cuda.transfers import Transfers
+from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
+
+_runtime = cupy.cuda.runtime
+_NOT_READY = 600
+_entered = threading.local()
+
+
+class CudaEvent(Event):
+    def __init__(self, stream: "CudaStream") -> None:
+        with stream:
+            self.event = cupy.cuda.Event()
+            self.event.record(stream.library_stream)
+
+    def done(self) -> bool:
+        return _finished(driver.cuEventQuery(self.event.ptr))
+
+    def synchronize(self) -> None:
+        check(driver.cuEventSynchronize(self.event.ptr))
+
+    def seconds_since(self, earlier: "CudaEvent") -> float:
+        earlier.synchronize()
+        self.synchronize()
+        return cupy.cuda.get_elapsed_time(earlier.event, self.event) / 1000
+
+
+class _Block(Buffer):
+    """CuPy's pool gives a freed block back to the stream that allocated it, which must wait for its last user."""
+
+    __slots__ = ("home",)
+    home: "CudaStream"
+
+    def __del__(self) -> None:
+        if self.stream is not self.home:
+            try:
+                self.home.wait(self.stream.record())
+            except Exception:  # the device has faulted or the interpreter is closing: nothing reuses the block
+                return
+
+
+class CudaStream(Stream):
+    device: "CudaDevice"
+
+    def __init__(self, device: "CudaDevice", library_stream: Any) -> None:
+        self.device = device
+        self.library_stream = library_stream
+        self.handle = library_stream.ptr
+
+    def __enter__(self) -> Stream:
+        self.device.check_process()
+        previous = _runtime.getDevice()
+        _runtime.setDevice(self.device.ordinal)
+        _entered.__dict__.setdefault("devices", []).append(previous)
+        self.library_stream.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.library_stream.__exit__(None, None, None)
+        previous = _entered.devices.pop()
+        if previous != self.device.ordinal:
+            _runtime.setDevice(previous)
+        if isinstance(error, _runtime.CUDARuntimeError | cupy.cuda.driver.CUDADriverError) and is_fault(error.status):
+            raise fault(error.status) from None
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return self._block(shortage.with_room(self.device, nbytes, lambda: self.device.allocate(nbytes)), nbytes)
+
+    def claim(self, buffer: Buffer) -> None:
+        if buffer.stream is not self:
+            self.wait(buffer.stream.record())
+            buffer.stream = self
+
+    def take(self, host: Bytes) -> Buffer:
+        buffer = self.allocate(host.nbytes)
+        self._settle()
+        with activity.doing("upload", "upload", host.nbytes):
+            self.device.transfers.upload(buffer.address, host_memory.address_of(host), host.nbytes, self.handle)
+            self._settle()
+        return buffer
+
+    def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
+        self.claim(buffer)
+        host, address = host_memory.pool.allocate(stop - start)
+        self._settle()
+        with activity.doing("download", "download", host.nbytes):
+            self.device.transfers.download(buffer.address + start, address, host.nbytes, self.handle)
+        return host
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        check(driver.cuMemcpyDtoDAsync(target.address, source.address, source.nbytes, self.handle))
+
+    def launch(self, function: Any, geometry: Geometry, arguments: Any) -> None:
+        result = driver.cuLaunchKernel(function, geometry[0], 1, 1, geometry[1], 1, 1, 0, self.handle, arguments[0], 0)
+        if result[0]:
+            check(result)
+
+    def launch_raw(self, function: Any, grid: Any, block: Any, shared: int, arguments: int) -> None:
+        check(driver.cuLaunchKernel(function, *grid, *block, shared, self.handle, arguments, 0))
+
+    def view(self, buffer: Buffer, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Any:
+        self.claim(buffer)
+        # The view keeps the buffer, not just its block, so that the block is freed in stream order.
+        memory = cupy.cuda.UnownedMemory(buffer.address, buffer.nbytes, buffer, self.device.ordinal)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset), strides)
+
+    def adopt(self, array: Any, nbytes: int) -> Buffer:
+        return self._block(array.data, nbytes)
+
+    def record(self) -> Event:
+        return CudaEvent(self)
+
+    def wait(self, event: Event) -> None:
+        if isinstance(event, CudaEvent):
+            with self:
+                self.library_stream.wait_event(event.event)
+
+    def done(self) -> bool:
+        with self:
+            return _finished(driver.cuStreamQuery(self.handle))
+
+    def synchronize(self) -> None:
+        with self:
+            check(driver.cuStreamSynchronize(self.handle))
+
+    def _block(self, pointer: Any, nbytes: int) -> Buffer:
+        block = _Block(pointer.ptr, nbytes, pointer, self)
+        block.home = self
+        return shortage.track(block)
+
+    def _settle(self) -> None:
+        """While someone is watching, keep queued kernels out of a copy's time, and the copy out of theirs."""
+        if activity.is_timed():
+            check(driver.cuStreamSynchronize(self.handle))
+
+
+class CudaDevice(Device):
+    kind = "cuda"
+    is_host = False
+    library = cupy
+
+    def __init__(self, ordinal: int) -> None:
+        self.name = f"cuda:{ordinal}"
+        self.ordinal = ordinal
+        self._forked = False
+        self._pool = cupy.get_default_memory_pool()
+        self._allocator: Allocator | None = None
+        self._own_limit = settings.MEMORY_LIMIT.get()
+        self._pool_limit: int | None = None
+        self._share: int | None = None  # by this process's leases
+        self.default_stream = CudaStream(self, cupy.cuda.Stream.null)
+        self.transfers = Transfers(lambda: _runtime.setDevice(ordinal))
+        self._facts = _runtime.getDeviceProperties(ordinal)
+        with self.default_stream:
+            _runtime.free(0)  # starts the context
+        self.limit_changed()
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
+
+    @property
+    def limit(self) -> int | None:
+        return min((n for n in (self._own_limit, self._share) if n is not None), default=None)
+
+    @limit.setter
+    def limit(self, nbytes: int | None) -> None:
+        self._own_limit = nbytes
+        self.limit_changed()
+
+    def is_usable(self) -> bool:
+        return not self._forked
+
+    def check_process(self) -> None:
+        if self._forked:
+            raise DeviceError(
+                "This process was forked after its parent had started CUDA, so it cannot use the GPU or the arrays on "
+                'it. Use multiprocessing.get_context("spawn"), or pass numweld.to_numpy(x) to the child.'
+            )
+
+    def properties(self) -> dict[str, Any]:
+        return {
+            "name": self._facts["name"].decode(),
+            "memory": self._facts["totalGlobalMem"],
+            "processors": self._facts["multiProcessorCount"],
+            "capability": (self._facts["major"], self._facts["minor"]),
+        }
+
+    def new_stream(self, handle: int | None = None) -> Stream:
+        with self.default_stream:
+            if handle is None:
+                return CudaStream(self, cupy.cuda.Stream(non_blocking=True))
+            return CudaStream(self, cupy.cuda.Stream.from_external(_ForeignStream(handle)))
+
+    def load(self, binary: bytes, name: str) -> Any:
+        with self.default_stream:
+            module = shortage.with_room(self, None, lambda: check(driver.cuModuleLoadData(binary)))
+            return check(driver.cuModuleGetFunction(module, name.encode()))
+
+    def argument_block(self, nbytes: int) -> tuple[Any, Any]:
+        block = (ctypes.c_int64 * -(-nbytes // 8))()
+        pointers = (ctypes.c_void_p * 1)(ctypes.addressof(block))
+        return block, (ctypes.addressof(pointers), pointers)
+
+    def limit_changed(self) -> None:
+        self._share = leases.memory_budget(self.ordinal)
+        limit = self.limit
+        if limit != self._pool_limit:
+            with self.default_stream:
+                self._pool.set_limit(size=0 if limit is None else max(limit, 1))
+                self._pool.free_all_blocks()  # the pool checks its limit only when it grows
+            self._pool_limit = limit
+
+    def allocate(self, nbytes: int) -> Any:
+        if self._allocator is None:
+            return self._pool.malloc(nbytes)
+        owner = self._allocator(nbytes)
+        address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]
+        host_memory.check_aligned(address)
+        return cupy.cuda.MemoryPointer(
+            cupy.cuda.UnownedMemory(address, nbytes, _Lent(owner, nbytes, self), self.ordinal), 0
+        )
+
+    def allocate_on_host(self, nbytes: int) -> Any:
+        try:
+            return cupy.cuda.PinnedMemory(nbytes, _runtime.hostAllocPortable | _runtime.hostAllocMapped)
+        except _runtime.CUDARuntimeError as error:
+            raise MemoryError(str(error)) from None
+
+    def pinned_bytes(self) -> int:
+        return self.transfers.pinned_bytes()
+
+    def memory_in_use(self) -> tuple[int, int]:
+        with self.default_stream:
+            return self._pool.used_bytes() + _Lent.total[self.ordinal], self._pool.free_bytes()
+
+    def release_cached(self) -> None:
+        with self.default_stream:
+            self.synchronize()
+            cupy.fft.config.get_plan_cache().clear()
+            self._pool.free_all_blocks()
+            self.transfers.release()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+    def set_allocator(self, allocator: Allocator | None) -> None:
+        self._allocator = allocator
+
+    def synchronize(self) -> None:
+        with self.default_stream:
+            check(driver.cuCtxSynchronize())
+
+
+class _Lent:
+    """Memory from a user's allocator, which knows nothing of streams: it goes back only when the GPU is idle."""
+
+    total: ClassVar[Counter[int]] = Counter()  # bytes, by GPU
+
+    def __init__(self, owner: Any, nbytes: int, device: CudaDevice) -> None:
+        self._owner = owner
+        self._nbytes = nbytes
+        self._device = device
+        self.total[device.ordinal] += nbytes
+
+    def __del__(self) -> None:
+        self.total[self._device.ordinal] -= self._nbytes
+        try:
+            self._device.synchronize()
+        except Exception:  # the device has faulted or the interpreter is closing
+            return
+
+
+class _ForeignStream:
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+def _finished(result: tuple[Any, ...]) -> bool:
+    if result[0] == _NOT_READY:
+        return False
+    check(result)
+    return True

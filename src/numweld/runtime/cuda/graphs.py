@@ -1,0 +1,130 @@
+"""CUDA graphs: a stream's work is recorded once, with the memory that it uses, and replayed in one call."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+
+from numweld.runtime import activity, shortage
+from numweld.runtime.cuda.device import CudaDevice, CudaStream
+from numweld.runtime.cuda.driver import check, driver
+from numweld.runtime.device import Buffer, Stream
+
+_EXTERNAL = 1  # Such an event is recorded by each replay, rather than taken for an edge of the graph.
+_RACE_REPEATS, _RACE_ROUNDS = 6, 3
+
+
+class _Kept(Buffer):
+    __slots__ = ("spare",)
+    spare: list[Any]
+
+    def __del__(self) -> None:
+        self.spare.append(self.memory)
+
+
+class Recorder(CudaStream):
+    """A stream that reuses freed buffers but never gives them back, since its graph goes on using their addresses."""
+
+    def __init__(self, device: Any) -> None:
+        assert isinstance(device, CudaDevice)
+        self._graph: Any = None
+        self._elsewhere: Stream | None = None  # where it was last replayed, if not on itself
+        self._spare: defaultdict[int, list[Any]] = defaultdict(list)
+        self._events: list[Any] = []
+        with device.default_stream:
+            super().__init__(device, cupy.cuda.Stream(non_blocking=True))
+
+    @property
+    def _last(self) -> Stream:
+        return self._elsewhere or self
+
+    def allocate(self, nbytes: int) -> Buffer:
+        spare = self._spare[nbytes]
+        if spare:
+            memory = spare.pop()
+        else:
+            # The pool keeps a freed block for the stream that allocated it, and this one will be gone by then.
+            with self.device.default_stream as home:
+                memory = shortage.with_room(self.device, nbytes, lambda: self.device.allocate(nbytes))
+                home.synchronize()
+        buffer = _Kept(memory.ptr, nbytes, memory, self)
+        buffer.spare = spare
+        return buffer
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Do the same work once beforehand, so that nothing is left to compile, allocate or wait for."""
+        with self, _unwatched():
+            check(driver.cuStreamBeginCapture(self.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+            try:
+                yield
+            except BaseException:
+                status, graph = driver.cuStreamEndCapture(self.handle)
+                if not status:
+                    driver.cuGraphDestroy(graph)
+                raise
+            graph = check(driver.cuStreamEndCapture(self.handle))
+            try:
+                self._graph = check(driver.cuGraphInstantiate(graph, 0))
+            finally:
+                driver.cuGraphDestroy(graph)
+
+    def note_time(self) -> None:
+        """While recording: have each replay note when it passes here."""
+        self._events.append(cupy.cuda.Event())
+        check(driver.cuEventRecordWithFlags(self._events[-1].ptr, self.handle, _EXTERNAL))
+
+    def intervals(self) -> list[float]:
+        """The seconds between those notes in the latest replay, once it has finished."""
+        self._last.synchronize()
+        pairs = zip(self._events, self._events[1:], strict=False)
+        return [cupy.cuda.get_elapsed_time(*pair) / 1000 for pair in pairs]
+
+    def replay(self, stream: Stream) -> None:
+        if stream is not self._last:
+            stream.wait(self._last.record())
+            self._elsewhere = None if stream is self else stream
+        check(driver.cuGraphLaunch(self._graph, stream.handle))
+
+    def __del__(self) -> None:
+        try:
+            self._last.synchronize()
+            if self._graph is not None:
+                driver.cuGraphExecDestroy(self._graph)
+        except Exception:  # the device has faulted, or the interpreter is closing and this module's names have gone
+            return
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    """Work that is only being recorded never finishes, and a watcher that timed it would spoil the recording."""
+    watchers = activity.watchers.copy()
+    activity.watchers.clear()
+    try:
+        yield
+    finally:
+        activity.watchers[:0] = watchers
+
+
+def copy(stream: Stream, target: Buffer, source: Buffer) -> None:
+    check(driver.cuMemcpyDtoDAsync(target.address, source.address, target.nbytes, stream.handle))
+
+
+def seconds_for(work: Callable[[Stream], None], after: Stream) -> float:
+    """The device time of a short piece of work, free of the time that Python takes to queue it."""
+    after.synchronize()
+    recorder = Recorder(after.device)
+    with recorder:
+        work(recorder)
+        with recorder.recording():
+            recorder.note_time()
+            for _ in range(_RACE_REPEATS):
+                work(recorder)
+            recorder.note_time()
+        times = []
+        for _ in range(_RACE_ROUNDS):
+            recorder.replay(recorder)
+            times += recorder.intervals()
+    return min(times) / _RACE_REPEATS

@@ -1,0 +1,35 @@
+"""Every size at which numweld changes how it runs something. No answer depends on them, beyond the rounding of sums.
+
+Read them as `thresholds.NAME` at the time of use: the random programs scale them down, to cross each one quickly.
+"""
+
+# Where work runs (`arrays/dispatch/policy.py`).
+SMALL = 1 << 15  # elements; below this, recording and launching cost more than fusion saves
+BYTES_PER_SMALL_ACCESS = 1 << 18  # one small operation through the device costs as much as moving this there and back
+SMALL_PRODUCT = 1 << 15  # multiplications in a matrix product that costs less than calling a library does
+LONG_CALL = 1 << 27  # multiply-adds; a CPU library call this long gains nothing by waiting in a plan
+MOST_PIECES = 16  # in a fused concatenation, which tests every element against each piece
+ONE_PASS_VARIANCE = 4096  # elements in a row; a shorter one stays in registers from one pass to the next
+WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
+
+# When pending work runs, and what is stored (`lazy/`).
+FIRST_CUT = 192  # pending operations at which to look for a repeating loop
+LAST_CUT = 768  # and at which to run them whether or not they repeat
+LARGE_VALUE = 1 << 17  # bytes that are worth some work to avoid storing, or to free sooner
+LOOK_AT_MEMORY = 1 << 24  # new bytes between two looks for memory that only pending work keeps alive
+
+# How a graph is divided into kernels (`fusion/`).
+MOST_SIBLINGS = 8  # unrelated outputs of one kernel
+LAUNCH_BOUND = 1 << 12  # points in a kernel that costs only its launch
+MOST_WEIGHT = 5000  # instructions in one kernel
+MOST_ARGUMENTS = 300  # a GPU takes 4 kB of them
+SHORT_REDUCTION = 16  # elements in a reduction that is written out in full
+WORTH_UNROLLING = 64  # times that an unrolled body must run
+WORTH_SPECIALISING = 1 << 14  # points in a kernel that is compiled for its alignment and its tiny extents
+
+# How long reductions and scans are cut into pieces (`codegen/`).
+CPU_PIECE = 1 << 14  # elements along memory
+CPU_COLUMN_PIECE = 32  # rows; a sweep down wide rows reads one stream each, and the prefetcher follows only so many
+CPU_CHUNK_WORK = 1 << 19  # instructions on single elements; less is not worth handing to another thread
+GPU_PIECE = 4096  # elements along memory, at the least
+GPU_COLUMN_PIECE = 32  # rows, at the least

@@ -1,0 +1,151 @@
+"""Run a script on NumPy and on numweld side by side, and shrink one that fails."""
+
+import contextlib
+import os
+import warnings
+from typing import NamedTuple
+from unittest import mock
+
+import numpy
+from oracle import assert_same, sample
+
+import numweld
+from numweld import thresholds
+from numweld.arrays.dispatch import policy
+from numweld.arrays.functions import matmul
+from numweld.lazy import plan_cache
+from numweld.lazy.tape import tape
+
+EXPECTED_ERRORS = TypeError, ValueError, IndexError, OverflowError
+
+# Every threshold, small enough for arrays of a few hundred elements and programs of a few lines to cross it.
+SCALED = {
+    "SMALL": 96,
+    "BYTES_PER_SMALL_ACCESS": 1024,
+    "SMALL_PRODUCT": 64,
+    "LONG_CALL": 1 << 15,
+    "MOST_PIECES": 2,
+    "ONE_PASS_VARIANCE": 32,
+    "WORTH_A_TALLY": 64,
+    "FIRST_CUT": 24,
+    "LAST_CUT": 96,
+    "LARGE_VALUE": 512,
+    "LOOK_AT_MEMORY": 1 << 15,
+    "MOST_SIBLINGS": 3,
+    "LAUNCH_BOUND": 32,
+    "MOST_WEIGHT": 400,
+    "MOST_ARGUMENTS": 16,
+    "SHORT_REDUCTION": 6,
+    "WORTH_UNROLLING": 8,
+    "WORTH_SPECIALISING": 128,
+    "CPU_PIECE": 32,
+    "CPU_COLUMN_PIECE": 2,
+    "CPU_CHUNK_WORK": 256,
+    "GPU_PIECE": 64,
+    "GPU_COLUMN_PIECE": 4,
+}
+
+
+class Script(NamedTuple):
+    lines: tuple[str, ...]
+    helpers: str
+    tolerance: float  # as a share of the largest element; 0 means bit for bit
+    fuse: str
+    scaled: bool
+
+    def __str__(self):
+        return "\n".join([f"# NUMWELD_FUSE={self.fuse}{', with scaled thresholds' * self.scaled}", *self.lines])
+
+
+class InvalidScript(Exception):
+    """It uses a name that it lacks, as a shrunken one may."""
+
+
+def namespace(np, helpers):
+    def failure(function):
+        try:
+            function()
+        except IndexError as error:
+            return error
+
+    force = numweld.synchronize if np is numweld else lambda *arrays: None
+    space = {"np": np, "numpy": numpy, "sample": sample, "force": force, "failure": failure, "kept": []}
+    space["check"] = lambda value: None
+    exec(helpers, space)
+    return space
+
+
+def run(script):
+    """Raises if numweld raises where NumPy does not, or the reverse, or if any `check(...)` sees another value."""
+    theirs, ours, seen = namespace(numpy, script.helpers), namespace(numweld, script.helpers), []
+    theirs["check"] = seen.append
+    ours["check"] = lambda got: _compare(got, seen.pop(0), script.tolerance)
+    with settings_of(script), warnings.catch_warnings(action="ignore"):
+        try:
+            for line in script.lines:
+                _run_line(compile(line, "<program>", "exec"), theirs, ours)
+        finally:
+            ours.clear()
+
+
+def shrunk(script):
+    """The fewest lines that were found to fail in the same way."""
+    kind, lines = type(_failure(script)), list(script.lines)
+    size = len(lines) // 2
+    while size:
+        before = len(lines)
+        for start in reversed(range(0, len(lines), size)):
+            fewer = lines[:start] + lines[start + size :]
+            if type(_failure(script._replace(lines=tuple(fewer)))) is kind:
+                lines = fewer
+        size = size // 2 or int(len(lines) < before)
+    return script._replace(lines=tuple(lines))
+
+
+@contextlib.contextmanager
+def settings_of(script):
+    numweld.synchronize()
+    try:
+        with mock.patch.dict(os.environ, NUMWELD_FUSE=script.fuse), _thresholds(script.scaled):
+            _forget_decisions()
+            yield
+    finally:
+        tape.owners = []  # a failure's traceback keeps its arrays, and the next script must not run their work
+        _forget_decisions()
+
+
+def _thresholds(scaled):
+    return mock.patch.multiple(thresholds, **SCALED) if scaled else contextlib.nullcontext()
+
+
+def _forget_decisions():
+    policy.configure()
+    tape.restart(0)
+    plan_cache.plans.clear()
+    matmul._product_of.cache_clear()
+
+
+def _run_line(code, theirs, ours):
+    try:
+        exec(code, theirs)
+    except NameError:
+        raise InvalidScript from None
+    except EXPECTED_ERRORS as error:
+        with contextlib.suppress(type(error)):
+            exec(code, ours)
+            raise AssertionError(f"NumPy raised {error!r}") from None
+    else:
+        exec(code, ours)
+
+
+def _compare(got, wanted, tolerance):
+    scale = numpy.nanmax(abs(numpy.asarray(wanted)), initial=1) if tolerance else 0
+    assert_same(got, wanted, atol=tolerance * scale)
+
+
+def _failure(script):
+    try:
+        run(script)
+    except Exception as error:
+        return error
+    return None

@@ -1,0 +1,60 @@
+"""The random program of each seed. Many at once: `PYTHONPATH=tests python -m programs.seeds 0:50000 --jobs 16`."""
+
+import argparse
+import multiprocessing
+import os
+import random
+import sys
+import time
+import traceback
+
+from programs import script
+from programs.exact import Exact
+from programs.smooth import Smooth
+
+
+def program(seed):
+    rng = random.Random(seed)
+    style, scaled = rng.choice([Exact, Exact, Smooth]), rng.random() < 0.85
+    steps = rng.choice([2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 12, 25])
+    return style(rng, scaled).write(steps, rng.choice(["auto"] * 9 + ["always"] * 10 + ["never"]))
+
+
+def check(seed):
+    whole = program(seed)
+    try:
+        script.run(whole)
+    except Exception as error:
+        error.add_note(f"Seed {seed} shrinks to:\n{script.shrunk(whole)}")
+        raise
+
+
+def _report(seed):
+    try:
+        check(seed)
+    except Exception as error:
+        return "".join(traceback.format_exception(error, limit=-3))[-4000:]
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", help="a range, such as 0:2000")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop early, and say how far it got")
+    arguments = parser.parse_args()
+    os.environ.setdefault("NUMWELD_VERIFY", "1")
+    seeds, start, failures = range(*map(int, arguments.seeds.split(":"))), time.monotonic(), 0
+    with multiprocessing.get_context("spawn").Pool(arguments.jobs, maxtasksperchild=200) as pool:
+        for done, report in enumerate(pool.imap(_report, seeds, chunksize=10), 1):  # noqa: B007
+            if report:
+                failures += 1
+                print(report, flush=True)
+            if time.monotonic() - start > arguments.seconds:
+                break
+    print(f"seeds {seeds.start}:{seeds.start + done}: {failures} of {done} fail ({time.monotonic() - start:.0f} s)")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

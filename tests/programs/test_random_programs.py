@@ -1,0 +1,37 @@
+"""Random programs give NumPy's answers, and find a fault that is put back. `seeds.py` runs any number more."""
+
+import pytest
+from programs import script, seeds
+
+from numweld import thresholds
+from numweld.fusion import plan
+from numweld.graph.verifier import InvalidPlan
+
+SEEDS = range(400)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_program(seed):
+    seeds.check(seed)
+
+
+def test_every_threshold_is_scaled():
+    assert script.SCALED.keys() == {name for name in vars(thresholds) if name.isupper()}
+
+
+@pytest.mark.parametrize(("verify", "found"), [("1", InvalidPlan), ("0", AssertionError)])
+def test_a_statistic_that_overwrites_its_input_is_found_and_shrunk(monkeypatch, verify, found):
+    """With the verifier off, only a wrong value can give it away."""
+
+    class Unaware:
+        class placement:
+            def is_shared_by_pieces(index):
+                return False
+
+    donors = plan._donors
+    monkeypatch.setattr(plan, "_donors", lambda group, lowering: donors(group, Unaware))
+    monkeypatch.setenv("NUMWELD_VERIFY", verify)
+    with pytest.raises(found) as caught:
+        for seed in SEEDS:
+            seeds.check(seed)
+    assert caught.type is found and len(caught.value.__notes__[-1].splitlines()) <= 10
