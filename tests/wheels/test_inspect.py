@@ -52,6 +52,45 @@ def test_modules_without_code_for_the_gpu(tmp_path, cubins, runs):
     assert f"{cubins.count(90)} of the 3 kernel modules" in (report["reasons"] + report["warnings"])[0]
 
 
+@pytest.mark.parametrize(
+    ("major", "requirement", "runs"),
+    [
+        (13, "nvidia-cuda-runtime", "yes"),
+        (13, "nvidia_cuda_runtime==13.0.96; platform_system == 'Linux'", "yes"),
+        (13, "cuda-toolkit[cudart]>=13.0.2,<13.1", "yes"),
+        (13, "nvidia-cuda-runtime; extra == 'cu13'", "no"),
+        (13, "nvidia-cuda-runtime; platform_system == 'Windows'", "no"),
+        (13, "nvidia-cuda-runtime; python_version < '3.11'", "no"),
+        (13, "nvidia-cuda-runtime-cu12", "no"),
+        (13, "cuda-toolkit[cudart]==12.*", "no"),
+        (13, "cuda-toolkit==13.*", "no"),
+        (11, "nvidia-cuda-runtime-cu11", "yes"),
+        (11, "cuda-toolkit[all]<12", "yes"),
+        (11, "cuda-toolkit[all]>=11", "no"),
+    ],
+)
+def test_a_runtime_counts_only_if_a_plain_install_brings_its_major(tmp_path, major, requirement, runs):
+    files = {"_C.so": extension([75], cuda=major, symbol=None)}
+    path = wheel(tmp_path, "ext-1.0", files, metadata=f"Requires-Dist: {requirement}\n")
+    assert inspect(path, "--gpu", "T4", "--cuda", "12.4", "--driver", "13.0")["runs"] == runs
+
+
+@pytest.mark.parametrize(
+    ("bundled", "runs"), [(["cudart", "cublas"], "yes"), (["cudart"], "unknown"), ([], "no")], ids=str
+)
+def test_each_cuda_library_must_come_along(tmp_path, bundled, runs):
+    files = {f"libs/lib{name}-0a1b2c3d.so.13": elf() for name in bundled}
+    files["_C.so"] = elf(fatbin([75]), ["libcudart-0a1b2c3d.so.13", "libcublas-0a1b2c3d.so.13"])
+    assert inspect(wheel(tmp_path, "ext-1.0", files), "--gpu", "T4", "--cuda", "12.4", "--driver", "13")["runs"] == runs
+
+
+def test_a_cubin_that_does_not_decompress_is_damage(tmp_path):
+    code = bytearray(fatbin([75]))
+    code[16 + 16], code[16 + 41], code[16 + 56] = 8, 0x80, 99  # its entry's packed size, zstd flag and full size
+    result = wheels("inspect", wheel(tmp_path, "ext-1.0", {"_C.so": elf(bytes(code))}), *T4)
+    assert result.exit_code == 1 and "is damaged: a cubin cannot be decompressed" in result.stderr
+
+
 def test_loose_gpu_files_are_unknown(tmp_path):
     assert inspect(wheel(tmp_path, "ext-1.0", {"a.cubin": b"\x7fELF"}), *T4)["runs"] == "unknown"
 

@@ -29,6 +29,7 @@ from wheels.samples import wheel
 def build_wheel(folder, *_, **__):
     arch = os.environ.get("IGNORING") or os.environ["CUDAARCHS"]
     library = pathlib.Path(folder, "axpy.o")
+    pathlib.Path(os.environ.get("WRITING", "generated.h")).open("a").write(os.environ.get("TEXT", ""))
     code = f"-gencode=arch=compute_{{arch}},code=sm_{{arch}}"
     subprocess.run([{str(NVCC and NVCC.path)!r}, "-c", code, "axpy.cu", "-o", library], check=True)
     return wheel(folder, "axpy-2.0+abc123", {{"axpy.so": library.read_bytes()}}).name
@@ -72,11 +73,20 @@ def test_several_targets_in_one_library(tmp_path):
     assert {gpu: inspect(path, gpu)["route"] for gpu in routes} == routes
 
 
-def test_the_empty_cubin_from_the_link_step_does_not_count(tmp_path):
-    nvcc(tmp_path, "-c", "axpy.cu", "-gencode=arch=compute_89,code=sm_89")
-    nvcc(tmp_path, "-shared", "axpy.o", "-o", "axpy.so", "-arch=sm_75")
+@pytest.mark.parametrize("mode", ["none", "speed", "size"], ids=["plain", "lz4", "zstd"])
+def test_the_empty_cubin_from_the_link_step_does_not_count(tmp_path, mode):
+    compression = () if mode == "none" else ("-Xfatbin=-compress-all", f"--compress-mode={mode}")
+    nvcc(tmp_path, "-c", "axpy.cu", "-gencode=arch=compute_89,code=sm_89", *compression)
+    nvcc(tmp_path, "-shared", "axpy.o", "-o", "axpy.so", "-arch=sm_75", *compression)
     report = inspect(wheel(tmp_path, "axpy-1.0", {"axpy.so": (tmp_path / "axpy.so").read_bytes()}), "7.5")
     assert (report["cubins"], report["cuda"], report["runs"]) == (["sm_89"], [NVCC.version[0]], "no")
+
+
+def test_a_source_file_without_kernels_does_not_need_its_ptx(tmp_path):
+    (tmp_path / "host.cu").write_text("int answer() { return 42; }")
+    nvcc(tmp_path, "-shared", "axpy.cu", "host.cu", "-o", "axpy.so", "-arch=sm_90")
+    report = inspect(wheel(tmp_path, "axpy-1.0", {"axpy.so": (tmp_path / "axpy.so").read_bytes()}), "9.0")
+    assert (report["ptx"], report["route"], report["warnings"]) == (["sm_90"], "cubin", [])
 
 
 @pytest.fixture
@@ -110,6 +120,12 @@ def test_each_target_is_built_once_and_labelled(source):
     failed = build(source, "75")
     assert (failed.exit_code, Path(first[0]["wheel"]).read_bytes()) == (1, kept)
     assert "axpy.cu(1): error" in failed.stderr
+
+
+def test_a_source_that_was_edited_during_its_build_is_built_again(source, monkeypatch):
+    monkeypatch.setenv("WRITING", "axpy.cu")
+    monkeypatch.setenv("TEXT", "// an edit")
+    assert [json.loads(build(source, "75").stdout)[0]["status"] for _ in range(2)] == ["built", "built"]
 
 
 def test_setuptools_does_not_reuse_the_last_targets_library(tmp_path):

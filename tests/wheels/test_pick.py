@@ -61,6 +61,22 @@ def test_a_cubin_ranks_before_a_newer_version_and_then_the_newest_wins(house):
     assert pick(house, *A100, package="Ext<2")[0] == "ext-1.0+cu121torch2.4"
 
 
+@pytest.mark.parametrize(
+    "stems",
+    [
+        ["ext-1.0-1", "ext-1.0-2"],
+        ["ext-1.0", "ext-1.0-0"],
+        ["ext-1.0-1", "ext-1.0-9", "ext-1.0-10"],
+        ["ext-1.0+cu121-1a", "ext-1.0+cu121-1b"],
+        ["ext-1.0-5", "ext-1.1-1"],
+    ],
+)
+def test_the_higher_build_tag_of_a_version_wins(house, stems):
+    for stem in stems:
+        wheel(house, stem)
+    assert pick(house, *T4)[0] == stems[-1]
+
+
 def test_symbols_overrule_the_abi_in_a_name(house):
     wheel(house, "ext-1.0+cu12torch2.4cxx11abiFALSE", {"_C.so": extension([75], symbol=NEW_ABI)})
     wheel(house, "ext-1.0+cu12torch2.4cxx11abiTRUE", {"_C.so": extension([75])})

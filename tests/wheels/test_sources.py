@@ -110,11 +110,44 @@ def test_downloads_are_bounded_and_go_on_in_the_next_run(server, tmp_path):
     assert "/ext-1+torch2.4" in pick(f"{server.url}/all.html").stdout
 
 
+def test_files_for_another_python_are_not_downloaded(server, tmp_path):
+    server.routes["/simple/ext/"] = ""
+    for version, python in enumerate(["not a specifier", *["&gt;=3.12"] * 5], 1):
+        path = wheel(tmp_path, f"ext-{version}", tags="py3-none-any")
+        server.routes[f"/{path.name}"] = path.read_bytes()
+        server.routes["/simple/ext/"] += f'<a href="/{path.name}" data-requires-python="{python}">'
+    old, new = (wheels("pick", "ext", "--from", f"{server.url}/simple", "--python", v) for v in ("3.11", "3.12"))
+    assert "/ext-1-" in old.stdout and "ext-6-py3-none-any.whl: needs Python >=3.12, not 3.11" in old.stderr
+    assert "/ext-6-" in new.stdout
+    assert [path[:6] for path, _ in server.requests if path.endswith(".whl")] == ["/ext-1", "/ext-6"]
+
+
 def test_github_pages_are_followed(github, body):
     following = {"Link": f'<{github.url}/page2>; rel="next", <{github.url}/page9>; rel="last"'}
     github.routes |= {RELEASES: (200, following, '[{"assets": []}]'), "/page2": release(github, body)}
     github.routes[f"/v1/{NAME}"] = body
     assert pick("github:o/r").stdout == f"{github.url}/v1/{NAME}\n"
+
+
+def test_the_releases_that_github_will_list_are_used(github, body, caplog):
+    for page in range(1, 11):
+        following = {"Link": f'<{github.url}/page{page + 1}>; rel="next"'}
+        text = release(github, body) if page == 10 else "[]"
+        github.routes[RELEASES if page == 1 else f"/page{page}"] = (200, following, text)
+    github.routes |= {
+        "/page11": (422, {}, '{"message": "Only the first 1000 results are available."}'),
+        f"/v1/{NAME}": body,
+    }
+    assert pick("github:o/r").stdout == f"{github.url}/v1/{NAME}\n"
+    assert "only the newest 10 pages of releases of o/r were read" in caplog.text
+
+
+def test_endless_pages_of_releases_are_cut_off(github, body, caplog):
+    github.routes |= {
+        RELEASES: (200, {"Link": f'<{RELEASES}>; rel="next"'}, release(github, body)),
+        f"/v1/{NAME}": body,
+    }
+    assert pick("github:o/r").exit_code == 0 and "only the newest 100 pages" in caplog.text
 
 
 def test_githubs_digest_is_checked(github, body):
@@ -154,7 +187,7 @@ def test_a_long_rate_limit_says_when_to_come_back(github):
         ((401, {}, ""), "refused the token"),
         ("<html>", "did not answer with a list of releases"),
         ('[{"assets": [7]}]', "did not answer with a list of releases"),
-        ((200, {"Link": f'<{RELEASES}>; rel="next"'}, "[]"), "over 100 pages"),
+        ((422, {}, ""), "answered 422"),
     ],
 )
 def test_github_failures(github, reply, message):

@@ -33,6 +33,11 @@ class Metadata:
     requires_python: SpecifierSet
     requires: tuple[Requirement, ...]
 
+    def required_on(self, python: Version) -> list[Requirement]:
+        """What a plain install brings on that Python: nothing that is listed under an extra or for another system."""
+        environment = {"python_version": f"{python.major}.{python.minor}", "python_full_version": str(python)}
+        return [each for each in self.requires if not each.marker or each.marker.evaluate(environment | {"extra": ""})]
+
 
 @contextmanager
 def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:

@@ -42,7 +42,7 @@ class Builder:
         """A sound wheel for this target that the same source and tools have already produced."""
         # Each of these runs on every GPU that the target does. There is only one GPU of major 9.
         covering = {arch, Arch(arch.number, arch.suffix or ("a" if arch.number == 90 else "f"))}
-        stamp = self._stamp()
+        stamp = self._stamp(self._sources())
         for path in sorted(self.out.glob("*.whl")):
             with suppress(OSError, zipfile.BadZipFile, WheelError), zipfile.ZipFile(path) as archive:
                 if archive.comment == stamp and read_wheel(path).cubins & covering:
@@ -53,7 +53,7 @@ class Builder:
         return self.out / f"build-{arch}.log"
 
     def build(self, arch: Arch) -> Path:
-        stamp, log = self._stamp(), self.log(arch)
+        before, log = self._sources(), self.log(arch)
         self.out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch, log.open("wb") as output:
             command, env = build_command(self.source, Path(scratch)), self._environment(arch, Path(scratch))
@@ -64,6 +64,10 @@ class Builder:
             contents = read_wheel(wheel)
             self._check(contents, arch)
             tag_text = "-".join(wheel.stem.split("-")[-3:])
+            # Some builds add files to the source folder, as tiny-cuda-nn does with headers. A file that changed
+            # meanwhile may not be in the wheel, so then the earlier state is the one to remember.
+            after = self._sources()
+            stamp = self._stamp(after if before.items() <= after.items() else before)
             result = relabel(wheel, self._version(contents, arch), tag_text, self.out, stamp)
         log.unlink()
         return result
@@ -104,19 +108,25 @@ class Builder:
         version = contents.metadata.version
         return Version(f"{version.public}+{'.'.join([*label, *filter(None, [version.local])])}")
 
-    def _stamp(self) -> bytes:
+    def _stamp(self, sources: dict[Path, bytes]) -> bytes:
         torch = installed_torch()
         tools = (self.compiler.version, torch and (str(torch.version), torch.cuda, torch.cxx11abi))
         flags = [os.environ.get(name) for name in _FLAGS]
         digest = hashlib.sha256(repr((self.ptx, tools, flags, sysconfig.get_config_var("SOABI"))).encode())
+        for path, content in sources.items():
+            digest.update(os.fsencode(path) + content)
+        return f"numweld build {digest.hexdigest()}".encode()
+
+    def _sources(self) -> dict[Path, bytes]:
+        """The hash of each source file, in a fixed order."""
+        sources = {}
         for folder, folders, files in os.walk(self.source):
             folders[:] = sorted(name for name in folders if self._holds_source(Path(folder, name)))
             for path in (Path(folder, name) for name in sorted(files)):
                 if path.is_file():
                     with path.open("rb") as file:
-                        digest.update(os.fsencode(path.relative_to(self.source)))
-                        digest.update(hashlib.file_digest(file, "sha256").digest())
-        return f"numweld build {digest.hexdigest()}".encode()
+                        sources[path.relative_to(self.source)] = hashlib.file_digest(file, "sha256").digest()
+        return sources
 
     def _holds_source(self, folder: Path) -> bool:
         made = folder.name.startswith(".") or folder.name.endswith((".egg-info", "__pycache__"))

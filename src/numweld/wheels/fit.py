@@ -1,13 +1,24 @@
 """Whether a wheel runs on a machine: first from its name, to save a download, and then from its contents."""
 
+from packaging.specifiers import SpecifierSet
+
 from numweld.wheels.archs import dotted, listed
 from numweld.wheels.contents import Contents
 from numweld.wheels.fit_gpu import NO_GPU, check_gpu_code
 from numweld.wheels.fit_torch import check_named_torch, check_torch
 from numweld.wheels.labels import Claims
+from numweld.wheels.links import Link
 from numweld.wheels.machine import Machine
 from numweld.wheels.names import WheelName
 from numweld.wheels.verdict import Verdict
+
+
+def judge_link(link: Link, machine: Machine) -> Verdict:
+    """From all that is known before a download: the name, and the Python that an index says the file needs."""
+    verdict = judge_name(link.name, machine)
+    if link.requires_python:
+        _check_python(link.requires_python, machine, verdict)
+    return verdict
 
 
 def judge_name(name: WheelName, machine: Machine) -> Verdict:
@@ -28,8 +39,7 @@ def judge_contents(contents: Contents, machine: Machine) -> Verdict:
     verdict, claims = Verdict(), contents.claims
     if contents.name:
         _check_tags(contents.name, machine, verdict)
-    if not contents.metadata.requires_python.contains(machine.python, prereleases=True):
-        verdict.refusals.append(f"needs Python {contents.metadata.requires_python}, not {machine.python}")
+    _check_python(contents.metadata.requires_python, machine, verdict)
     if contents.gpu_binaries:
         check_gpu_code(contents, machine, verdict)
     else:
@@ -55,6 +65,11 @@ def _check_claims_alone(contents: Contents, machine: Machine, verdict: Verdict) 
     elif contents.unread:
         count, example = len(contents.unread), contents.unread[0]
         verdict.unknowns.append(f"its GPU code may be in files that are not read, such as {example} ({count} in all)")
+
+
+def _check_python(required: SpecifierSet, machine: Machine, verdict: Verdict) -> None:
+    if not required.contains(machine.python, prereleases=True):
+        verdict.refusals.append(f"needs Python {required}, not {machine.python}")
 
 
 def _check_tags(name: WheelName, machine: Machine, verdict: Verdict) -> None:

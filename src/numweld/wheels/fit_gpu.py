@@ -7,6 +7,7 @@ from numweld.wheels.archs import DRIVER_FLOORS, Pair, dotted, listed
 from numweld.wheels.binaries import Binary
 from numweld.wheels.contents import Contents
 from numweld.wheels.fatbin import Image, Module
+from numweld.wheels.fit_libraries import check_libraries
 from numweld.wheels.machine import Machine
 from numweld.wheels.verdict import Route, Verdict
 
@@ -74,12 +75,8 @@ def _judge(binary: Binary, gpu: Pair, contents: Contents, machine: Machine) -> V
         verdict.refusals.append(
             f"needs a driver for CUDA {major}{floor}, and the driver supports up to {dotted(machine.driver)}"
         )
-    elif binary.runtime and major not in machine.runtimes and not _brings_runtime(contents, major):
-        message = f"loads the libraries of CUDA {major}, which it does not bring"
-        if machine.runtimes:
-            verdict.refusals.append(f"{message} and the machine does not have")
-        else:
-            verdict.warnings.append(f"{message}; no CUDA was found or described (--cuda)")
+    else:
+        check_libraries(binary, contents, machine, verdict)
     return verdict
 
 
@@ -103,9 +100,3 @@ def _no_image(binary: Binary, gpu: Pair, driver: tuple[int, ...]) -> str:
     if too_new:
         return f"{start} its PTX needs a driver for CUDA {dotted(min(too_new))}, not {dotted(driver)}"
     return f"{start} its PTX is for {listed(binary.ptx)}" if binary.ptx else f"{start} it has no PTX"
-
-
-def _brings_runtime(contents: Contents, major: int) -> bool:
-    bundled = any(re.search(rf"libcudart\b.*\.so\.{major}\b", binary.name) for binary in contents.binaries)
-    required = (requirement.name.lower().replace("_", "-") for requirement in contents.metadata.requires)
-    return bundled or any(name.startswith(("nvidia-cuda-runtime", "cuda-toolkit")) for name in required)

@@ -26,16 +26,16 @@ def check_named_torch(name: WheelName, machine: Machine, verdict: Verdict) -> No
 
 
 def check_torch(contents: Contents, machine: Machine, verdict: Verdict) -> None:
-    claims, torch = contents.claims, machine.torch
+    claims, torch, required = contents.claims, machine.torch, _requirement(contents, machine)
     if not (contents.uses_torch or claims.torch):
         if torch:
-            _check_requirement(contents, torch.version, verdict)
+            _check_requirement(required, torch.version, verdict)
         return
     if torch is None:
         _lacks_torch(claims.torch, machine, verdict)
         return
     earlier = len(verdict.refusals)
-    _check_requirement(contents, torch.version, verdict)
+    _check_requirement(required, torch.version, verdict)
     if machine.torch_lacks_cuda and (contents.gpu_binaries or claims.cuda):
         verdict.refusals.append(f"needs torch with CUDA, and torch {torch.version} was built without it")
     _check_abi(contents, torch.cxx11abi, verdict)
@@ -45,7 +45,8 @@ def check_torch(contents: Contents, machine: Machine, verdict: Verdict) -> None:
     if suits and not any(suits):
         verdict.refusals.append(_other_torch(claims.torch, torch.version))
     if len(verdict.refusals) == earlier:
-        _check_symbols(contents, machine, verdict, settled=(bool(suits) and all(suits)) or _pins_torch(contents))
+        settled = (bool(suits) and all(suits)) or _pins_torch(contents, required)
+        _check_symbols(contents, machine, verdict, settled)
 
 
 def _check_abi(contents: Contents, wanted: bool | None, verdict: Verdict) -> None:
@@ -75,24 +76,22 @@ def _check_symbols(contents: Contents, machine: Machine, verdict: Verdict, settl
         verdict.unknowns.append(doubt)
 
 
-def _requirement(contents: Contents) -> SpecifierSet:
+def _requirement(contents: Contents, machine: Machine) -> SpecifierSet:
     specifier = SpecifierSet()
-    for requirement in contents.metadata.requires:
-        applies = requirement.marker is None or requirement.marker.evaluate({"extra": ""})
-        if applies and canonicalize_name(requirement.name) == "torch":
+    for requirement in contents.metadata.required_on(machine.python):
+        if canonicalize_name(requirement.name) == "torch":
             specifier &= requirement.specifier
     return specifier
 
 
-def _pins_torch(contents: Contents) -> bool:
+def _pins_torch(contents: Contents, required: SpecifierSet) -> bool:
     operators = ("==", ">=") if contents.on_stable_abi else ("==",)
-    pins = (specifier.version for specifier in _requirement(contents) if specifier.operator in operators)
+    pins = (specifier.version for specifier in required if specifier.operator in operators)
     return any(re.match(r"\d+\.\d", pin) for pin in pins)
 
 
-def _check_requirement(contents: Contents, version: Version, verdict: Verdict) -> None:
+def _check_requirement(specifier: SpecifierSet, version: Version, verdict: Verdict) -> None:
     # A nightly or vendor build of 2.5 counts as 2.5, and a described torch has no local label to compare.
-    specifier = _requirement(contents)
     public = SpecifierSet(",".join(str(part).partition("+")[0] for part in specifier))
     if not any(public.contains(text, prereleases=True) for text in (version.public, version.base_version)):
         verdict.refusals.append(f"requires torch{specifier}, not {version}")

@@ -1,6 +1,7 @@
 """Lists the wheels attached to a repository's releases, through GitHub's REST API."""
 
 import json
+import logging
 import os
 import re
 import time
@@ -15,6 +16,8 @@ from numweld.wheels.web import Credential, Page, StatusError, get_page, same_ori
 _MOST_PAGES = 100
 _ATTEMPTS = 3
 _LONGEST_WAIT = 10
+_PAST_THE_LAST_PAGE = 422  # GitHub lists only a repository's newest releases, yet links to a page after them.
+_log = logging.getLogger("numweld.wheels")
 
 
 def release_links(repository: str) -> list[Link]:
@@ -24,8 +27,15 @@ def release_links(repository: str) -> list[Link]:
     credential = _credential(api)
     url = f"{api}/repos/{repository}/releases?per_page=100"
     links: list[Link] = []
-    for _ in range(_MOST_PAGES):
-        page = _get(url, credential, repository)
+    pages = 0
+    while pages < _MOST_PAGES:
+        try:
+            page = _get(url, credential, repository)
+        except StatusError as error:
+            if pages and error.status == _PAST_THE_LAST_PAGE:
+                break
+            raise
+        pages += 1
         try:
             links += _assets(page, credential)
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -36,7 +46,12 @@ def release_links(repository: str) -> list[Link]:
         url = urljoin(page.url, following[1])
         if not same_origin(url, api):
             raise WheelError(f"the next page of the releases of {repository} is on another host: {url}")
-    raise WheelError(f"the releases of {repository} go on for over {_MOST_PAGES} pages")
+    _log.warning(
+        "warning: only the newest %d pages of releases of %s were read; give an older wheel by its URL",
+        pages,
+        repository,
+    )
+    return links
 
 
 def _credential(api: str) -> Credential | None:

@@ -1,11 +1,13 @@
 """A wheel that a source offers, and the reading of those on a PEP 503 or find-links page."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 from urllib.request import url2pathname
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from numweld.wheels.names import WheelName, read_name
 from numweld.wheels.web import Credential
@@ -21,6 +23,7 @@ class Link:
     yanked: bool = False
     credential: Credential | None = None
     fetch_url: str | None = None  # where the credential is good, if not at `url`
+    requires_python: SpecifierSet | None = None
 
     @property
     def path(self) -> Path | None:
@@ -57,26 +60,33 @@ def read_page(html: str, url: str, credential: Credential | None) -> list[Link]:
     # A page from the network may not point into this machine's files.
     schemes = ("http", "https", "file") if local_path(url) else ("http", "https")
     links = []
-    for href, yanked in parser.anchors:
+    for href, yanked, python in parser.anchors:
         try:
             address = urljoin(urljoin(url, parser.base), href.strip())
             if urlsplit(address).scheme in schemes and (link := link_to(address, credential, yanked)):
-                links.append(link)
+                links.append(replace(link, requires_python=_specifier(python)))
         except ValueError:  # Not an address, so not a wheel's.
             continue
     return links
+
+
+def _specifier(text: str) -> SpecifierSet | None:
+    try:
+        return SpecifierSet(text)
+    except InvalidSpecifier:  # pip ignores such a one too. The wheel's own metadata is still checked.
+        return None
 
 
 class _Anchors(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.base = ""
-        self.anchors: list[tuple[str, bool]] = []
+        self.anchors: list[tuple[str, bool, str]] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)
         if href := attributes.get("href"):
             if tag == "a":
-                self.anchors.append((href, "data-yanked" in attributes))
+                self.anchors.append((href, "data-yanked" in attributes, attributes.get("data-requires-python") or ""))
             elif tag == "base":
                 self.base = self.base or href

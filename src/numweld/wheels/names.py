@@ -28,6 +28,7 @@ class WheelName:
     tags: frozenset[Tag]
     tag_text: str
     claims: Claims
+    build: tuple[int, str] = (-1, "")  # the build tag, which orders rebuilds of one version: its number, then the rest
 
 
 def read_name(filename: str, folders: Sequence[str] = ()) -> WheelName | None:
@@ -54,7 +55,9 @@ def read_name(filename: str, folders: Sequence[str] = ()) -> WheelName | None:
     except ValueError:
         return None
     full_version = _longest_version(public + before.partition("-")[0])
-    return WheelName(filename, project, version, full_version, tags, match["tags"], claims)
+    name = WheelName(filename, project, version, full_version, tags, match["tags"], claims)
+    build = re.search(r"-(\d+)([^-]*)$", before)
+    return replace(name, build=(int(build[1]), build[2])) if build else name
 
 
 def _longest_version(text: str) -> Version:

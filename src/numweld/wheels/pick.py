@@ -11,7 +11,7 @@ from packaging.version import Version
 from numweld.errors import WheelError
 from numweld.wheels.contents import Contents, read_wheel
 from numweld.wheels.download import Progress, discard, fetch
-from numweld.wheels.fit import judge_contents, judge_name
+from numweld.wheels.fit import judge_contents, judge_link
 from numweld.wheels.links import Link
 from numweld.wheels.machine import Machine
 from numweld.wheels.sources import list_wheels
@@ -38,7 +38,7 @@ class Selection:
 
 def pick(package: str, source: str, machine: Machine, progress: Progress, allow_unknown: bool = False) -> Selection:
     """`package` is a name with an optional version specifier."""
-    named = [(link, judge_name(link.name, machine)) for link in _offered(package, source)]
+    named = [(link, judge_link(link, machine)) for link in _offered(package, source)]
     named.sort(key=lambda pair: _promise(machine, *pair), reverse=True)
     misses: list[tuple[Link, Verdict]] = []
     best: Choice | None = None
@@ -112,6 +112,7 @@ def _promise(machine: Machine, link: Link, hoped: Verdict) -> tuple[object, ...]
         torch is not None and Version(torch.version.base_version) in _versions(claims.torch),
         -min((machine.tags.index(tag) for tag in name.tags if tag in machine.tags), default=0),
         name.full_version,
+        name.build,
     )
 
 
