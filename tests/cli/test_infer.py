@@ -53,6 +53,71 @@ def test_a_folder_is_classified_past_an_unreadable_photo(tmp_path, batch):
         ("gone.png", []),
     ]
     assert result.exit_code == 1 and "album/b.jpg: " in result.stderr and "gone.png: No such file" in result.stderr
+    skipped = "2 skipped: album/.hidden.png (hidden), album/notes.txt (not a photo)"
+    assert result.stderr.splitlines()[-1] == f"numweld: 3 done, 2 failed, {skipped}"
+    assert [entry["path"] for entry in json.loads(result.stdout)["skipped"]] == ["album/.hidden.png", "album/notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "scores", "last", "flags", "wanted"),
+    [
+        ("n, 1", [[0.5]], "Identity", [], [0.6225]),
+        ("n", [-2], "Identity", [], [0.1192]),
+        ("n, 1", [[0.5]], "Sigmoid", [], [0.6225]),
+        ("n, 2", [[2, 1]], "Sigmoid", [], [0.8808, 0.7311]),
+        ("n, 2", [[2, 1]], "Identity", ["--activation", "sigmoid"], [0.8808, 0.7311]),
+    ],
+)
+def test_independent_scores_get_one_sigmoid(tmp_path, shape, scores, last, flags, wanted):
+    text = f"(float[n, 3, 8, 8] x) => (float[{shape}] y) {{ s = {last}(w) y = Identity(s) }}"
+    result = infer(nets.save(tmp_path, text, w=numpy.float32(scores)), "album/a.jpg", "--json", *flags)
+    assert [guess["probability"] for guess in json.loads(result.stdout)["photos"][0]["top"]] == pytest.approx(
+        wanted, abs=1e-4
+    )
+
+
+def test_a_multi_label_resnet_gets_a_sigmoid(tmp_path):
+    folder = nets.resnet_folder(tmp_path / "tiny")
+    config = json.loads((folder / "config.json").read_text()) | {"problem_type": "multi_label_classification"}
+    (folder / "config.json").write_text(json.dumps(config))
+    tops = [
+        json.loads(infer(folder, "album/a.jpg", "--json", *flags).stdout)["photos"][0]["top"]
+        for flags in ([], ["--activation", "none"])
+    ]
+    found, logits = (numpy.array([guess["probability"] for guess in top]) for top in tops)
+    numpy.testing.assert_allclose(found, 1 / (1 + numpy.exp(-logits)))
+
+
+def test_a_model_is_benchmarked_with_no_input():
+    result = infer("net.onnx", "--batch", 4, "--runs", 7, "--warmup", 2, "--mode", "profile")
+    lines = result.stdout.splitlines()
+    assert result.exit_code == 0 and lines[1] == 'input       "x" (float32, [4, 3, 8, 8]), made up'
+    assert lines[2].endswith("7, after 2 to warm up") and lines[4].endswith("items/s at batch 4")
+    assert lines[3].split()[2::2] == ["min", "p50", "p90", "p99", "max", "mean"]
+    assert [line.split()[-1] for line in lines if "Share" in line] == ["Layer", "Layers"]
+
+
+def test_a_model_is_benchmarked_with_a_file():
+    numpy.savez("in.npz", x=nets.noise(5, 3, 8, 8))
+    document = json.loads(infer("net.onnx", "in.npz", "--runs", 9, "--json").stdout)
+    result, seconds = document["benchmark"], sorted(document["benchmark"]["seconds"])
+    assert document["inputs"] == [{"name": "x", "dtype": "float32", "shape": [5, 3, 8, 8]}]
+    assert (len(seconds), result["warmup"], result["latency"]["p50"]) == (9, 10, seconds[4])
+    assert result["items_per_second"] == pytest.approx(5 * 9 / sum(seconds))
+
+
+def test_a_benchmark_that_hangs_is_stopped(tmp_path):
+    nets.save(tmp_path, COLOURS.format(batch="n"), turns=numpy.int64(10**15))
+    result = infer("net.onnx", "--shape", "x=(2, 3, 8, 8)", "--timeout", 0.2)
+    assert result.exit_code == 124 and "passed its limit of 0.2 s" in result.stderr
+
+
+def test_debug_mode_takes_a_filter_and_says_how_much_it_wrote(tmp_path):
+    result = infer("net.onnx", "album/a.jpg", "album/c.PNG", "--batch", 1, "--mode", "debug", "--layers", "Reduce*")
+    files = [file for file in (tmp_path / "numweld-dump").rglob("*") if file.is_file()]
+    assert {file.parent.name for file in files if file.suffix == ".npy"} == {"0000_mean"}
+    assert result.stdout.count("in 3 files, for 1 layer, to ") == 2
+    assert f"wrote {sum(file.stat().st_size for file in files) / 1000:.3g} kB in 6 files in all" in result.stderr
 
 
 def test_a_resnet_gives_five_of_its_own_labels_and_a_profile(tmp_path):
@@ -98,6 +163,11 @@ def test_a_terminal_gets_a_progress_bar_and_standard_output_only_results():
         (["net.onnx", "album", "--labels", "album/notes.txt"], "3 classes, but there are 1 labels"),
         (["net.onnx", "album", "--timeout", "nan"], "seconds above 0"),
         (["net.onnx", "album", "--provider-option", "x"], "KEY=VALUE"),
+        (["net.onnx", "album", "x.npy"], "but not both"),
+        (["net.onnx", "album", "--runs", "5"], "--runs is for a benchmark"),
+        (["net.onnx", "x.npy", "--batch", "5"], "--batch is for photos and made-up inputs"),
+        (["net.onnx", "--layers", "Conv"], "--layers is for --mode debug"),
+        (["net.onnx", "--shape", "1x0"], "expected sizes such as"),
     ],
 )
 def test_mistakes_are_named(tmp_path, arguments, message):

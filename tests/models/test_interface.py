@@ -22,7 +22,13 @@ def test_profile_mode_times_each_layer(resnet, engine):
         assert_close(task.run(IMAGES), expected(resnet, IMAGES))
         assert sum("Conv" in layer.operator for layer in task.profile.layers) == 12
     assert task.profile.layers[-1].name == "logits" and task.profile.seconds > 0
-    assert str(task.profile).splitlines()[-2].endswith("logits")
+    layers, operators = ([line.split() for line in table.splitlines()[1:]] for table in str(task.profile).split("\n\n"))
+    for table in (layers, operators[:-1]):
+        assert [float(row[0]) for row in table] == sorted((float(row[0]) for row in table), reverse=True)
+    assert sorted(row[-1] for row in layers) == sorted(layer.name for layer in task.profile.layers)
+    assert sum(int(row[-1]) for row in operators if "Conv" in row[2]) == 12
+    for operator, _, seconds in task.profile.operators:
+        assert seconds == sum(layer.seconds for layer in task.profile.layers if layer.operator == operator)
 
 
 @engines
@@ -42,6 +48,26 @@ def test_debug_mode_dumps_each_layer_and_names_the_first_nan(tmp_path, engine):
     assert 'first NaN is in the output "q" of layer "ratio"' in str(task.dump)
     task.run([a * numpy.nan, b])
     assert task.dump.first_nan[:2] == ("top", "input")
+
+
+@engines
+def test_debug_mode_writes_only_the_chosen_layers_and_that_of_the_first_nan(tmp_path, engine):
+    model, ones = load(save(tmp_path, QUOTIENT, w=noise(2)), engine=engine), numpy.ones((1, 2), "float32")
+
+    def written(layers, x):
+        task = model.task("debug", folder=tmp_path / "dump", layers=layers)
+        task.run([x, x])
+        files = [file for file in task.dump.folder.rglob("*") if file.is_file()]
+        assert (task.dump.files, task.dump.nbytes) == (len(files), sum(file.stat().st_size for file in files))
+        assert f" in {len(files)} files" in str(task.dump)
+        return sorted(folder.name for folder in task.dump.folder.iterdir() if folder.is_dir())
+
+    assert written("Mul", ones) == ["0002_y"]
+    assert written(["t*", "Div"], ones) == ["0000_top", "0001_ratio"]
+    assert written("top", ones * 0) == ["0000_top", "0001_ratio"]
+    with pytest.raises(ModelError, match=r"No layer matches Conv\. .* such as top, .* are Div, Mul, Relu"):
+        written("Conv", ones)
+    assert len(list((tmp_path / "dump").iterdir())) == 3
 
 
 @engines
@@ -120,18 +146,6 @@ def test_wrong_choices_and_use_after_close_are_named(resnet):
     for closed, message in [(task, "task is closed"), (other, r"tiny\.onnx is closed")]:
         with pytest.raises(ModelError, match=message):
             closed.run(IMAGES)
-
-
-def test_a_provider_gets_its_options_and_is_found_out_if_it_takes_no_layer(resnet, caplog, monkeypatch):
-    import onnxruntime
-
-    if "AzureExecutionProvider" not in onnxruntime.get_available_providers():
-        pytest.skip("needs a provider that runs none of a ResNet")
-    opened, real = [], onnxruntime.InferenceSession
-    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *a, **k: opened.append(a[2]) or real(*a, **k))
-    model = load(resnet, provider="AzureExecutionProvider", provider_options={"level": 3})
-    assert opened[0][0] == ("AzureExecutionProvider", {"level": "3"})
-    assert model.device == "CPUExecutionProvider" and "took none of the layers" in caplog.text
 
 
 def test_a_missing_extra_names_its_install_command(resnet, monkeypatch):

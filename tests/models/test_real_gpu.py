@@ -1,13 +1,16 @@
 """What only a GPU shows of the native engine: cuDNN, replays, and the layer named in a replay's report."""
 
 import importlib.util
+import json
 
 import numpy
 import pytest
+from click.testing import CliRunner
 from leases.machine import Machine
 from models.nets import assert_close, expected, noise
 
 import numweld
+from numweld.cli import _numweld
 from numweld.hardware.gpus import has_real_gpu
 from numweld.models import load
 from numweld.runtime import activity
@@ -67,3 +70,13 @@ def test_a_report_names_the_layers_in_which_a_replay_is_stuck(resnet, tmp_path, 
         got = model.task().run(IMAGES, timeout=60)
     assert_close(got, expected(resnet, IMAGES), 5e-3)
     assert type(got["logits"]) is numpy.ndarray
+
+
+def test_infer_benchmarks_and_profiles_the_native_engine(resnet, tmp_path, monkeypatch):
+    Machine(tmp_path, monkeypatch).declare(1)
+    arguments = ["infer", str(resnet), "--batch", "4", "--runs", "20", "--mode", "profile", "--json"]
+    document = json.loads(CliRunner().invoke(_numweld, arguments, catch_exceptions=False).stdout)
+    print(document["device"], document["benchmark"]["latency"])
+    assert document["engine"] == "native" and document["device"].startswith("cuda")
+    assert (len(document["benchmark"]["seconds"]), document["benchmark"]["batch"]) == (20, 4)
+    assert sum(each["layers"] for each in document["batches"][0]["operators"] if "Conv" in each["operator"]) == 12

@@ -12,7 +12,7 @@ import numpy
 from numweld import settings
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
-from numweld.models.labels import Guess, likeliest
+from numweld.models.labels import Guess, activation_for, likeliest
 from numweld.models.model import Model, Task
 from numweld.models.photos import recipe_for
 
@@ -26,10 +26,17 @@ class Verdict(NamedTuple):
 
 
 def classify(
-    model: Model, task: Task, paths: Iterable[Path], labels: list[str], batch: int, timeout: float | None
+    model: Model,
+    task: Task,
+    paths: Iterable[Path],
+    labels: list[str],
+    batch: int,
+    timeout: float | None,
+    activation: str | None = None,
 ) -> Iterator[list[Verdict]]:
     """The verdicts on each batch, in the order of the paths. A model with a fixed batch size gets that size."""
     recipe, remaining = recipe_for(model), iter(paths)
+    activation = activation or activation_for(model)
     fixed = (model.inputs[0].shape or "?")[0]
     batch = fixed if isinstance(fixed, int) else batch
     while group := list(itertools.islice(remaining, batch)):
@@ -52,13 +59,15 @@ def classify(
             if not _is_one_row_each(scores, len(pixels)):
                 raise ModelError(f"{plain(model.name)} gives {model.outputs[0]}, not one row of scores for each photo.")
             for place, row in zip(photos, scores, strict=False):
-                guesses = likeliest(row, labels, _GUESSES)
+                guesses = likeliest(row, labels, _GUESSES, activation)
                 fault = None if guesses else "its scores are NaN or infinite; debug mode finds the first NaN"
                 verdicts[place] = Verdict(group[place], guesses, fault)
         yield [verdicts[place] for place in range(len(group))]
 
 
 def _is_one_row_each(scores: Any, count: int) -> bool:
+    if isinstance(scores, numpy.ndarray) and scores.ndim == 1 and scores.dtype.kind == "f":  # one score for each
+        return len(scores) == count
     if not isinstance(scores, numpy.ndarray) or scores.ndim < 2 or scores.dtype.kind not in "fiu":
         return False
     return len(scores) == count and scores[0].size == max(scores.shape[1:]) > 0

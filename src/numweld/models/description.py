@@ -34,6 +34,7 @@ class Description:
     outputs: list[Port]
     metadata: dict[str, str]
     notes: list[str]  # how it differs from what was asked for, and why
+    last_operator: str | None = None  # which computes the first output, not counting changes of its shape or type
 
 
 def checked_inputs(description: Description, given: Any) -> Arrays:

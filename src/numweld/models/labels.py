@@ -11,6 +11,8 @@ from numweld.errors import ModelError
 from numweld.leases.wording import plain
 from numweld.models.model import Model
 
+ACTIVATIONS = ("softmax", "sigmoid", "none")
+
 
 class Guess(NamedTuple):
     number: int
@@ -39,15 +41,30 @@ def labels_in_model(model: Model) -> list[str]:
     return [str(label) for label in labels] if isinstance(labels, list) else []
 
 
-def likeliest(scores: NDArray[Any], labels: list[str], count: int) -> list[Guess]:
-    """Scores that are probabilities already are kept; others are taken for logits. Empty if any is not finite."""
+def activation_for(model: Model) -> str | None:
+    """What turns its scores into probabilities, where the model says so."""
+    if model._open_runner().description.last_operator in ("Softmax", "Sigmoid", "HardSigmoid"):
+        return "none"
+    return "sigmoid" if "multi_label" in model.metadata.get("problem_type", "") else None
+
+
+def likeliest(scores: NDArray[Any], labels: list[str], count: int, activation: str | None = None) -> list[Guess]:
+    """Empty if any score is not finite.
+
+    With no activation given, one score gets a sigmoid, and several get softmax unless they are probabilities already.
+    """
     scores = scores.astype(numpy.float64).ravel()
     if labels and len(labels) != len(scores):
         raise ModelError(f"The model scores {len(scores)} classes, but there are {len(labels)} labels.")
     if not numpy.isfinite(scores).all():
         return []
-    if scores.min() < 0 or abs(scores.sum() - 1) > 0.01:
+    if activation is None:
+        are_logits = scores.min() < 0 or abs(scores.sum() - 1) > 0.01
+        activation = "sigmoid" if len(scores) == 1 else "softmax" if are_logits else "none"
+    best = numpy.argsort(-scores, kind="stable")[:count].tolist()
+    if activation == "softmax":
         scores = numpy.exp(scores - scores.max())
         scores /= scores.sum()
-    best = numpy.argsort(-scores, kind="stable")[:count].tolist()
+    elif activation == "sigmoid":
+        scores = numpy.exp(-numpy.logaddexp(0, -scores))  # 1 / (1 + exp(-x)), without the overflow
     return [Guess(number, labels[number] if labels else f"class {number}", float(scores[number])) for number in best]

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -23,7 +23,11 @@ class Runner(Protocol):
 
     description: Description
 
-    def run(self, mode: str, inputs: Arrays, folder: Path, timeout: float | None) -> tuple[Arrays, Findings]: ...
+    def run(
+        self, mode: str, inputs: Arrays, folder: Path, timeout: float | None, layers: Sequence[str] = ()
+    ) -> tuple[Arrays, Findings]: ...
+
+    def timed_runs(self, inputs: Arrays, timeout: float | None) -> Generator[float, None, None]: ...
 
     def close(self) -> None: ...
 
@@ -39,12 +43,19 @@ class Model:
         for note in self.notes:
             _log.warning("%s: %s", plain(self.name), note)
 
-    def task(self, mode: str = "normal", *, folder: str | os.PathLike[str] = "numweld-dump") -> "Task":
-        """`profile` times each layer. `debug` writes each layer's tensors under `folder`, and finds the first NaN."""
+    def task(
+        self, mode: str = "normal", *, folder: str | os.PathLike[str] = "numweld-dump", layers: str | Sequence[str] = ()
+    ) -> "Task":
+        """`profile` times each layer. `debug` writes each layer's tensors under `folder`, and finds the first NaN.
+
+        `layers` limits the writing to those whose name or operator matches a pattern, such as "stages.3.*" or "Conv".
+        """
         if mode not in MODES:
             raise ModelError(f"mode must be one of {', '.join(MODES)}; got {mode!r}.")
+        if layers and mode != "debug":
+            raise ModelError("layers chooses what debug mode writes, and does nothing in another mode.")
         self._open_runner()
-        return Task(self, mode, Path(folder).absolute())
+        return Task(self, mode, Path(folder).absolute(), (layers,) if isinstance(layers, str) else tuple(layers))
 
     def close(self) -> None:
         """Free its weights. Doing so twice does nothing."""
@@ -70,12 +81,12 @@ class Model:
 class Task:
     """After a run, `profile` or `dump` holds what its mode found."""
 
-    def __init__(self, model: Model, mode: str, folder: Path) -> None:
+    def __init__(self, model: Model, mode: str, folder: Path, layers: Sequence[str] = ()) -> None:
         self.mode = mode
         self.profile: Timings | None = None
         self.dump: Dump | None = None
         self._model: Model | None = model
-        self._folder = folder
+        self._folder, self._layers = folder, layers
 
     def run(self, inputs: Any, *, timeout: float | None = None) -> Arrays:
         """The outputs by name, for one array, a sequence in the order of `model.inputs`, or a mapping by name."""
@@ -83,7 +94,8 @@ class Task:
             raise ModelError("This task is closed. Make another with model.task().")
         runner = self._model._open_runner()
         self.profile = self.dump = None
-        outputs, found = runner.run(self.mode, checked_inputs(runner.description, inputs), self._folder, timeout)
+        arrays = checked_inputs(runner.description, inputs)
+        outputs, found = runner.run(self.mode, arrays, self._folder, timeout, self._layers)
         if isinstance(found, Timings):
             self.profile = found
         elif found is not None:

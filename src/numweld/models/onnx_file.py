@@ -14,6 +14,7 @@ _MISTAKES = {
     b"\x89HDF": "it is an HDF5 file, such as a Keras model; export it to ONNX first",
     b"<": "it is a web page, so its download probably failed",
 }
+_KEEPING_VALUES = ("Identity", "Cast", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose")
 
 
 def read(path: Path) -> Any:
@@ -50,11 +51,22 @@ def describe(model: Any, name: str, engine: str, device: str, notes: list[str]) 
     weights = {tensor.name for tensor in model.graph.initializer}  # old files list them as inputs too
     inputs = [_port(value) for value in model.graph.input if value.name not in weights]
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    return Description(name, engine, device, inputs, [_port(value) for value in model.graph.output], metadata, notes)
+    outputs = [_port(value) for value in model.graph.output]
+    return Description(name, engine, device, inputs, outputs, metadata, notes, _last_operator(model.graph))
 
 
 def layer_name(node: Any) -> str:
     return node.name or next(filter(None, node.output), node.op_type)
+
+
+def _last_operator(graph: Any) -> str | None:
+    wanted = graph.output[0].name
+    for node in reversed(graph.node):  # ONNX lists each node after those that it reads.
+        if wanted in node.output:
+            if node.op_type not in _KEEPING_VALUES or not node.input:
+                return node.op_type
+            wanted = node.input[0]
+    return None
 
 
 def _port(value: Any) -> Port:

@@ -16,6 +16,7 @@ from numweld.models import onnx_file
 from numweld.models.description import Arrays
 from numweld.models.engine import LayerData, LayerTime, Layout
 from numweld.models.extras import needed
+from numweld.models.provider_errors import logged_by
 from numweld.runtime import activity
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -32,11 +33,19 @@ class OnnxRuntimeEngine:
             raise ModelError(f"This ONNX Runtime has no provider {provider!r}. It has {', '.join(available)}.")
         if provider is None and on_gpu and _CUDA not in available:
             notes.append("This ONNX Runtime has no CUDA provider, so it uses the CPU. onnxruntime-gpu has one.")
+        is_asked_for = provider is not None
         provider = provider or (_CUDA if on_gpu and _CUDA in available else _CPU)
         self._providers = list({_CPU: {}, provider: {key: str(value) for key, value in options.items()}}.items())[::-1]
         self._session = self._open(str(path), self._options())
         used = _providers_in_use(self._session)
-        if provider not in used:
+        if provider not in self._session.get_providers():
+            # The session went on without it. Only a second attempt, with the log caught, tells why.
+            cause = logged_by(lambda: self._open(str(path), self._options())) or "ONNX Runtime gave no reason"
+            if is_asked_for:
+                raise onnx_file.refusal(path, f"{provider} did not start: {cause}")
+            notes.append(plain(f"{provider} did not start, so it uses the CPU: {cause}."))
+            self._providers = [(_CPU, {})]
+        elif provider not in used:
             notes.append(f"{provider} took none of the layers, so they run on {', '.join(used)}.")
         self.description = onnx_file.describe(model, path.name, "onnxruntime", ", ".join(used), notes)
         self._names = [port.name for port in self.description.outputs]

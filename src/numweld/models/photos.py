@@ -1,8 +1,8 @@
-"""Finds photos, and turns each into the array that a classifier takes."""
+"""Turns a photo into the array that a classifier takes."""
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,28 @@ from numpy.typing import NDArray
 
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
+from numweld.models.albums import FORMATS, Skipped, opened, photos_under
 from numweld.models.extras import needed
 from numweld.models.model import Model
 
-_IMAGENET: dict[str, Any] = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225], "crop_pct": 0.875}
+_IMAGENET: dict[str, Any] = {
+    "image_mean": [0.485, 0.456, 0.406],
+    "image_std": [0.229, 0.224, 0.225],
+    "crop_pct": 0.875,
+    "crop_mode": "center",
+    "rescale_factor": 1 / 255,
+    "resample": 3,  # Pillow's number for bicubic
+}
+_CROP_MODES = ("center", "squash")
+_EXPECTED: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "image_mean": ("a number, or one for each channel", lambda mean: numpy.isfinite(mean).all()),
+    "image_std": ("a number other than 0, or one for each channel", lambda deviation: deviation.all()),
+    "crop_pct": ("a number in (0, 1]", lambda crop: 0 < crop <= 1),
+    "crop_mode": (" or ".join(_CROP_MODES), lambda mode: mode in _CROP_MODES),
+    "rescale_factor": ("a number above 0", lambda factor: factor > 0),
+    "resample": ("one of Pillow's filters, 0 to 5", lambda number: isinstance(number, int) and 0 <= number <= 5),
+}
 _USUAL_SIZE = 224
-# Pillow knows more, but among them are formats that it hands to other programs, such as EPS.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000")
-_SUFFIXES = ".jpg .jpeg .jfif .png .webp .avif .heic .gif .bmp .tif .tiff .ppm .pgm .jp2"
 
 
 @dataclass(frozen=True)
@@ -33,18 +47,26 @@ class Recipe:
     mean: NDArray[numpy.float32]  # one for each channel
     deviation: NDArray[numpy.float32]
     crop: float
+    is_warped: bool = False  # stretched to the model's proportions, instead of cut to them
+    rescale: float = 1 / 255
+    resample: int = 3
 
     def read(self, path: Path) -> NDArray[Any]:
         """`ModelError` says why a photo cannot be read."""
-        library = needed("PIL.Image")
         image = _upright_rgb(path).convert("L" if len(self.mean) == 1 else "RGB")
-        scale = min(image.width / self.width, image.height / self.height) * self.crop
-        left, top = (image.width - self.width * scale) / 2, (image.height - self.height * scale) / 2
-        box = max(left, 0), max(top, 0), min(image.width - left, image.width), min(image.height - top, image.height)
-        pixels = numpy.atleast_3d(image.resize((self.width, self.height), library.Resampling.BICUBIC, box))
+        pixels = numpy.atleast_3d(image.resize((self.width, self.height), self.resample, self._middle(*image.size)))
         if self.dtype.kind == "f":
-            pixels = (pixels / numpy.float32(255) - self.mean) / self.deviation
+            pixels = (pixels * numpy.float32(self.rescale) - self.mean) / self.deviation
         return (pixels.transpose(2, 0, 1) if self.channels_first else pixels).astype(self.dtype)
+
+    def _middle(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """The box that transformers keeps: it scales the photo to whole pixels, and then crops to whole pixels."""
+        across, down = (int(side / self.crop + 1e-6) for side in (self.width, self.height))
+        if not self.is_warped:
+            across, down = max(across, down * width // height), max(down, across * height // width)
+        left, top = (across - self.width) // 2, (down - self.height) // 2
+        right, bottom = left + self.width, top + self.height
+        return left * width / across, top * height / down, right * width / across, bottom * height / down
 
 
 def recipe_for(model: Model) -> Recipe:
@@ -59,33 +81,38 @@ def recipe_for(model: Model) -> Recipe:
     channels_first = shape[1] in (1, 3)
     channels, *sides = shape[1:] if channels_first else (shape[3], *shape[1:3])
     height, width = (side if isinstance(side, int) else _USUAL_SIZE for side in sides)
-    try:
-        usual = _IMAGENET if channels == 3 else _IMAGENET | {"image_mean": 0, "image_std": 1}
-        mean, deviation, crop = (json.loads(model.metadata[k]) if k in model.metadata else usual[k] for k in usual)
-        mean, deviation = (numpy.broadcast_to(numpy.array(each, "f4"), int(channels)) for each in (mean, deviation))
-        if not 0 < crop <= 1 or not deviation.all():
-            raise ValueError("crop_pct must be in (0, 1], and image_std not 0")
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"The image_mean, image_std or crop_pct in {title}'s metadata is wrong: {error}") from None
-    return Recipe(height, width, channels_first, dtype, mean, deviation, crop)
+    usual = _IMAGENET if channels == 3 else _IMAGENET | {"image_mean": 0, "image_std": 1}
+    given = {key: _setting(model, key, default, int(channels)) for key, default in usual.items()}
+    normalising = given["image_mean"], given["image_std"]
+    scaling = given["crop_pct"], given["crop_mode"] == "squash", given["rescale_factor"], given["resample"]
+    return Recipe(height, width, channels_first, dtype, *normalising, *scaling)
 
 
-def find(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each path itself, or the photos in and under it if it is a folder, but for hidden ones."""
+def find(paths: Iterable[Path], skipped: list[Skipped] | None = None) -> Iterator[Path]:
+    """Each path itself, or the photos in and under it if it is a folder. What is left out is added to `skipped`."""
     for path in paths:
-        if not os.path.isdir(path):
-            yield path
-            continue
-        for folder, inner, names in os.walk(path):
-            inner[:] = sorted(name for name in inner if not name.startswith("."))
-            photos = (name for name in names if Path(name).suffix.lower() in _SUFFIXES.split())
-            yield from (Path(folder, name) for name in sorted(photos) if not name.startswith("."))
+        yield from photos_under(path, [] if skipped is None else skipped) if os.path.isdir(path) else [path]
+
+
+def _setting(model: Model, key: str, default: Any, channels: int) -> Any:
+    """A value from the metadata, where each is JSON or a bare word. Null stands for the default."""
+    text = model.metadata.get(key, "null")
+    try:
+        value = text if text in _CROP_MODES else json.loads(text)
+        value = default if value is None else value
+        if key in ("image_mean", "image_std"):
+            value = numpy.broadcast_to(numpy.array(value, "f4"), channels)
+        if _EXPECTED[key][1](value):
+            return value
+    except (TypeError, ValueError):
+        pass
+    raise ModelError(plain(f"The {key} in {model.name}'s metadata is wrong: expected {_EXPECTED[key][0]}, got {text}."))
 
 
 def _upright_rgb(path: Path) -> Any:
     library, operations = needed("PIL.Image"), needed("PIL.ImageOps")
     try:
-        with library.open(path, formats=[name for name in _FORMATS if name in library.OPEN]) as stored:
+        with opened(path) as stored:
             image = operations.exif_transpose(stored)
         if image.mode[0] in "IF":  # Pillow would clip deep greys at 255 instead of scaling them.
             deep = numpy.nan_to_num(numpy.asarray(image, "f4"))
@@ -95,6 +122,6 @@ def _upright_rgb(path: Path) -> Any:
             image = library.alpha_composite(library.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")
     except library.UnidentifiedImageError:
-        raise ModelError(f"it is not a photo in a known format ({', '.join(_FORMATS)})") from None
+        raise ModelError(f"it is not a photo in a known format ({', '.join(FORMATS)})") from None
     except Exception as error:  # a damaged file can make a decoder raise nearly anything
         raise ModelError(plain(str(getattr(error, "strerror", None) or error))) from None

@@ -1,6 +1,7 @@
 """Chooses an engine for a model, and runs it in this process in any of the three modes."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,19 +50,34 @@ class Session:
         progress.set_phase("preparing the model for inputs of this shape")
         self._engine.prepare(mode, layout)
 
-    def run(self, mode: str, inputs: Arrays, folder: Path, timeout: float | None = None) -> tuple[Arrays, Findings]:
-        if timeout is not None:
-            raise ModelError("Only a worker can keep a timeout. Load the model with numweld.tasks.Worker(...).load().")
+    def run(
+        self, mode: str, inputs: Arrays, folder: Path, timeout: float | None = None, layers: Sequence[str] = ()
+    ) -> tuple[Arrays, Findings]:
+        _refuse_timeout(timeout)
         progress.set_phase("running")
         if mode == "debug":
-            return dump.dumped(folder, lambda show: self._engine.trace(inputs, show))
+            return dump.dumped(folder, lambda show: self._engine.trace(inputs, show), layers)
         if mode == "profile":
-            outputs, layers = self._engine.profile(inputs)
-            return outputs, Timings(layers)
+            outputs, times = self._engine.profile(inputs)
+            return outputs, Timings(times)
         return self._engine.run(inputs), None
+
+    def timed_runs(self, inputs: Arrays, timeout: float | None = None) -> Generator[float, None, None]:
+        """Runs once for each time that is asked for. With NumPy inputs, a run ends when the device has finished."""
+        _refuse_timeout(timeout)
+        while True:
+            progress.set_phase("running")
+            began = time.perf_counter()
+            self._engine.run(inputs)
+            yield time.perf_counter() - began
 
     def close(self) -> None:
         del self._engine
+
+
+def _refuse_timeout(timeout: float | None) -> None:
+    if timeout is not None:
+        raise ModelError("Only a worker can keep a timeout. Load the model with numweld.tasks.Worker(...).load().")
 
 
 def _engine(path: Path, choice: Choice) -> Engine:

@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from numweld.tasks.watchdog import checked_limit
 
 _keys = itertools.count()
 _sessions: dict[int, Session] = {}  # filled only in a worker's process
+_timers: dict[int, Iterator[float]] = {}  # likewise
 
 
 class Hosted:
@@ -34,23 +35,40 @@ class Hosted:
         # A finalizer can run in the middle of any call, so it only leaves word.
         self._drop = weakref.finalize(self, supervisor.errands.append, (_unload, self._key))
 
-    def run(self, mode: str, inputs: Arrays, folder: Path, timeout: float | None) -> tuple[Arrays, Findings]:
-        limit, layout = checked_limit(timeout), layout_of(inputs)
+    def run(
+        self, mode: str, inputs: Arrays, folder: Path, timeout: float | None, layers: Sequence[str] = ()
+    ) -> tuple[Arrays, Findings]:
+        limit = checked_limit(timeout)
         with self._supervisor.turn() as process:
-            if process is not self._home:
-                self._load_into(process)
-            if mode != "normal" or layout not in self._prepared:
-                self._call(process, self._limit, _prepare, mode, layout)
-            if mode == "normal":
-                others = [each for each in self._prepared if each != layout]
-                self._prepared = [layout, *others][:LAYOUTS_KEPT]
-            return self._call(process, limit, _run, mode, inputs, folder)
+            self._make_ready(process, mode, layout_of(inputs))
+            return self._call(process, limit, _run, mode, inputs, folder, layers)
+
+    def timed_runs(self, inputs: Arrays, timeout: float | None) -> Generator[float, None, None]:
+        """The inputs cross once, and each run is a call with its own limit. No other call comes between them."""
+        limit = checked_limit(timeout)
+        with self._supervisor.turn() as process:
+            self._make_ready(process, "normal", layout_of(inputs))
+            self._call(process, self._limit, _start_timing, inputs)
+            try:
+                while True:
+                    yield self._call(process, limit, _time_one_run)
+            finally:
+                self._supervisor.errands.append((_stop_timing, self._key))
 
     def close(self) -> None:
         self._drop()
         if self._supervisor.is_open and self._home is not None and self._home.is_usable:
             with self._supervisor.turn():
                 pass
+
+    def _make_ready(self, process: Process, mode: str, layout: Layout) -> None:
+        if process is not self._home:
+            self._load_into(process)
+        if mode != "normal" or layout not in self._prepared:
+            self._call(process, self._limit, _prepare, mode, layout)
+        if mode == "normal":
+            others = [each for each in self._prepared if each != layout]
+            self._prepared = [layout, *others][:LAYOUTS_KEPT]
 
     def _load_into(self, process: Process) -> None:
         self.description = self._call(process, self._limit, _load, self._path, self._choice)
@@ -69,8 +87,20 @@ def _prepare(key: int, mode: str, layout: Layout) -> None:
     _sessions[key].prepare(mode, layout)
 
 
-def _run(key: int, mode: str, inputs: Arrays, folder: Path) -> tuple[Arrays, Findings]:
-    return _sessions[key].run(mode, inputs, folder)
+def _run(key: int, mode: str, inputs: Arrays, folder: Path, layers: Sequence[str]) -> tuple[Arrays, Findings]:
+    return _sessions[key].run(mode, inputs, folder, layers=layers)
+
+
+def _start_timing(key: int, inputs: Arrays) -> None:
+    _timers[key] = _sessions[key].timed_runs(inputs)
+
+
+def _time_one_run(key: int) -> float:
+    return next(_timers[key])
+
+
+def _stop_timing(key: int) -> None:
+    _timers.pop(key, None)
 
 
 def _unload(key: int) -> None:
