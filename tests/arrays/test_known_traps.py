@@ -174,3 +174,42 @@ def test_no_compile_storm(either_way, n):
         return total
 
     assert check(program, sample(n, "int64"), sample(n, "int64", 1)).compiles <= 24
+
+
+@sizes
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_every_nan_sorts_last_and_the_two_zeros_are_equal(either_way, n, dtype):
+    def program(np, x):
+        ordered = np.sort(x)
+        places = x.argsort(kind="stable"), ordered.searchsorted(x), np.isin(x, x[:4])
+        return ordered + 0, np.unique(x) + 0, *places, np.median(x), np.sort(x.reshape(2, -1), 0) + 0
+
+    check(program, numpy.resize(numpy.array([1, -numpy.nan, 0.0, -0.0, numpy.nan, -numpy.inf, 0.0], dtype), n))
+
+
+@sizes
+@pytest.mark.parametrize("exponent", [2, 2.0, 0.5, -1, 1, 0, True, numpy.int8(2), numpy.float32(2)], ids=repr)
+def test_the_power_operator_has_numpys_dtype(either_way, n, exponent):
+    def in_place(np, x):
+        x **= exponent
+
+    for dtype in ("bool", "int8", "uint16", "float32"):
+        for program in (lambda np, x: x**exponent, lambda np, x: np.power(x, exponent), in_place):
+            check(program, (numpy.arange(n) % 2 + (dtype != "bool")).astype(dtype), rtol=1e-3)
+
+
+@sizes
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.multiply(a, a, dtype='float64'), np.average(a, weights=a)",
+        "np.put_along_axis(a, np.array([1]), -9, None)",
+        "np.concatenate([a], out=a * 1.0, dtype='float64')",
+        "a.view(type('Filling', (np.ndarray,), {'__array_finalize__': lambda self, old: self.fill(9)})).sum().item()",
+        "np.shares_memory(a.reshape(2, 1, -1).swapaxes(0, 2)[..., None].ravel('K'), a)",
+        "np.array(a[0], copy=np.False_)",
+        "a[(None,) * 40] + 1, a.flags == a.flags",
+    ],
+)
+def test_calls_that_numpys_own_tests_make(either_way, n, line):
+    check(lambda np, a: eval(line, {"np": np, "a": a}), numpy.arange(n) + 1)

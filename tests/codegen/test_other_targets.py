@@ -4,7 +4,7 @@ import platform
 
 import numpy
 import pytest
-from oracle import DTYPES, sample
+from oracle import DTYPES, run_python, sample
 from programs import seeds
 
 import numweld as np
@@ -84,3 +84,31 @@ def test_older_processors(plans, monkeypatch, model, features):
             seeds.check(seed)
         x = sample(1001)
         numpy.testing.assert_allclose(np.exp(np.array(x)), numpy.exp(x), rtol=1e-15)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="this is an x86 processor")
+def test_float16_without_f16c_or_a_recent_libgcc():
+    """The process's own routines, if it has any, are replaced by one that aborts."""
+    code = """
+        import ctypes, numpy, numweld as np
+        from llvmlite import binding
+        from numweld.codegen import targets
+        from numweld.codegen.llvm.backend import CpuBackend
+        from numweld.runtime import selection
+        for name in ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2"):
+            binding.add_symbol(name, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
+        cpu = selection.device_named("cpu")
+        targets.backends[cpu] = CpuBackend(cpu, "x86-64", "+sse2")
+        halves = numpy.arange(1 << 16, dtype="u2").view("f2")
+        steps = numpy.uint32([0, 1, 0xFFF, 0x1000, 0x1001, 0x7000])
+        near = (halves.astype("f4").view("u4")[:, None] + steps).view("f4")
+        near = numpy.concatenate([near, near * 0.5, near * 1.5])
+        def same(ours, theirs):
+            numpy.testing.assert_array_equal(ours, theirs)
+            assert (numpy.signbit(ours) == numpy.signbit(theirs))[theirs == theirs].all()
+        same(np.to_numpy(np.array(halves).astype("f4")), halves.astype("f4"))
+        same(np.to_numpy(np.array(near).astype("f2")), near.astype("f2"))
+        same(np.to_numpy(np.array(halves) * 3 + 0.1), halves * 3 + 0.1)
+        same(np.to_numpy(np.cluster.pack([near.astype("f8")], "f2")), near.astype("f2").ravel())
+    """
+    run_python(code, NUMWELD_DEVICE="cpu")

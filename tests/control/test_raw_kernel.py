@@ -87,3 +87,16 @@ def test_a_fault_names_the_recent_launches(gpu):
                 print(type(error).__name__, "illegal memory address" in text, "stray from <string>:4" in text)
     """
     assert run_python(code).split() == ["DeviceError", "True", "True"] * 3
+
+
+@pytest.mark.parametrize("dynamic", [1024, 32768, 40960, 60000])
+def test_static_and_dynamic_shared_memory_together(gpu, dynamic):
+    source = """extern "C" __global__ void both(int* x, int last) {
+        __shared__ volatile int fixed[4096];
+        extern __shared__ volatile int more[];
+        fixed[x[0]] = 3; more[last] = 4;
+        x[1] = fixed[x[0]] + more[last];
+    }"""
+    x = np.array([4095, 0], "int32")
+    np.RawKernel(source, "both")(1, 1, (x, dynamic // 4 - 1), shared_mem=dynamic)
+    assert x[1] == 7

@@ -77,6 +77,9 @@ class Exact(Writer):
             return self.rng.choice(
                 [f"np.where({self.mask(a)}, {a}, {b})", f"ordered(np.maximum(ordered({a}), np.real({b})))"]
             )
+        if self.rng.random() < 0.1:
+            dtype = self.rng.choice(["float64", "float64", "float32", "int64"])
+            return f"np.{self.rng.choice(['add', 'multiply'])}(np.real({a}), np.real({b}), dtype={dtype!r})"
         a, b, operator = self.operands(*self.rng.sample([a, b], 2), self.rng.choice(_BINARY[:4] * 2 + _BINARY))
         return f"({a}) {operator} ({b})"
 

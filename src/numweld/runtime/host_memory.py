@@ -1,6 +1,7 @@
 """A pool of host memory. A fresh page costs more than a pass over it, so freed blocks are kept for reuse."""
 
 import ctypes
+import weakref
 from collections import deque
 from typing import Any
 
@@ -24,7 +25,7 @@ def address_of(array: NDArray[Any]) -> int:
 class _Span:
     """Presents raw memory to NumPy, and keeps its owner alive."""
 
-    __slots__ = ("__array_interface__", "owner")
+    __slots__ = ("__array_interface__", "__weakref__", "owner")
 
     def __init__(self, address: int, nbytes: int, owner: Any) -> None:
         self.__array_interface__ = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1", "version": 3}
@@ -47,17 +48,11 @@ def check_aligned(address: int) -> int:
     return address
 
 
-class _Loan:
-    """The owner of a block while it is in use, which returns it when the last view of it is gone."""
+class _Loan(weakref.ref[Any]):
+    """A weak reference to the array that has a block. Its callback is written in C, so no interrupt is lost in it."""
 
-    __slots__ = ("block", "returns")
-
-    def __init__(self, block: tuple[Any, int, int], returns: deque[Any]) -> None:
-        self.block = block
-        self.returns = returns
-
-    def __del__(self) -> None:
-        self.returns.append(self.block)
+    __slots__ = ("block",)
+    block: tuple[Any, int, int]  # its owner, address and size
 
 
 class HostPool:
@@ -65,8 +60,8 @@ class HostPool:
 
     def __init__(self) -> None:
         self.allocator: Allocator | None = None
-        # Blocks are (owner, address, size), oldest first. Loans only append, so they need no lock.
-        self._free: deque[tuple[Any, int, int]] = deque()
+        self._free: deque[_Loan] = deque()  # those that have ended, oldest first; callbacks only append, with no lock
+        self._loans: dict[int, _Loan] = {}  # by id, since a weak reference calls back only if it is still alive
         self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
 
@@ -79,23 +74,26 @@ class HostPool:
             array = numpy.empty(nbytes, numpy.uint8)
             return array, address_of(array)
         block = self._reuse(nbytes) or self._fresh(nbytes)
-        return bytes_at(block[1], nbytes, _Loan(block, self._free)), block[1]
+        array = bytes_at(block[1], nbytes, block[0])
+        loan = _Loan(array.base, self._free.append)
+        loan.block, self._loans[id(loan)] = block, loan
+        return array, block[1]
 
     def cached(self) -> int:
-        return sum(block[2] for block in tuple(self._free))
+        return sum(loan.block[2] for loan in tuple(self._free))
 
     def release(self, nbytes: float = float("inf")) -> None:
         """Give back at least `nbytes` of cached blocks, oldest first."""
         while nbytes > 0 and self._free:
-            nbytes -= self._free.popleft()[2]
+            nbytes -= self._loans.pop(id(self._free.popleft())).block[2]
 
     def _reuse(self, nbytes: int) -> tuple[Any, int, int] | None:
-        blocks = tuple(self._free)
-        for place in range(len(blocks) - 1, -1, -1):
-            if nbytes <= blocks[place][2] <= nbytes + nbytes // 8:
+        loans = tuple(self._free)
+        for place in range(len(loans) - 1, -1, -1):
+            if nbytes <= loans[place].block[2] <= nbytes + nbytes // 8:
                 del self._free[place]
                 self.release(self.cached() - self._most_cached)
-                return blocks[place]
+                return self._loans.pop(id(loans[place])).block
         return None
 
     def _fresh(self, nbytes: int) -> tuple[Any, int, int]:

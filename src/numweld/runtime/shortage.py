@@ -13,13 +13,13 @@ from numweld.settings import format_size
 T = TypeVar("T")
 
 WORTH_NAMING = 1 << 16
-_named: weakref.WeakSet[Buffer] = weakref.WeakSet()
+_named: set[weakref.ref[Buffer]] = set()  # not a WeakSet, whose callback is Python and could swallow an interrupt
 
 
 def track(buffer: Buffer) -> Buffer:
     """Remember a large buffer for the report below."""
     if buffer.nbytes >= WORTH_NAMING:
-        _named.add(buffer)
+        _named.add(weakref.ref(buffer, _named.discard))
     return buffer
 
 
@@ -47,7 +47,8 @@ def _report(device: Device, request: str) -> str:
     else:
         bound = f"the device has {format_size(device.properties()['memory'])}, shared with other programs"
     lines = [f"{device.name} has no room for {request}: {format_size(used)} is in use and {bound}."]
-    live = sorted((b for b in _named if b.stream.device is device), key=lambda b: -b.nbytes)
+    buffers = filter(None, [reference() for reference in list(_named)])
+    live = sorted((b for b in buffers if b.stream.device is device), key=lambda b: -b.nbytes)
     if live:
         lines.append("The largest live arrays:")
         lines += [f"  {format_size(buffer.nbytes):>8}  made at {describe(buffer.site)}" for buffer in live[:5]]

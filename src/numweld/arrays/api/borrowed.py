@@ -28,7 +28,7 @@ _COMPOSED = """
     linalg.cross linalg.matrix_norm linalg.norm linalg.trace linalg.vecdot linalg.vector_norm
 """
 _WITH_THE_LIBRARY = """
-    argwhere corrcoef cov flatnonzero put_along_axis tensordot
+    argwhere corrcoef cov flatnonzero tensordot
     linalg.matmul linalg.matrix_power linalg.multi_dot linalg.tensordot
 """
 # Their results may be far larger than their arguments.

@@ -28,6 +28,9 @@ class Flags:
             return views.set_writeable(self._array, value)
         views.change(self._array, lambda sample: operator.setitem(sample.flags, key, value))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (Flags, type(stand_in(self._array).flags))) and repr(self) == repr(other)
+
     def __repr__(self) -> str:
         text = repr(stand_in(self._array).flags)
         return text.replace(f"OWNDATA : {not self.owndata}", f"OWNDATA : {self.owndata}")

@@ -21,7 +21,7 @@ def ask_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         with numpy.errstate(all="ignore"):
             return function(*args, **kwargs)
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
+    except (TypeError, ValueError, IndexError, OverflowError, RuntimeError) as error:
         raise Declined(f"NumPy raised {type(error).__name__} on a sample of the arguments") from None
 
 

@@ -84,7 +84,7 @@ def copy(a: Any, order: Any = "K", subok: Any = False) -> Array:
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Any:
-    if copy not in (True, False, None) or ndmin.__class__ is not int:
+    if not isinstance(copy, bool | None) or ndmin.__class__ is not int:
         raise Declined("`copy` or `ndmin` is unusual")
     if isinstance(object, Array):
         x = object

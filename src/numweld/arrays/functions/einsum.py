@@ -29,6 +29,8 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
     arrays = [as_array(x) for x in operands]
     if not isinstance(subscripts, str) or not all(x.size for x in arrays):
         raise Declined("its subscripts are not text, or an operand is empty")
+    if not isinstance(optimize, bool) and optimize not in ("greedy", "optimal"):
+        raise Declined("it is given a path of its own")
     sample = numpy.asarray(ask_numpy(numpy.einsum, subscripts, *[layout_of(x).sample() for x in arrays]))
     inputs, output = _labels(subscripts, arrays)
     extents: dict[str, int] = {}

@@ -29,6 +29,8 @@ def concatenate(
 ) -> Any:
     if arrays.__class__ not in (list, tuple) or not arrays or isinstance(axis, tuple):
         raise Declined("it is not given a list of arrays and one axis")
+    if out is not None and dtype is not None:
+        raise Declined("it is given both `out` and `dtype`")
     pieces = [as_array(piece) for piece in arrays]
     device = policy.device_for(pieces, sum(piece.size for piece in pieces))
     is_fused = policy.fuses_concatenation([piece for piece in pieces if piece.size])

@@ -1,11 +1,12 @@
 """A ufunc's `reduce`, `accumulate`, `outer` and `at`."""
 
+import operator
 from typing import Any
 
 import numpy
 
 from numweld.arrays.core.array import SCALARS, Array
-from numweld.arrays.core.declined import Declined
+from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import reduction
 from numweld.arrays.dispatch.registry import GPU_LIBRARY, implements
@@ -47,7 +48,7 @@ def _register_outer(native: Any, method: Any) -> None:
         a, b = as_array(a), as_array(b)
         if native.nin != 2:
             raise Declined("the ufunc does not take two operands")
-        return ufuncs.fused(native, (a[(..., *[None] * b.ndim)], b), **kwargs)
+        return ufuncs.fused(native, (ask_numpy(operator.getitem, a, (..., *[None] * b.ndim)), b), **kwargs)
 
 
 def _register_at(native: Any, method: Any) -> None:

@@ -41,9 +41,8 @@ def _rule_for(ufunc: Any, formula: str, dtype: DType | None, casting: Any) -> Ru
         # A Python integer is compared as an object, in case it is out of range. Then its conversion declines.
         return [found[1 - k] if own.hasobject else own for k, own in enumerate(found)]
 
-    native = (
-        ufunc if (dtype, casting) == (None, "same_kind") else functools.partial(ufunc, dtype=dtype, casting=casting)
-    )
+    is_plain = dtype is None and casting == "same_kind"  # by identity, since float64 compares equal to None
+    native = ufunc if is_plain else functools.partial(ufunc, dtype=dtype, casting=casting)
     return Rule(formula or ufunc.__name__, native, loop, 1 if formula in _POWER_FORMULAS.values() else None)
 
 

@@ -130,6 +130,9 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = Fal
 def view(x: Any, /, *args: Any, **kwargs: Any) -> Any:
     args = tuple(numpy.ndarray if item is classes.ndarray else item for item in args)
     kwargs = {name: numpy.ndarray if item is classes.ndarray else item for name, item in kwargs.items()}
+    classes_asked = [item for item in (*args, *kwargs.values()) if isinstance(item, type)]
+    if any(issubclass(kind, numpy.ndarray) and kind is not numpy.ndarray for kind in classes_asked):
+        raise Declined("a subclass's own code runs on the view, so it needs the real memory")
     return through(_ours(x), lambda shape_only: shape_only.view(*args, **kwargs))
 
 
@@ -143,7 +146,7 @@ def reshape_method(x: Any, /, *shape: Any, order: Any = "C", copy: Any = None) -
 @implements(numpy.reshape, runs=VIEW)
 def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, copy: Any = None) -> Any:
     x = _ours(a)
-    if is_wrapper(x) or shape is None or order not in ("C", "F") or copy not in (None, True, False):
+    if is_wrapper(x) or shape is None or order not in ("C", "F") or not isinstance(copy, bool | None):
         raise Declined("the array is a wrapper, or an argument is unusual")
     if not copy:
         try:
@@ -164,7 +167,7 @@ def ravel(a: Any, order: Any = "C") -> Any:
     if (flags.c_contiguous and order in ("C", "A", "K")) or (flags.f_contiguous and order in ("F", "A", "K")):
         return through(a, lambda shape_only: shape_only.ravel(order))
     if order == "K" and all(a.strides):
-        return flatten(a.transpose(layouts.order_of(a)))
+        return ravel(a.transpose(layouts.order_of(a)))
     return flatten(a, order)
 
 

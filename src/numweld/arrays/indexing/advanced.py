@@ -14,13 +14,15 @@ from numweld.arrays.core.layouts import Shape
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise, library, policy
 from numweld.arrays.dispatch.reduction import axes_of
-from numweld.arrays.dispatch.registry import both, implements
+from numweld.arrays.dispatch.registry import GPU_LIBRARY, both, implements
 from numweld.arrays.indexing.assignment import converted
 from numweld.arrays.indexing.bounds import bounds
 from numweld.codegen.targets import backend_for
 from numweld.graph.node import Node, filled, op
 from numweld.lazy.lock import lock
 from numweld.runtime.device import Device
+
+_MOST_ITEMS = 32  # NumPy has limits of its own beyond this
 
 
 class _Lookup(NamedTuple):
@@ -141,7 +143,7 @@ def _offsets(lookup: _Lookup, strides: Shape) -> Array:
 def _take_apart(x: Array, key: tuple[Any, ...]) -> _Lookup:
     items = [_item(item) for item in key]
     used = sum(item.ndim if _is_mask(item) else item is not None and item is not ... for item in items)
-    if used > x.ndim or sum(item is ... for item in items) > 1:
+    if used > x.ndim or len(items) > _MOST_ITEMS or sum(item is ... for item in items) > 1:
         raise Declined("the key has too many items")
     basic: list[Any] = []
     sample: list[Any] = []
@@ -205,3 +207,13 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         raise Declined("its mode is not one of NumPy's")
     found = gather(x, (*[slice(None)] * axis, index))
     return found.astype(x.dtype, "C", copy=False) if isinstance(found, Array) else found
+
+
+@implements(numpy.put_along_axis, runs=GPU_LIBRARY, pure=False)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    x, index = as_array(arr), as_array(indices)
+    if axis is None or isinstance(axis, tuple) or index.ndim != x.ndim or index.dtype.kind not in "iu":
+        raise Declined("it has no one axis, or its indices are not integers with the axes of the array")
+    key: list[Any] = [numpy.arange(n).reshape(-1, *[1] * (x.ndim - 1 - k)) for k, n in enumerate(x.shape)]
+    key[axes_of(axis, x.ndim)[0]] = index
+    scatter(x, tuple(key), values)

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import time
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,8 @@ from numweld.runtime.cpu import linker
 from numweld.runtime.cpu.thread_pool import ThreadPool
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
 
-
-class _Counted(Buffer):
-    """A buffer that counts towards the device's memory in use."""
-
-    __slots__ = ()
-    total = 0
-
-    def __del__(self) -> None:
-        type(self).total -= self.nbytes
+# The bytes of each live buffer. The callback is written in C: an interrupt inside a Python finaliser would be lost.
+_in_use: dict[weakref.ref[Buffer], int] = {}
 
 
 class CpuEvent(Event):
@@ -96,8 +90,9 @@ class CpuStream(Stream):
         pass
 
     def _counted(self, address: int, memory: Bytes) -> Buffer:
-        _Counted.total += memory.nbytes
-        return shortage.track(_Counted(address, memory.nbytes, memory, self))
+        buffer = Buffer(address, memory.nbytes, memory, self)
+        _in_use[weakref.ref(buffer, _in_use.pop)] = buffer.nbytes
+        return shortage.track(buffer)
 
 
 class CpuDevice(Device):
@@ -125,7 +120,7 @@ class CpuDevice(Device):
         return block, ctypes.addressof(block)
 
     def check_room(self, nbytes: int) -> None:
-        if self.limit is not None and _Counted.total + nbytes > self.limit:
+        if self.limit is not None and sum(_in_use.values()) + nbytes > self.limit:
             raise MemoryError
 
     def allocate_on_host(self, nbytes: int) -> Any:
@@ -135,7 +130,7 @@ class CpuDevice(Device):
         return 0
 
     def memory_in_use(self) -> tuple[int, int]:
-        return _Counted.total, host_memory.pool.cached()
+        return sum(_in_use.values()), host_memory.pool.cached()
 
     def release_cached(self) -> None:
         host_memory.pool.release()

@@ -39,10 +39,19 @@ class CudaEvent(Event):
 
 
 class _Block(Buffer):
-    """CuPy's pool gives a freed block back to the stream that allocated it, which must wait for its last user."""
+    """Memory from CuPy's pool. `home` is the stream that allocated it."""
 
     __slots__ = ("home",)
     home: "CudaStream"
+
+
+class _TravelledBlock(_Block):
+    """The pool gives a freed block back to its home stream, which must first wait for the block's last user.
+
+    Only a block that another stream has used gets this finaliser, since an interrupt inside one is lost.
+    """
+
+    __slots__ = ()
 
     def __del__(self) -> None:
         if self.stream is not self.home:
@@ -83,6 +92,8 @@ class CudaStream(Stream):
         if buffer.stream is not self:
             self.wait(buffer.stream.record())
             buffer.stream = self
+            if buffer.__class__ is _Block:
+                buffer.__class__ = _TravelledBlock
 
     def take(self, host: Bytes) -> Buffer:
         buffer = self.allocate(host.nbytes)

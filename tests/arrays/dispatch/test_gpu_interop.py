@@ -81,3 +81,40 @@ def test_arrays_move_between_devices():
     assert (x.device, on_cpu.device, (on_cpu * 2).device, (x + on_cpu).device) == ("cuda:0", "cpu", "cpu", "cuda:0")
     assert np.zeros(3, device="cpu").device == np.asarray([1], device="cpu").device == "cpu"
     assert on_cpu.to_device(x.device)[5] == 6
+
+
+def test_a_read_only_gpu_array_stays_read_only():
+    theirs = pytest.importorskip("cupy").ones(LARGE)
+    interface = theirs.__cuda_array_interface__ | {"data": (theirs.data.ptr, True)}
+    x = np.asarray(type("Frozen", (), {"__cuda_array_interface__": interface})())
+    for write in ("x += 1", "x[0] = 2", "x[::2].fill(2)"):
+        with pytest.raises(ValueError, match="read-only"):
+            exec(write, {"x": x})
+    assert x.sum() == float(theirs.sum()) == LARGE
+
+
+def test_a_foreign_array_is_shared_on_its_own_gpu(monkeypatch):
+    """With one GPU, the driver is made to say that the memory is on a second, which must then be the one asked for."""
+    cupy, torch = pytest.importorskip("cupy"), pytest.importorskip("torch")
+    last = torch.cuda.device_count() - 1
+    theirs = torch.ones(LARGE, device=f"cuda:{last}")
+    x = np.asarray(theirs)
+    x += 1
+    np.synchronize()
+    assert x.device == f"cuda:{last}" and float(theirs.sum()) == 2 * LARGE
+    monkeypatch.setattr(cupy.cuda.runtime, "pointerGetAttributes", lambda address: type("Found", (), {"device": 99}))
+    with pytest.raises(np.errors.DeviceError, match="cuda:99"):
+        np.asarray(theirs)
+
+
+def test_a_small_operand_is_uploaded_once_until_it_changes():
+    code = """
+        import numweld as np
+        x, b = np.ones((1024, 1024)), np.ones(1024)
+        with np.profile() as profile:
+            for step in range(20):
+                x = x + b
+                b[0] = 1 + (step >= 9)
+        print(profile.bytes_uploaded // b.nbytes, x[0, 0], x[0, 1])
+    """
+    assert run_python(code, NUMWELD_DEVICE="auto").split() == ["2", "31.0", "21.0"]

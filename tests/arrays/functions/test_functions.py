@@ -1,7 +1,7 @@
 """NumPy's functions give NumPy's answers, and run where the docs say that they do."""
 
 import pytest
-from arrays import calls
+from arrays.functions import calls
 from oracle import check
 
 ARRAYS = calls.arrays()

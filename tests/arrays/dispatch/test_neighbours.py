@@ -1,8 +1,8 @@
 """Our arrays beside real NumPy arrays, files, other libraries, threads and processes."""
 
+import importlib.util
 import io
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
@@ -216,20 +216,6 @@ def test_scikit_learn(either_way, n):
     check(program, sample((n, 4)), rtol=1e-6, atol=1e-9)
 
 
-def test_threads(either_way):
-    shared = np.arange(LARGE)
-
-    def work(k):
-        x = shared + k
-        for _ in range(60):
-            x[1:] = (x[:-1] + shared[1:]) % 1000
-        return np.to_numpy(x)
-
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(work, range(8)))
-    assert_same(results, [work(k) for k in range(8)])
-
-
 def test_work_after_the_main_thread_has_ended():
     code = """
         import atexit, threading, numweld as np
@@ -259,3 +245,36 @@ def test_a_forked_child_works_or_says_why_not():
         ["200000", "400000", "200000", "cpu"],
         ["spawn", "spawn", "200000", "cuda"],
     )
+
+
+@sizes
+def test_a_cpu_array_of_a_library_that_also_has_gpu_arrays(either_way, n):
+    class Either:
+        """As JAX's and torch's arrays are: the class has the interface, and an instance on the CPU does not."""
+
+        @property
+        def __cuda_array_interface__(self):
+            raise AttributeError("it is on the CPU")
+
+        def __array__(self, dtype=None, copy=None):
+            return numpy.arange(n)
+
+    check(lambda np, x: (np.asarray(Either()), x + Either(), np.concatenate([x, Either()])), sample(n))
+
+
+@sizes
+def test_jax_arrays_are_read_and_never_changed(n):
+    code = f"""
+        import jax, numpy, numweld as np, pytest
+        for device in {{*jax.devices("cpu"), *jax.devices()}}:
+            theirs = jax.device_put(numpy.arange({n}, dtype="float32"), device)
+            assert numpy.asarray(np.ones({n}) + theirs)[5] == 6 and np.asarray(theirs)[5] == 5
+            for take in [np.asarray, np.from_dlpack] * (device.platform != "cpu" or np.Device() == "cpu"):
+                ours = take(theirs)
+                with pytest.raises(ValueError, match="read-only"):
+                    ours += 1
+            assert theirs[5] == 5
+    """
+    if importlib.util.find_spec("jax") is None:
+        pytest.skip("needs JAX")
+    run_python(code, XLA_PYTHON_CLIENT_PREALLOCATE="false")

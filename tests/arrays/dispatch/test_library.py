@@ -1,0 +1,154 @@
+"""Library calls are nodes of the graph, narrow products are fused, and the profile says why a call was not."""
+
+import numpy
+import pytest
+from oracle import LARGE, assert_same, check, run_python, sample
+
+import numweld as np
+from numweld.arrays.core.array import layout_of
+from numweld.arrays.dispatch import library
+from numweld.graph.library import Routine
+from numweld.lazy import plan_cache
+from numweld.runtime import selection
+
+
+@pytest.mark.parametrize("call", ["x @ x", "np.fft.fft2(x).real", "np.sort(x, 0)", "np.einsum('ij,kj', x, x)"])
+def test_a_library_call_waits_in_one_plan_with_its_neighbours(monkeypatch, call):
+    host = sample((256, 256))
+    x = np.array(host)
+    np.synchronize()
+    monkeypatch.setattr(plan_cache, "plans", {})
+    with np.profile() as profile:
+        y = np.tanh(eval(call, {"np": np, "x": x + 1}) / 100)
+        assert not profile.kernels + profile.library_calls
+    assert (profile.library_calls, len(plan_cache.plans)) == (1, 1)
+    assert_same(y, numpy.tanh(eval(call, {"np": numpy, "x": host + 1}) / 100), atol=1e-10)
+
+
+def test_a_pending_call_reads_its_operands_as_they_were(either_way):
+    def program(np, a, b):
+        product, ordered = a @ b, np.sort(a)
+        a[:3] = 0
+        b += 1
+        return product, ordered
+
+    check(program, sample((200, 200), "int64") * 1.0, sample((200, 200), "int64", 1) * 1.0)
+
+
+def test_a_loop_of_library_calls_repeats_a_few_plans(monkeypatch):
+    def run(steps):
+        monkeypatch.setattr(plan_cache, "plans", {})
+        u, k = np.array(sample((256, 256), "complex128")), np.array(sample((256, 256)) / 4)
+        for _ in range(steps):
+            u = np.fft.ifft2(np.fft.fft2(u) * k)
+        np.synchronize(u)
+        return len(plan_cache.plans)
+
+    assert run(120) <= 4
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.tanh((a * 2) @ v + v)",
+        "((a + 1) @ v[:, None]) * 2",
+        "(v * 2) @ a.T - 1",
+        "(a - 1) @ a[:, :3] + 1",
+        "a.reshape(-1, 4, 4) @ (a.reshape(-1, 4, 4) + 1) * 2",
+        "np.einsum('ij,ij->i', a + 1, a) / 2",
+        "np.dot(a * a, v) + np.vecdot(a, a)",
+    ],
+)
+def test_narrow_products_fuse_with_their_producers_and_consumers(line):
+    inputs = sample((512, 512)) / 30, sample(512)
+    profile = check(lambda np, a, v: eval(line, {"np": np, "a": a, "v": v}), *inputs, atol=1e-10)
+    assert (profile.kernels, profile.library_calls) == (1, 0)
+
+
+def test_a_product_of_pairwise_expressions_stores_no_matrix():
+    def program(np, x, m):
+        dx = x[:, None] - x
+        w = (dx * dx + 0.01) ** -1.5 * np.exp(-abs(dx))
+        return (dx * w) @ m, dx, w
+
+    x, m = sample(4096), sample((4096, 1), seed=1)
+    np.synchronize()
+    np.memory.set_limit(np.memory.stats().used + (1 << 22))
+    try:
+        with np.profile() as profile:
+            force, *still_named = program(np, np.array(x), np.array(m))
+            force = np.to_numpy(force)
+    finally:
+        np.memory.set_limit(None)
+    assert (profile.kernels, profile.library_calls, len(still_named)) == (1, 0, 2)
+    assert_same(force, program(numpy, x, m)[0], atol=1e-7)
+
+
+def test_a_costly_pairwise_value_is_stored_once_it_has_been_used_enough():
+    x = np.array(sample(1024))
+    np.synchronize()
+    kernel, used = np.exp(-(np.sin(x[:, None] - x) ** 2)), []
+    for _ in range(4):
+        (kernel @ x).sum()
+        used.append(np.memory.stats().used)
+    assert used[-1] - used[0] > kernel.nbytes // 2
+
+
+def test_uniform_draws_keep_numpys_stream_and_state(either_way):
+    def program(np):
+        rng = np.random.default_rng(5)
+        half_word = rng.integers(10, dtype="uint32")
+        first, skipped = rng.random((3, 200_001)), rng.random(LARGE)
+        del skipped
+        return (
+            half_word,
+            rng.integers(1 << 30, size=3, dtype="uint32"),
+            first,
+            rng.random(LARGE),
+            rng.bit_generator.state,
+        )
+
+    check(program)
+
+
+def test_the_profile_says_why_a_call_was_not_fused():
+    x = np.array(sample((256, 256)))
+    with np.profile() as profile:
+        kept = [x @ x, np.trim_zeros(x.ravel()), np.round(x, 30)]
+        with np.errstate(all="raise"):
+            kept.append(x + 1)
+    reasons = {entry.name: entry.reason for entry in profile.entries if entry.reason}
+    assert "BLAS" in reasons["matmul"] and "no implementation" in reasons["trim_zeros"]
+    assert "`decimals`" in reasons["round"] and "errstate" in reasons["add"]
+    assert all(reason in profile.table() for reason in reasons.values())
+
+
+def test_numpy_runs_a_pending_call_that_cupy_refuses(gpu):
+    def refuse(*args):
+        raise NotImplementedError
+
+    x = np.arange(LARGE)
+    routine = Routine("double", lambda xp, out, x: xp.multiply(x, 2, out=out), on_cuda=refuse)
+    with np.profile() as profile:
+        y = library.record(routine, selection.current_stream().device, layout_of(x), x[::-1]) + 1
+    assert profile.fallbacks == 1
+    assert_same(y, 2 * numpy.arange(LARGE)[::-1] + 1)
+
+
+def test_import_order_decides_nothing():
+    code = """
+        import numpy
+        from numweld.arrays.dispatch.registry import function_for, implements
+        asked_early = function_for(numpy.i0)
+        implements(numpy.i0)(lambda x: "registered later")
+        import numweld
+        x = numweld.ones(100_000)
+        with numweld.profile() as profile:
+            function_for(numpy.roll)(x * 2, 1).max()
+        print(asked_early(x), profile.library_calls + profile.fallbacks)
+    """
+    assert run_python(code).strip() == "registered later 0"
+
+
+def test_our_own_modules_need_no_array():
+    assert run_python("import numweld; print(numweld.errors.DeviceError.__name__)").strip() == "DeviceError"
