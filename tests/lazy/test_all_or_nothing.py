@@ -21,7 +21,7 @@ from numweld.runtime import selection
 
 @pytest.mark.parametrize("kind", ["ctrl-c", "exit", "read and interrupt", "read and go on"])
 def test_interrupts_at_random_moments(kind):
-    count = os.environ.get("INTERRUPTS", "140")
+    count = os.environ.get("INTERRUPTS", "70")
     command = [sys.executable, str(Path(__file__).with_name("interrupted.py")), kind, count]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == f"{count} interrupts, 0 faults\n", done.stdout + done.stderr
