@@ -69,7 +69,7 @@ def agreeing():
     print(f"rank {world.rank} of {world.size} is right\n", end="")
 
 
-def seated():
+def device_choice():
     from mpi4py import MPI
 
     from numweld.leases.folder import location

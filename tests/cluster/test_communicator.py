@@ -63,7 +63,7 @@ communicator.Communicator(timeout=0.5) if os.environ["PMI_RANK"] == "0" else tim
 def test_each_rank_leases_its_own_gpu(tmp_path):
     inventory = tmp_path / "gpus.json"
     inventory.write_text(json.dumps([{"uuid": f"GPU-{name}"} for name in "abc"]))
-    done = launch(2, RANKS, "seated", NUMWELD_INVENTORY=str(inventory), NUMWELD_DEVICE="auto")
+    done = launch(2, RANKS, "device_choice", NUMWELD_INVENTORY=str(inventory), NUMWELD_DEVICE="auto")
     assert (done.returncode, done.stdout) == (0, "2 leases\n" * 2), done.stderr
 
 

@@ -147,13 +147,13 @@ def test_bad_input(call, error, words):
     assert not x.any()
 
 
-def test_host_arrays_are_staged_for_a_device_with_its_own_memory():
+def test_host_arrays_are_staged_for_a_device_with_its_own_memory(tmp_path):
     """The tests above once more, with the CPU playing a GPU's part."""
     program = (
-        "import sys, pytest; from numweld.scripts import rehearsal; rehearsal.begin(lambda source: None, False);"
+        "import sys, pytest; from numweld.scripts import recording; recording.begin(sys.argv[2], False);"
         "sys.exit(pytest.main(['-qx', '-p', 'no:cacheprovider', '-k', 'not (staged or cuda or bad)', sys.argv[1]]))"
     )
-    command, on_cpu = [sys.executable, "-c", program, __file__], os.environ | {"NUMWELD_DEVICE": "cpu"}
+    command, on_cpu = [sys.executable, "-c", program, __file__, tmp_path], os.environ | {"NUMWELD_DEVICE": "cpu"}
     done = subprocess.run(command, env=on_cpu, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -5,7 +5,7 @@ import pytest
 from models.nets import assert_close, expected, noise, save
 
 from numweld.models import ModelError
-from numweld.tasks import TaskCrash, TaskError, TaskTimeout, Worker, hosting
+from numweld.tasks import TaskCrash, TaskError, TaskTimeout, Worker, remote_model
 
 IMAGES = noise(2, 3, 32, 32)
 COUNTER = """(int64 turns) => (float y) <bool on = {1}, float one = {1}> {
@@ -29,7 +29,7 @@ def test_all_three_modes_work_through_a_worker(worker, resnet, tmp_path):
         for task in tasks:
             assert_close(task.run(IMAGES, timeout=60), expected(resnet, IMAGES))
     assert tasks[0].profile is None and tasks[1].profile.layers and tasks[2].dump.folder.parent == tmp_path
-    assert worker.call(lambda: len(hosting._sessions)) == 0
+    assert worker.call(lambda: len(remote_model._sessions)) == 0
 
 
 def test_a_model_that_hangs_is_reported_and_all_are_loaded_again(worker, resnet, tmp_path):

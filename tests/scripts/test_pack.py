@@ -31,7 +31,7 @@ FIRST_RUN = """
     from numweld.codegen.cuda.backend import CudaBackend
     from numweld.lazy import plan_cache
     from numweld.runtime.cpu.device import CpuDevice
-    from numweld.scripts.family import redirected
+    from numweld.scripts.subprocesses import redirected
 
     class Gpu(CpuDevice):
         def load(self, binary, name):

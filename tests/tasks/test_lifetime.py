@@ -107,7 +107,7 @@ def test_closing_from_another_thread_ends_a_call(tmp_path):
 
 
 def test_a_process_that_died_while_idle_is_replaced(worker, caplog):
-    pid, keeper = worker.call(lambda: (os.getpid(), os.getppid()))
+    pid, reaper = worker.call(lambda: (os.getpid(), os.getppid()))
     os.kill(pid, signal.SIGKILL)
-    until(lambda: not calls.is_alive(keeper))
+    until(lambda: not calls.is_alive(reaper))
     assert worker.call(os.getpid) != pid and "died between two calls" in caplog.text

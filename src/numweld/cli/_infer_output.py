@@ -11,10 +11,10 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from numweld.leases.wording import plain
 from numweld.models import Model, Task
-from numweld.models.albums import Skipped
 from numweld.models.benchmark import Benchmark
-from numweld.models.classify import Verdict
+from numweld.models.classify import Prediction
 from numweld.models.description import Arrays, Port
+from numweld.models.photo_files import Skipped
 from numweld.settings import format_size
 
 _JSON_VERSION = 1
@@ -53,8 +53,8 @@ class Output:
         self.document["benchmark"] = {field: getattr(result, field) for field in fields}
         self._say(str(result))
 
-    def verdicts(self, verdicts: list[Verdict]) -> None:
-        for path, guesses, error in verdicts:
+    def predictions(self, predictions: list[Prediction]) -> None:
+        for path, guesses, error in predictions:
             top = [guess._asdict() for guess in guesses]
             self.document["photos"].append({"path": str(path), "top": top, "error": error})
             if error is None:
@@ -63,7 +63,7 @@ class Output:
             else:
                 self._note(f"{plain(str(path))}: {error}")
 
-    def findings(self, task: Task) -> None:
+    def diagnostics(self, task: Task) -> None:
         if (profile := task.profile) is not None:
             layers, operators = [row._asdict() for row in profile.layers], [row._asdict() for row in profile.operators]
             self.document["batches"].append({"layers": layers, "operators": operators})

@@ -19,10 +19,10 @@ def classify_photos(
     task, labels = _task(model, flags), labels or labels_in_model(model)
     batch = min(flags["batch"] or _PHOTOS_PER_RUN, len(paths))
     output.begin("Classifying", len(paths))
-    for verdicts in classify(model, task, paths, labels, batch, flags["timeout"], flags["activation"]):
-        output.advance(len(verdicts))
-        output.verdicts(verdicts)
-        output.findings(task)
+    for predictions in classify(model, task, paths, labels, batch, flags["timeout"], flags["activation"]):
+        output.advance(len(predictions))
+        output.predictions(predictions)
+        output.diagnostics(task)
         task.profile = task.dump = None  # A batch of unreadable photos has no run of its own.
 
 
@@ -38,7 +38,7 @@ def time_runs(given: Arrays | None, model: Model, flags: dict[str, Any], output:
     if flags["mode"] != "normal":
         task = _task(model, flags)
         task.run(inputs, timeout=flags["timeout"])
-        output.findings(task)
+        output.diagnostics(task)
 
 
 def _task(model: Model, flags: dict[str, Any]) -> Task:

@@ -19,10 +19,10 @@ from numweld.cli._lease_options import lease_options, show_lease_messages
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
 from numweld.models import Model, photos, samples
-from numweld.models.albums import Skipped
 from numweld.models.hub import locate
 from numweld.models.labels import ACTIVATIONS, labels_in_file
 from numweld.models.model import MODES
+from numweld.models.photo_files import Skipped
 from numweld.models.session import DTYPES, ENGINES
 from numweld.tasks import TaskCrash, TaskTimeout, Worker
 

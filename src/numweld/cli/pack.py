@@ -15,8 +15,8 @@ from numweld.cli._lease_options import lease_options, show_lease_messages
 from numweld.errors import ScriptError, WheelError
 from numweld.hardware.gpus import has_real_gpu
 from numweld.leases import exit_like, run_command
+from numweld.scripts.device_choice import lease_for_script
 from numweld.scripts.launch import check_script, launch
-from numweld.scripts.seating import lease_for_script
 from numweld.wheels.archs import listed, parse_arch
 from numweld.wheels.kernel_pack import check_compiler, write_pack
 

@@ -15,8 +15,8 @@ from numweld.cli._lease_options import lease_options, show_lease_messages
 from numweld.errors import ScriptError
 from numweld.leases import exit_like, run_command
 from numweld.scripts.comparison import Comparison, compare
+from numweld.scripts.device_choice import lease_for_script
 from numweld.scripts.launch import Run, check_script, launch
-from numweld.scripts.seating import lease_for_script
 
 _REPORT_VERSION = 1
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
-from numweld.cluster import agreement, extras, joining, lists, packing, witnesses
-from numweld.cluster.agreement import LEAVING, Call
-from numweld.cluster.lists import Listed
+from numweld.cluster import bootstrap, consistency, extras, lists, monitors, packing
+from numweld.cluster.consistency import LEAVING, Call
+from numweld.cluster.lists import ArrayList
 from numweld.cluster.transports import Mpi, Nccl
-from numweld.cluster.watch import Watch
+from numweld.cluster.watchdog import Watchdog
 from numweld.control.devices import Device
 from numweld.errors import ClusterError
 from numweld.runtime import device as runtime
@@ -40,18 +40,18 @@ class Communicator:
         if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
             raise ValueError(f"A timeout is a positive number of seconds, not {timeout!r}.")
         self._process: int = os.getpid()
-        with witnesses.starting_within(max(float(timeout), _LEAST_TIME_TO_START)):
+        with monitors.startup_deadline(max(float(timeout), _LEAST_TIME_TO_START)):
             mpi = extras.mpi()
-            joining.check(mpi)
+            bootstrap.check(mpi)
             self._world: Any = mpi.COMM_WORLD.Dup()
         self.rank, self.size = self._world.rank, self._world.size
-        self._watch: Watch | None = Watch(mpi, self._world, float(timeout)) if self.size > 1 else None
+        self._watchdog: Watchdog | None = Watchdog(mpi, self._world, float(timeout)) if self.size > 1 else None
         try:
             with self._waiting("Communicator()"):
-                self._lease, self._device, self._transport = joining.join(mpi, self._world)
+                self._lease, self._device, self._transport = bootstrap.connect(mpi, self._world)
         except ClusterError:
-            if self._watch is not None:
-                atexit.register(self._watch.stop)  # until then, it ends the job if the error is not caught
+            if self._watchdog is not None:
+                atexit.register(self._watchdog.stop)  # until then, it ends the job if the error is not caught
             raise
         self.device, self.transport = Device(self._device.name), self._transport.name
         self._is_open: bool = True
@@ -67,7 +67,7 @@ class Communicator:
                 raise ValueError(f'op is "mean" or "sum", not {op!r}.')
             return f"called allreduce for the {op}"
 
-        items, sent = self._agree(describe, arrays, dtype)
+        items, sent = self._check_call(describe, arrays, dtype)
         after = 1 / self.size if op == "mean" else 1.0
         # A float16 sum would overflow long before the mean does, so shrink first: by a power of two, which is exact.
         before = 0.5 ** (self.size - 1).bit_length() if op == "mean" and sent.itemsize == 2 else 1.0
@@ -81,7 +81,7 @@ class Communicator:
                 raise ValueError(f"root is a rank from 0 to {self.size - 1}, not {root!r}.")
             return f"called broadcast from rank {root}"
 
-        items, sent = self._agree(describe, arrays, None)
+        items, sent = self._check_call(describe, arrays, None)
         self._exchange("broadcast", items, sent, 1.0, lambda buffer: self._transport.broadcast(buffer, int(root)), 1.0)
 
     def close(self) -> None:
@@ -90,38 +90,38 @@ class Communicator:
             return
         self._is_open = False
         while True:  # ranks that are still making calls get an error from each
-            with self._waiting("close", patient=True):
-                if agreement.disagreement(self._world, LEAVING) is None:
+            with self._waiting("close", unlimited=True):
+                if consistency.find_mismatch(self._world, LEAVING) is None:
                     break
-        if self._watch is not None:
-            self._watch.stop()
+        if self._watchdog is not None:
+            self._watchdog.stop()
         self._transport.close()
         self._world.Free()
         if self._lease is not None:
             self._lease.release()
 
-    def _agree(self, describe: Callable[[], str], arrays: Iterable[Any], dtype: Any) -> tuple[Listed, DType]:
+    def _check_call(self, describe: Callable[[], str], arrays: Iterable[Any], dtype: Any) -> tuple[ArrayList, DType]:
         """A rank whose own call is wrong tells the others before it raises, so that none is left waiting."""
         if not self._is_open or os.getpid() != self._process:
             raise ClusterError(
                 "This Communicator has been closed, or belongs to the process that this one forked from."
             )
         try:
-            text, items = describe(), lists.listed(arrays)
+            text, items = describe(), lists.checked_list(arrays)
             sent = items.packing.widest if dtype is None else lists.float_type(dtype)
             items.packing.check_writeable()
         except (TypeError, ValueError) as error:
             with self._waiting("a call with bad arguments"):
-                agreement.disagreement(self._world, Call(f"raised {type(error).__name__}: {error}", refused=True))
+                consistency.find_mismatch(self._world, Call(f"raised {type(error).__name__}: {error}", refused=True))
             raise
         with self._waiting(text.split()[1]):
-            found = agreement.disagreement(self._world, Call(f"{text} in {sent}", items.packing))
+            found = consistency.find_mismatch(self._world, Call(f"{text} in {sent}", items.packing))
         if found is not None:
             raise found
         return items, sent
 
     def _exchange(
-        self, what: str, items: Listed, dtype: DType, before: float, move: Callable[[Any], None], after: float
+        self, what: str, items: ArrayList, dtype: DType, before: float, move: Callable[[Any], None], after: float
     ) -> None:
         if not items.arrays:
             return
@@ -132,21 +132,21 @@ class Communicator:
             with self._waiting(what):
                 move(buffer)
         except Exception as error:
-            if self._watch is not None:  # the others are in the transfer, and nothing can call them back
-                self._watch.abort(
+            if self._watchdog is not None:  # the others are in the transfer, and nothing can call them back
+                self._watchdog.abort(
                     f"rank {self.rank} failed in {what}, so the job ends. {type(error).__name__}: {error}"
                 )
             raise
         packing.scatter(buffer, items, after, device)
 
-    def _waiting(self, what: str, patient: bool = False) -> AbstractContextManager[None]:
-        return nullcontext() if self._watch is None else self._watch.waiting(what, patient)
+    def _waiting(self, what: str, unlimited: bool = False) -> AbstractContextManager[None]:
+        return nullcontext() if self._watchdog is None else self._watchdog.waiting(what, unlimited)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if error is None or self._watch is None:  # an error must get out, to end the job
+        if error is None or self._watchdog is None:  # an error must get out, to end the job
             self.close()
 
     def __repr__(self) -> str:

@@ -26,10 +26,12 @@ def dask_array(source: Any, chunks: Any = None) -> Any:
         source = source.rechunk(chunks)
     if isinstance(source._meta, numpy.ma.MaskedArray):
         raise TypeError("A masked array's chunks cannot be numweld's, which have no mask. Fill it first.")
-    return source.map_blocks(_ours, meta=_ours(numpy.empty((0,) * source.ndim, source.dtype)), token="numweld")
+    return source.map_blocks(
+        _as_numweld, meta=_as_numweld(numpy.empty((0,) * source.ndim, source.dtype)), token="numweld"
+    )
 
 
-def _ours(chunk: Any) -> Any:
+def _as_numweld(chunk: Any) -> Any:
     """A copy, because operations on memory that others can touch are not deferred, and so do not fuse."""
     return chunk if isinstance(chunk, Array) else numweld.array(chunk)
 
@@ -51,7 +53,7 @@ def register_distributed() -> None:
     protocol = extras.dask("distributed.protocol")
 
     @extras.dask("dask.sizeof").sizeof.register(ndarray)  # type: ignore[untyped-decorator]
-    def weigh(x: Array) -> int:
+    def size_of(x: Array) -> int:
         # A worker asks as each task ends. A pending result would keep its inputs alive, unseen by the memory limit.
         synchronize(x)
         return x.nbytes
@@ -62,4 +64,4 @@ def register_distributed() -> None:
 
     @protocol.dask_deserialize.register(ndarray)  # type: ignore[untyped-decorator]
     def receive(header: Any, frames: Any) -> Any:
-        return _ours(protocol.dask_deserialize.dispatch(numpy.ndarray)(header, frames))
+        return _as_numweld(protocol.dask_deserialize.dispatch(numpy.ndarray)(header, frames))

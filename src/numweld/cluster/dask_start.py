@@ -21,7 +21,7 @@ def dask_client(
     `options`, and closed with the client. `memory` and `wait` are as for `numweld.lease`.
     """
     distributed = extras.dask("distributed")
-    from numweld.cluster.dask_worker import Prepare
+    from numweld.cluster.dask_worker import SetupPlugin
 
     if existing is not None and options:
         raise TypeError(f"{', '.join(options)} can be given only to start a new cluster, not with an existing one.")
@@ -34,8 +34,8 @@ def dask_client(
         else:
             client = distributed.Client(**_local(options)) if existing is None else distributed.Client(existing)
             on_failure.callback(client.close)
-        crowds = Counter(map(distributed.comm.get_address_host, client.nthreads()))
-        plugin = Prepare({"memory": memory, "wait": wait}, dict(crowds))
+        workers_per_host = Counter(map(distributed.comm.get_address_host, client.nthreads()))
+        plugin = SetupPlugin({"memory": memory, "wait": wait}, dict(workers_per_host))
         try:
             client.register_plugin(plugin)
         except Exception:

@@ -8,7 +8,7 @@ from distributed import WorkerPlugin
 from tornado.ioloop import PeriodicCallback
 
 from numweld import settings
-from numweld.cluster import dask_chunks, seats
+from numweld.cluster import dask_chunks, device_choice
 from numweld.errors import ClusterError
 from numweld.lazy.lock import lock
 from numweld.runtime import selection
@@ -18,19 +18,21 @@ _CACHED_SHARE = 0.1  # of the worker's memory limit
 _leases: dict[int, Any] = {}  # by process, for as long as it lives
 
 
-class Prepare(WorkerPlugin):  # type: ignore[misc]
-    """`request` is for `lease`. `crowds` has the number of workers on each host."""
+class SetupPlugin(WorkerPlugin):  # type: ignore[misc]
+    """`request` is for `lease`. `workers_per_host` has the number of workers on each host."""
 
     name = "numweld"
 
-    def __init__(self, request: dict[str, Any], crowds: dict[str, int]) -> None:
-        self._request, self._crowds = request, crowds
+    def __init__(self, request: dict[str, Any], workers_per_host: dict[str, int]) -> None:
+        self._request, self._workers_per_host = request, workers_per_host
 
     def setup(self, worker: Any) -> None:
         dask_chunks.register_distributed()
         if os.getpid() not in _leases:
-            _leases[os.getpid()] = _seat(f"dask worker {worker.name}"[:200], self._request)
-        seats.share_cores(self._crowds.get(worker.ip, max(self._crowds.values(), default=1)))
+            _leases[os.getpid()] = _choose_device(f"dask worker {worker.name}"[:200], self._request)
+        device_choice.share_cores(
+            self._workers_per_host.get(worker.ip, max(self._workers_per_host.values(), default=1))
+        )
         if limit := worker.memory_manager.memory_limit:
             trim = PeriodicCallback(functools.partial(_trim, _CACHED_SHARE * limit), _TRIM_EVERY)
             worker.periodic_callbacks[self.name] = trim
@@ -41,9 +43,9 @@ class Prepare(WorkerPlugin):  # type: ignore[misc]
             trim.stop()
 
 
-def _seat(name: str, request: dict[str, Any]) -> Any:
+def _choose_device(name: str, request: dict[str, Any]) -> Any:
     """Tasks run in other threads, so the leased device must be the default of the whole process."""
-    held = seats.take(name, **request)
+    held = device_choice.lease_gpu(name, **request)
     if held is None or not selection.current.preferred:
         selection.default_device()  # it raises now if NUMWELD_DEVICE cannot be met
         return held

@@ -56,7 +56,7 @@ class Packing:
             raise ValueError(f"Array {self.read_only[0]} is read-only, so nothing can be unpacked into it.")
 
 
-class Listed(NamedTuple):
+class ArrayList(NamedTuple):
     arrays: list[Array]  # those with elements
     packing: Packing
 
@@ -64,17 +64,17 @@ class Listed(NamedTuple):
 _packing = functools.lru_cache(64)(Packing)
 
 
-def listed(items: Iterable[Any]) -> Listed:
+def checked_list(items: Iterable[Any]) -> ArrayList:
     if hasattr(items, "shape") or isinstance(items, Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"Expected a list of arrays, got one {type(items).__name__}. Pass [x], or a dict's values().")
     given: list[Any] = [
-        x if x.__class__ is ndarray or x is None else ours(x, f"Entry {k}") for k, x in enumerate(items)
+        x if x.__class__ is ndarray or x is None else as_array(x, f"Entry {k}") for k, x in enumerate(items)
     ]
     packing = _packing(tuple([x if x is None else layout_of(x) for x in given]))
-    return Listed(given if len(packing.filled) == len(given) else [given[k] for k in packing.filled], packing)
+    return ArrayList(given if len(packing.filled) == len(given) else [given[k] for k in packing.filled], packing)
 
 
-def ours(value: Any, what: str) -> Array:
+def as_array(value: Any, what: str) -> Array:
     """Any library's array as one of ours, over the same memory."""
     if isinstance(value, Array):
         return value

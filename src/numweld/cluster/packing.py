@@ -10,7 +10,7 @@ from numweld.arrays.core import device_memory, layouts, residency, values
 from numweld.arrays.core.addresses import Addresses
 from numweld.arrays.core.array import Array, wrap
 from numweld.cluster import lists
-from numweld.cluster.lists import Listed
+from numweld.cluster.lists import ArrayList
 from numweld.codegen import table_copy
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
@@ -24,14 +24,14 @@ def pack(arrays: Iterable[Any], dtype: Any = None, *, scale: float = 1.0) -> Arr
 
     `dtype` is a float type, by default the widest in the list. Empty arrays and None take no room.
     """
-    items = lists.listed(arrays)
+    items = lists.checked_list(arrays)
     chosen = items.packing.widest if dtype is None else lists.float_type(dtype)
     return gather(items, chosen, _real(scale), device_for(items.arrays))
 
 
 def unpack(buffer: Any, arrays: Iterable[Any], scale: float = 1.0) -> None:
     """Write a packed `buffer`, times `scale`, into `arrays`, which have the shapes that it was packed from."""
-    items, flat = lists.listed(arrays), lists.ours(buffer, "The buffer")
+    items, flat = lists.checked_list(arrays), lists.as_array(buffer, "The buffer")
     lists.float_type(flat.dtype)
     items.packing.check_writeable()
     if flat.shape != (items.packing.size,):
@@ -46,7 +46,7 @@ def device_for(arrays: list[Array]) -> Device:
     return residency.device_of(arrays) or selection.current_stream().device
 
 
-def gather(items: Listed, dtype: DType, scale: float, device: Device) -> Array:
+def gather(items: ArrayList, dtype: DType, scale: float, device: Device) -> Array:
     if not items.arrays:
         return wrap(numpy.empty(0, dtype))
     layout = layouts.dense((items.packing.size,), dtype)
@@ -62,7 +62,7 @@ def gather(items: Listed, dtype: DType, scale: float, device: Device) -> Array:
         return device_memory.array_over(buffer, layout)
 
 
-def scatter(flat: Array, items: Listed, scale: float, device: Device) -> None:
+def scatter(flat: Array, items: ArrayList, scale: float, device: Device) -> None:
     if not items.arrays:
         return
     if flat.size > 1 and flat.strides != (flat.itemsize,):
@@ -83,14 +83,21 @@ def scatter(flat: Array, items: Listed, scale: float, device: Device) -> None:
             firsts = words[: table.arrays]
             if ((firsts + packing.lows < start + flat.nbytes) & (firsts + packing.highs > start)).any():
                 # The arrays may be views of the buffer, which must not change while it is read.
-                flat = gather(lists.listed([flat]), flat.dtype, 1.0, device)
+                flat = gather(lists.checked_list([flat]), flat.dtype, 1.0, device)
                 (start,) = Addresses([flat], stream, writing=False).find()
             _launch("unpack", stream, table, words, start, flat.dtype, scale, items)
             targets.deliver()
 
 
 def _launch(
-    name: str, stream: Stream, table: table_copy.Table, words: Any, flat: int, dtype: DType, scale: float, items: Listed
+    name: str,
+    stream: Stream,
+    table: table_copy.Table,
+    words: Any,
+    flat: int,
+    dtype: DType,
+    scale: float,
+    items: ArrayList,
 ) -> None:
     on_device, site = stream.take(words.view(numpy.uint8)), user_site()
     call = table_copy.prepare(stream, table, on_device.address, flat, dtype.itemsize, name == "pack", scale)

@@ -13,13 +13,13 @@ from numweld.errors import DeviceError
 from numweld.graph.kernel import Kernel
 from numweld.runtime import activity
 from numweld.runtime.device import Device, Geometry
-from numweld.runtime.threads import side_by_side
+from numweld.runtime.threads import parallel_map
 
 # Stands for the function's name in generated source. The real name has the source's hash in it.
 NAME = "numweld_kernel"
 
 
-class Nest(NamedTuple):
+class LoopNest(NamedTuple):
     """A kernel's loops and work, before they are laid on a device."""
 
     rows: tuple[int, ...]  # extents of the parallel axes, outermost first
@@ -30,27 +30,27 @@ class Nest(NamedTuple):
     narrowest: int  # bytes in the smallest element that is loaded or stored
     widest: int  # bytes in the largest element that is computed
     widest_stored: int  # and in the largest that is stored
-    rereads: bool  # whether an input is read at several offsets, as a stencil's is
-    crosswise: int | None  # a row axis other than the last that a large input lies along, as in a transpose
+    is_stencil: bool  # whether an input is read at several offsets, as a stencil's is
+    transposed_axis: int | None  # a row axis other than the last that a large input lies along, as in a transpose
     scans: bool
     parts: int  # pieces that the loop is cut into, each a row of its own
     large: bool  # whether the work is worth a kernel specialised to its alignment and tiny extents
 
 
-class Cut(NamedTuple):
-    """Unrolling of one axis: each point handles `far` evenly spaced runs of `near` neighbours.
+class Unroll(NamedTuple):
+    """Unrolling of one axis: each point handles `runs` evenly spaced runs of `width` neighbours.
 
-    Points that lie `together` along each axis make a tile, whose points are run side by side.
+    Points that lie `tile_size` along each axis make a tile, whose points are run side by side.
     """
 
-    far: int = 1
-    near: int = 1
-    together: int = 1
+    runs: int = 1
+    width: int = 1
+    tile_size: int = 1
 
 
 class Tiling(NamedTuple):
-    rows: tuple[Cut, ...]
-    loop: Cut
+    rows: tuple[Unroll, ...]
+    loop: Unroll
     lanes: int
     along_loop: bool
     one_step: bool = False
@@ -70,7 +70,7 @@ class Backend(ABC):
         """Into how many pieces to cut a loop to keep the device busy. Sums depend on it, so it ignores the model."""
 
     @abstractmethod
-    def tile(self, nest: Nest) -> Tiling: ...
+    def tile(self, nest: LoopNest) -> Tiling: ...
 
     @abstractmethod
     def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
@@ -91,11 +91,11 @@ class Backend(ABC):
     def compile(self, source: str) -> bytes: ...
 
     @abstractmethod
-    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
+    def scatter(self, memory: Any, indices: Any, updates: Any, fold: str) -> None:
         """On the library's arrays: `memory[places] = news` where the last write wins, or the ufunc `fold`'s `at`."""
 
     @abstractmethod
-    def tally(self, places: Any, weights: Any, size: int) -> Any:
+    def tally(self, indices: Any, weights: Any, size: int) -> Any:
         """Rows of partial totals of the weights at each of `size` places."""
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
@@ -133,7 +133,7 @@ def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes])
     missing = [source for source, binary in found.items() if binary is None]
     if missing:
         with activity.doing("compile", "compile", pieces=len(missing)):
-            for source, binary in zip(missing, side_by_side(compile, missing, settings.THREADS.get()), strict=True):
+            for source, binary in zip(missing, parallel_map(compile, missing, settings.THREADS.get()), strict=True):
                 cache.write(compiler, source, binary)
                 found[source] = binary
     packs.offer(compiler, found)

@@ -32,14 +32,14 @@ class DryRunBackend(CpuBackend):
     def targets(self) -> list[Backend]:
         return [self._gpu, self]
 
-    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
-        self._write_scatter(memory.dtype, fold, memory.size, places.size, isinstance(news, numpy.ndarray))
-        super().scatter(memory, places, news, fold)
+    def scatter(self, memory: Any, indices: Any, updates: Any, fold: str) -> None:
+        self._write_scatter(memory.dtype, fold, memory.size, indices.size, isinstance(updates, numpy.ndarray))
+        super().scatter(memory, indices, updates, fold)
 
-    def tally(self, places: Any, weights: Any, size: int) -> Any:
+    def tally(self, indices: Any, weights: Any, size: int) -> Any:
         """It has as many rows as a GPU's, since the kernel that adds them up depends on that."""
-        self._write_scatter(weights.dtype, "sum", size, places.size, True)
-        return numpy.pad(super().tally(places, weights, size), [(0, scatter_kernels.TALLIES - 1), (0, 0)])
+        self._write_scatter(weights.dtype, "sum", size, indices.size, True)
+        return numpy.pad(super().tally(indices, weights, size), [(0, scatter_kernels.TALLIES - 1), (0, 0)])
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> NoReturn:
         raise DeviceError(

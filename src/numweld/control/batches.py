@@ -34,7 +34,7 @@ def fit_batch(
 
 
 def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maximum: int | None) -> int:
-    if (reason := _shortage(step, minimum, rest)) is not None:
+    if (reason := _try_size(step, minimum, rest)) is not None:
         where = f" for {rest[0]!r}" if rest else ""
         raise OutOfMemoryError(f"Not even the smallest batch, {minimum}, fits{where}. {reason}")
     fits, fails = minimum, None
@@ -42,11 +42,11 @@ def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maxim
         if fits >= _MOST:
             raise ValueError(f"A batch of {fits} fits, so `step` does not seem to use its size. Give a maximum.")
         size = min(2 * fits, maximum or _MOST) if fails is None else (fits + fails) // 2
-        fits, fails = (size, fails) if _shortage(step, size, rest) is None else (fits, size)
+        fits, fails = (size, fails) if _try_size(step, size, rest) is None else (fits, size)
     return fits
 
 
-def _shortage(step: Callable[..., Any], size: int, rest: tuple[Any, ...]) -> str | None:
+def _try_size(step: Callable[..., Any], size: int, rest: tuple[Any, ...]) -> str | None:
     """Try one size. What ran out, if anything did."""
     try:
         with pending.keeping_unread():

@@ -19,7 +19,7 @@ from numweld.settings import format_size
 
 PHASES = "compile", "upload", "compute", "download", "fallback", "host"
 _PHASE_OF = {"kernel": "compute", "library": "compute"}
-_SETTLE_EVERY = 256  # events are read off as the run goes, so that a long one holds few of them
+_READ_EVERY = 256  # events are read off as the run goes, so that a long one holds few of them
 _ROWS = 15
 
 
@@ -65,7 +65,7 @@ class profile:
             if error is None:
                 with lock:
                     pending.compute_all(spare_expansions=True)
-                self._settle(len(self._queued))
+                self._read_events(len(self._queued))
         finally:
             activity.watchers.remove(self)
             self.total += time.perf_counter() - self._start
@@ -86,10 +86,10 @@ class profile:
             entry.seconds += seconds
             return
         self._queued.append((entry, before, work.stream.record()))
-        if len(self._queued) >= 2 * _SETTLE_EVERY:
-            self._settle(_SETTLE_EVERY)
+        if len(self._queued) >= 2 * _READ_EVERY:
+            self._read_events(_READ_EVERY)
 
-    def _settle(self, count: int) -> None:
+    def _read_events(self, count: int) -> None:
         for entry, before, after in self._queued[:count]:
             entry.seconds = max(0.0, entry.seconds + after.seconds_since(before))
         del self._queued[:count]

@@ -11,7 +11,7 @@ from numweld.errors import NumweldError
 from numweld.graph.library import Strided
 from numweld.graph.plan import Call
 from numweld.lazy.lock import unlocked
-from numweld.runtime import activity, shortage
+from numweld.runtime import activity, out_of_memory
 from numweld.runtime.device import Buffer, Stream
 from numweld.runtime.sites import Site, describe
 
@@ -62,7 +62,7 @@ def compute(stream: Stream, function: Callable[[], T], may_unlock: bool) -> T:
             with numpy.errstate(all="ignore"):
                 return function()
 
-    return shortage.with_room(stream.device, None, attempt)
+    return out_of_memory.with_retry(stream.device, None, attempt)
 
 
 def _on_the_host(function: Callable[..., Any], places: list[tuple[Buffer, Strided]], stream: Stream) -> None:

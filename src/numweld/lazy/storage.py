@@ -14,7 +14,7 @@ from numweld.errors import DeviceError
 from numweld.graph.node import Node, leaf
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
-from numweld.runtime import host_memory, selection, shortage
+from numweld.runtime import host_memory, out_of_memory, selection
 from numweld.runtime.device import Buffer, Device, DType, Stream
 from numweld.runtime.sites import user_site
 
@@ -52,7 +52,7 @@ class Storage:
         return self.export is not None and self.export() is not None
 
     def hold(self, buffer: Buffer, dtype: DType) -> None:
-        if buffer.site is None and buffer.nbytes >= shortage.WORTH_NAMING:
+        if buffer.site is None and buffer.nbytes >= out_of_memory.TRACKED_FROM:
             buffer.site = user_site(2)
         self.node = leaf(buffer, dtype)
         self.node.owner = weakref.ref(self)

@@ -19,7 +19,7 @@ from numweld.models.photos import recipe_for
 _GUESSES = 5
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     path: Path
     guesses: list[Guess]
     error: str | None = None
@@ -33,7 +33,7 @@ def classify(
     batch: int,
     timeout: float | None,
     activation: str | None = None,
-) -> Iterator[list[Verdict]]:
+) -> Iterator[list[Prediction]]:
     """The verdicts on each batch, in the order of the paths. A model with a fixed batch size gets that size."""
     recipe, remaining = recipe_for(model), iter(paths)
     activation = activation or activation_for(model)
@@ -41,7 +41,7 @@ def classify(
     batch = fixed if isinstance(fixed, int) else batch
     while group := list(itertools.islice(remaining, batch)):
         photos: dict[int, Any] = {}
-        verdicts: dict[int, Verdict] = {}
+        predictions: dict[int, Prediction] = {}
         # Decoding takes longer than a GPU's run. Pillow warns of flaws that it reads past, without naming the file.
         with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(settings.THREADS.get()) as threads:
             readings = [threads.submit(recipe.read, path) for path in group]
@@ -49,7 +49,7 @@ def classify(
             try:
                 photos[place] = reading.result()
             except ModelError as error:
-                verdicts[place] = Verdict(group[place], [], str(error))
+                predictions[place] = Prediction(group[place], [], str(error))
         if photos:
             pixels = list(photos.values())
             # The native engine tunes itself for each size of batch, which takes longer than a few spare rows.
@@ -61,8 +61,8 @@ def classify(
             for place, row in zip(photos, scores, strict=False):
                 guesses = likeliest(row, labels, _GUESSES, activation)
                 fault = None if guesses else "its scores are NaN or infinite; debug mode finds the first NaN"
-                verdicts[place] = Verdict(group[place], guesses, fault)
-        yield [verdicts[place] for place in range(len(group))]
+                predictions[place] = Prediction(group[place], guesses, fault)
+        yield [predictions[place] for place in range(len(group))]
 
 
 def _is_one_row_each(scores: Any, count: int) -> bool:

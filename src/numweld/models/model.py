@@ -11,7 +11,7 @@ from numweld.leases.wording import plain
 from numweld.models.description import Arrays, Description, checked_inputs
 from numweld.models.dump import Dump
 from numweld.models.hub import locate
-from numweld.models.session import Choice, Findings, Session
+from numweld.models.session import Diagnostics, LoadOptions, Session
 from numweld.models.timings import Timings
 
 MODES = ("normal", "profile", "debug")
@@ -25,7 +25,7 @@ class Runner(Protocol):
 
     def run(
         self, mode: str, inputs: Arrays, folder: Path, timeout: float | None, layers: Sequence[str] = ()
-    ) -> tuple[Arrays, Findings]: ...
+    ) -> tuple[Arrays, Diagnostics]: ...
 
     def timed_runs(self, inputs: Arrays, timeout: float | None) -> Generator[float, None, None]: ...
 
@@ -121,5 +121,5 @@ def load(
     provider_options: Mapping[str, Any] | None = None,
 ) -> Model:
     """Load a model into this process, unsupervised, on the current device. `Worker.load` takes the same."""
-    choice = Choice(engine, dtype, provider, dict(provider_options or {}))
+    choice = LoadOptions(engine, dtype, provider, dict(provider_options or {}))
     return Model(Session(locate(source), choice))

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
-from numweld.models.albums import FORMATS, Skipped, opened, photos_under
 from numweld.models.extras import needed
 from numweld.models.model import Model
+from numweld.models.photo_files import FORMATS, Skipped, opened, photos_under
 
 _IMAGENET: dict[str, Any] = {
     "image_mean": [0.485, 0.456, 0.406],

@@ -17,11 +17,11 @@ from numweld.runtime import progress, selection
 
 ENGINES = ("auto", "native", "onnxruntime")
 DTYPES = ("float32", "float16")
-Findings = Timings | dump.Dump | None
+Diagnostics = Timings | dump.Dump | None
 
 
 @dataclass(frozen=True)
-class Choice:
+class LoadOptions:
     """How a model is to be run."""
 
     engine: str = "auto"
@@ -41,7 +41,7 @@ class Choice:
 
 
 class Session:
-    def __init__(self, path: Path, choice: Choice) -> None:
+    def __init__(self, path: Path, choice: LoadOptions) -> None:
         progress.set_phase("loading the model")
         self._engine = _engine(path, choice)
         self.description = self._engine.description
@@ -52,7 +52,7 @@ class Session:
 
     def run(
         self, mode: str, inputs: Arrays, folder: Path, timeout: float | None = None, layers: Sequence[str] = ()
-    ) -> tuple[Arrays, Findings]:
+    ) -> tuple[Arrays, Diagnostics]:
         _refuse_timeout(timeout)
         progress.set_phase("running")
         if mode == "debug":
@@ -80,7 +80,7 @@ def _refuse_timeout(timeout: float | None) -> None:
         raise ModelError("Only a worker can keep a timeout. Load the model with numweld.tasks.Worker(...).load().")
 
 
-def _engine(path: Path, choice: Choice) -> Engine:
+def _engine(path: Path, choice: LoadOptions) -> Engine:
     model, notes = onnx_file.read(path), []
     on_gpu = choice.provider is None and not selection.current_stream().device.is_host
     if choice.engine == "native" or (choice.engine == "auto" and on_gpu):

@@ -9,8 +9,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from numweld.runtime import activity
-from numweld.runtime.board import BLIND, CURSOR, KINDS, QUEUED, RECORD, RECORDS_AT, SLOTS, Board, field
 from numweld.runtime.device import Stream
+from numweld.runtime.progress_table import (
+    CURSOR,
+    DEVICE_UNTRACKED,
+    KINDS,
+    QUEUED,
+    RECORD,
+    RECORDS_AT,
+    SLOTS,
+    ProgressTable,
+    field,
+)
 from numweld.runtime.sites import Site, line_of, user_site
 
 _NUMBERS = {kind: number for number, kind in enumerate(KINDS)}
@@ -26,35 +36,35 @@ class _Publisher:
 
     keeps_time = False
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, table: ProgressTable) -> None:
+        self.table = table
         self.stages: list[list[str]] | None = None
         self._serial = 0
         self._slots: dict[int, int] = {}
         self._lock = threading.Lock()
 
     @functools.cached_property
-    def marks(self) -> Any:
-        from numweld.runtime.cuda.cuda_marks import Marks  # only a GPU's work needs the CUDA packages
+    def flags(self) -> Any:
+        from numweld.runtime.cuda.mapped_flags import MappedFlags  # only a GPU's work needs the CUDA packages
 
-        return Marks(self.board.marks)
+        return MappedFlags(self.table.flags)
 
     def began(self, work: activity.Work) -> None:
-        board, kind = self.board, _NUMBERS.get(work.kind)
+        table, kind = self.table, _NUMBERS.get(work.kind)
         if kind is None:
             return
         if work.stream is not None and not work.stream.device.is_host:
-            self.marks.reach(work.stream)
+            self.flags.device_address(work.stream)
         line, name, file = _described(work.name, work.site)
         with self._lock:
             for _ in range(SLOTS):
                 self._serial += 1
-                if not board.marks[slot := self._serial % SLOTS]:
+                if not table.flags[slot := self._serial % SLOTS]:
                     break
             facts = self._serial, time.monotonic(), kind, _context.is_replay, line, name, _context.layer, file
-            RECORD.pack_into(board.memory, RECORDS_AT + slot * RECORD.size, *facts)
-            board.words[QUEUED + kind] += 1
-            board.marks[slot] = 1
+            RECORD.pack_into(table.memory, RECORDS_AT + slot * RECORD.size, *facts)
+            table.words[QUEUED + kind] += 1
+            table.flags[slot] = 1
         self._slots[id(work)] = slot
 
     def ended(self, work: activity.Work) -> None:
@@ -62,26 +72,26 @@ class _Publisher:
         if slot is None:
             return
         if work.stream is not None and not work.stream.device.is_host:
-            if self.marks.write(work.stream, slot, 0):
+            if self.flags.write(work.stream, slot, 0):
                 return
-            self.board.words[BLIND] = 1
-        self.board.marks[slot] = 0
+            self.table.words[DEVICE_UNTRACKED] = 1
+        self.table.flags[slot] = 0
 
 
 _publisher: _Publisher | None = None
 _context = _Context()
 
 
-def publish_on(board: Board) -> None:
+def publish_on(table: ProgressTable) -> None:
     global _publisher
-    _publisher = _Publisher(board)
+    _publisher = _Publisher(table)
     activity.watchers.append(_publisher)
 
 
 def set_phase(phase: str) -> None:
     """Say what the process is doing, in words that follow "while", such as "loading the model"."""
     if _publisher is not None:
-        _publisher.board.phase = phase
+        _publisher.table.phase = phase
 
 
 @contextmanager
@@ -97,14 +107,14 @@ def in_layer(name: str) -> Iterator[None]:
 def mark_stage(stream: Stream, finished: int) -> None:
     """While a GPU's stream is being recorded: have each replay say here that so many stages are finished."""
     if _publisher is not None:
-        _publisher.marks.write_in_graph(stream, CURSOR, finished)
+        _publisher.flags.write_in_graph(stream, CURSOR, finished)
 
 
 @contextmanager
 def replaying(name: str, stages: list[list[str]], stream: Stream) -> Iterator[None]:
     """One library call, which runs these groups of layers and marks each as it passes."""
     if _publisher is not None and _publisher.stages is not stages:
-        _publisher.stages = _publisher.board.stages = stages
+        _publisher.stages = _publisher.table.stages = stages
     _context.is_replay = True
     try:
         with activity.doing("library", name, stream=stream, site=user_site(3)):

@@ -11,7 +11,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def side_by_side(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+def parallel_map(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """`function` of each item. The caller works too, and no thread outlives the call, even after an error."""
     results: list[Any] = [None] * len(items)
     places, errors = iter(range(len(items))), list[BaseException]()

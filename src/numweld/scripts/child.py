@@ -13,32 +13,32 @@ from typing import Any
 
 import numweld
 from numweld import settings
-from numweld.scripts.family import redirected
-from numweld.scripts.naming import device_in_words
+from numweld.scripts.device_name import describe_device
+from numweld.scripts.subprocesses import redirected
 
 _PACKAGE = os.path.dirname(numweld.__file__) + os.sep
 
 
 def main() -> None:
-    orders = json.loads(sys.argv[1])
+    options = json.loads(sys.argv[1])
     del sys.argv[:2]
     for standard, name in enumerate(("stdin", "stdout")):
-        if orders[name] is not None:
-            os.dup2(orders[name], standard)
-            os.close(orders[name])
-    if orders["stdin"] is not None:  # Python's own streams remember what kind of file they were opened on.
+        if options[name] is not None:
+            os.dup2(options[name], standard)
+            os.close(options[name])
+    if options["stdin"] is not None:  # Python's own streams remember what kind of file they were opened on.
         sys.stdin = sys.__stdin__ = _reopened(sys.stdin, "r")  # type: ignore[misc]
-    if orders["stdout"] is not None:
+    if options["stdout"] is not None:
         sys.stdout = sys.__stdout__ = _reopened(sys.stdout, "w")  # type: ignore[misc]
     if settings.WATCHDOG.get():
         from numweld.tasks.watched import publish_progress  # A run with no deadline need not load all this.
 
         publish_progress()
     folder = os.path.dirname(os.path.realpath(sys.argv[0]))
-    if orders["redirect"]:
-        print(f"numweld: using {device_in_words()}", file=sys.stderr, flush=True)
-        redirected(folder, orders["recording"])
-    with _measured(orders) if orders["report"] else nullcontext():
+    if options["redirect"]:
+        print(f"numweld: using {describe_device()}", file=sys.stderr, flush=True)
+        redirected(folder, options["recording"])
+    with _measured(options) if options["report"] else nullcontext():
         if not sys.flags.safe_path:
             sys.path.insert(0, folder)
         _run_as_main(os.path.join(os.getcwd(), sys.argv[0]))
@@ -79,27 +79,27 @@ def _run_as_main(path: str) -> None:
 
 
 @contextmanager
-def _measured(orders: dict[str, Any]) -> Iterator[None]:
+def _measured(options: dict[str, Any]) -> Iterator[None]:
     """The clock starts before NumPy or numweld is imported, so that each pays for its own start."""
     start, process = time.perf_counter(), os.getpid()
-    profile = numweld.profile().__enter__() if orders["redirect"] else None
+    profile = numweld.profile().__enter__() if options["redirect"] else None
     try:
         yield
     finally:
         if os.getpid() == process:
-            _report(orders, profile, start)
+            _report(options, profile, start)
 
 
-def _report(orders: dict[str, Any], profile: Any, start: float) -> None:
+def _report(options: dict[str, Any], profile: Any, start: float) -> None:
     if profile is not None:
         profile.__exit__(None, None, None)  # A run that ends in an error or `sys.exit` has a profile too.
     seconds = time.perf_counter() - start
     report: dict[str, Any] = {"seconds": seconds, "used_numweld": "numweld.arrays" in sys.modules}
     if profile is not None:
         profile.total = seconds
-        report |= {"device": device_in_words(), "phases": profile.seconds, "table": profile.table()}
+        report |= {"device": describe_device(), "phases": profile.seconds, "table": profile.table()}
         report |= {count: getattr(profile, count) for count in ("kernels", "compiles", "fallbacks")}
-        if orders["trace"]:
-            profile.export_chrome_trace(orders["trace"])
-    with open(orders["report"], "w") as file:
+        if options["trace"]:
+            profile.export_chrome_trace(options["trace"])
+    with open(options["report"], "w") as file:
         json.dump(report, file)

@@ -8,7 +8,7 @@ from typing import Any
 
 from numweld.errors import ScriptError
 from numweld.leases.wording import plain
-from numweld.scripts.agreement import Agreement, compare_outputs
+from numweld.scripts.compare_outputs import OutputDiff, compare_outputs
 from numweld.scripts.launch import Run, Runner, launch
 from numweld.scripts.streams import Capture, Replay
 
@@ -17,7 +17,7 @@ from numweld.scripts.streams import Capture, Replay
 class Comparison:
     ours: Run
     theirs: Run | None  # None if the first run was killed
-    agreement: Agreement
+    diff: OutputDiff
     rtol: float
     atol: float
 
@@ -34,14 +34,14 @@ class Comparison:
             return (
                 "Nothing was compared: the script imports numweld itself, so both runs used it. Import numpy instead."
             )
-        if self.agreement.differing:
+        if self.diff.differing:
             lines = [f"The outputs DIFFER (rtol {self.rtol:g}, atol {self.atol:g}):"]
-            for line, ours, theirs in self.agreement.differences:
+            for line, ours, theirs in self.diff.differences:
                 lines.append(f"  line {line}: {_shown(ours)} on numweld, {_shown(theirs)} on NumPy")
-            if more := self.agreement.differing - len(self.agreement.differences):
+            if more := self.diff.differing - len(self.diff.differences):
                 lines.append(f"  and {more} more")
             return "\n".join([*lines, "Times, and numbers drawn without a seed, belong on standard error."])
-        if not self.agreement.numbers:
+        if not self.diff.numbers:
             return "Nothing was compared: the script printed no number on standard output."
         return None
 
@@ -55,8 +55,8 @@ class Comparison:
     def facts(self) -> dict[str, Any]:
         ours, theirs = self.ours.report, self.theirs and self.theirs.report
         return {
-            **asdict(self.agreement),
-            "differences": [difference._asdict() for difference in self.agreement.differences],
+            **asdict(self.diff),
+            "differences": [difference._asdict() for difference in self.diff.differences],
             "agree": self.problem is None,
             "problem": self.problem,
             "rtol": self.rtol,
@@ -75,7 +75,7 @@ class Comparison:
                 if phase != "fallback" or ours["fallbacks"]:
                     lines.append(f"  {phase:<9}{seconds:9.3f} s")
             lines.append(f"speed-up   {facts['speedup']:9.2f} x")
-        count, largest = self.agreement.numbers, self.agreement.largest_relative_difference
+        count, largest = self.diff.numbers, self.diff.largest_relative_difference
         agreed = f"The outputs agree: {count} number{'s' * (count != 1)}, largest relative difference {largest:.2g}."
         return "\n".join([*lines, self.problem or agreed])
 
@@ -90,7 +90,7 @@ def compare(runner: Runner, argv: Sequence[str], trace: Path | None, rtol: float
     with replay.stdin() as stdin, ours.stdout(shown=True) as stdout:
         first = launch(runner, argv, measure=True, trace=trace, stdin=stdin, stdout=stdout)
     if first.status < 0:
-        return Comparison(first, None, Agreement(), rtol, atol)
+        return Comparison(first, None, OutputDiff(), rtol, atol)
     print("numweld: running it again on NumPy", file=sys.stderr, flush=True)
     with replay.stdin() as stdin, theirs.stdout(shown=False) as stdout:
         second = launch(runner, argv, redirect=False, measure=True, stdin=stdin, stdout=stdout)

@@ -42,14 +42,14 @@ def launch(
     stdout: int | None = None,
 ) -> Run:
     """Run `argv`, a script and its arguments. `stdin` and `stdout` are descriptors to use instead of this process's."""
-    orders = {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
+    options = {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
     for descriptor in (stdin, stdout):
         if descriptor is not None:
             os.set_inheritable(descriptor, True)
 
     def run(report: str | None) -> int:
         start = str(Path(__file__).with_name("start.py"))
-        return runner([sys.executable, start, json.dumps(orders | {"report": report, "recording": recording}), *argv])
+        return runner([sys.executable, start, json.dumps(options | {"report": report, "recording": recording}), *argv])
 
     if not measure:
         return Run(run(None), None)

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from typing import Any
 
 import numweld
-from numweld.scripts.family import redirected
-from numweld.scripts.naming import device_in_words
+from numweld.scripts.device_name import describe_device
+from numweld.scripts.subprocesses import redirected
 
 _loaded = ExitStack()
 
@@ -16,7 +16,7 @@ def load_ipython_extension(shell: Any) -> None:
     import numpy
 
     _loaded.close()
-    print(f"numweld: using {device_in_words()}", file=sys.stderr)
+    print(f"numweld: using {describe_device()}", file=sys.stderr)
     _loaded.enter_context(redirected(os.getcwd()))
     _rebind(shell.user_ns, numpy, numweld)  # A notebook's first cell has usually imported NumPy already.
     _loaded.callback(_rebind, shell.user_ns, numweld, numpy)

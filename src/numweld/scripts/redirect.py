@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numweld
-from numweld.scripts.ownership import OwnCode
+from numweld.scripts.user_code import UserCode
 
 # `warnings` passes over frames whose file is named like this, so a module's warning still names its importer.
 _MACHINERY = "<numweld importlib._bootstrap>"
@@ -19,7 +19,7 @@ class Redirect:
     """In force from its making until `undo()`."""
 
     def __init__(self, folder: str) -> None:
-        self._own: OwnCode | None = OwnCode(folder)
+        self._own: UserCode | None = UserCode(folder)
         self._replaced = builtins.__import__, importlib.import_module
         self._hooks = self._import_statement(builtins.__import__), self._import_module(importlib.import_module)
         for hook in self._hooks:

@@ -11,11 +11,11 @@ from numweld.leases.status import machine_status
 from numweld.tasks.report import DeviceState
 
 
-class Inquiry(threading.Thread):
+class DeviceQuery(threading.Thread):
     """`states` is None until the driver has answered."""
 
     def __init__(self, lease: Lease) -> None:
-        super().__init__(name="numweld-inquiry", daemon=True)
+        super().__init__(name="numweld-device-query", daemon=True)
         self._lease = lease
         self.states: list[DeviceState] | None = None
         self.start()

@@ -11,12 +11,12 @@ from typing import Any
 from numweld import settings
 from numweld.errors import TaskError
 from numweld.leases import Lease
-from numweld.runtime.board import WORKER
-from numweld.runtime.nameless import nameless_file
+from numweld.runtime.memfd import create_memfd
+from numweld.runtime.progress_table import WORKER_PID
 from numweld.tasks import service, start
+from numweld.tasks.channel import Channel
 from numweld.tasks.failures import TaskCrash, TaskTimeout
-from numweld.tasks.mailbox import Mailbox
-from numweld.tasks.parcels import Parcel
+from numweld.tasks.serialization import Payload
 from numweld.tasks.watchdog import Watchdog
 
 _START_SECONDS = 120.0
@@ -30,58 +30,58 @@ class Process:
 
     def __init__(self, lease: Lease) -> None:
         self.is_usable = False
-        self._surroundings = _surroundings()
+        self._search_paths = _search_paths()
         with ExitStack() as undo, ExitStack() as theirs:
             self._watchdog = Watchdog(lease)
             undo.callback(self._watchdog.close)
             # This side keeps the reading end of its calls open too, so that a dead worker causes no SIGPIPE.
-            memory, (listen, call), (hear, answer) = nameless_file("mailbox"), os.pipe(), os.pipe()
-            self._mailbox = Mailbox(memory, hear, call)
-            undo.callback(self._mailbox.close)
-            undo.callback(os.close, listen)
+            memory, (calls_read, call), (answers_read, answer) = create_memfd("channel"), os.pipe(), os.pipe()
+            self._channel = Channel(memory, answers_read, call)
+            undo.callback(self._channel.close)
+            undo.callback(os.close, calls_read)
             theirs.callback(os.close, answer)
-            handover = json.dumps([self._surroundings[1], [memory, listen, answer]])
-            self._keeper = subprocess.Popen(
+            handover = json.dumps([self._search_paths[1], [memory, calls_read, answer]])
+            self._reaper = subprocess.Popen(
                 self._watchdog.command([sys.executable, "-P", start.__file__, handover]),
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **lease.child_environment(), **_device(lease), **self._watchdog.environment()},
-                pass_fds=(memory, listen, answer, *self._watchdog.descriptors, *lease.child_descriptors()),
+                pass_fds=(memory, calls_read, answer, *self._watchdog.descriptors, *lease.child_descriptors()),
                 start_new_session=True,  # Ctrl-C is for the owner, and the keeper must outlive a kill of its group.
             )
             self._resources = undo.pop_all()
 
     @property
     def pid(self) -> int:
-        return self._watchdog.board.words[WORKER]
+        return self._watchdog.table.words[WORKER_PID]
 
     def wait_until_started(self) -> None:
         self._answer("The start", _START_SECONDS)
 
     def has_died(self) -> bool:
         """Between calls, the only news is of its end."""
-        return self._has_news(0)
+        return self._has_event(0)
 
-    def call(self, task: str, parcel: Parcel, limit: float | None) -> Any:
-        if (surroundings := _surroundings()) != self._surroundings:
-            self._surroundings = surroundings
-            self.call(task, Parcel((service.follow, surroundings, {})), limit)
+    def call(self, task: str, payload: Payload, limit: float | None) -> Any:
+        if (search_paths := _search_paths()) != self._search_paths:
+            self._search_paths = search_paths
+            self.call(task, Payload((service.set_search_paths, search_paths, {})), limit)
         self.is_usable = False
-        board = self._watchdog.board
-        board.restart_counts()
-        board.phase = "unpacking the function and its arguments"
-        self._mailbox.send(parcel)
+        table = self._watchdog.table
+        table.restart_counts()
+        table.phase = "unpacking the function and its arguments"
+        self._channel.send(payload)
         return self._answer(task, limit)
 
     def kill(self) -> None:
         """Start ending it and its children, without waiting for a driver to let them go."""
-        while self._keeper.poll() is None and not self._watchdog.end():
+        while self._reaper.poll() is None and not self._watchdog.end():
             self._wait(0.01)
         self._wait(_BRIEF_SECONDS)
 
     def close(self) -> None:
         if self.is_usable:
             self.is_usable = False
-            self._mailbox.hang_up()
+            self._channel.hang_up()
             self._wait(_EXIT_SECONDS)
         self.kill()
         self._wait(_TEARDOWN_SECONDS)
@@ -89,40 +89,40 @@ class Process:
 
     def disown(self) -> None:
         """In a forked child: let go of the parent's memory and pipes, and leave its process alone."""
-        self._keeper.returncode = 0
+        self._reaper.returncode = 0
         self._resources.close()
 
     def _answer(self, task: str, limit: float | None) -> Any:
         try:
-            if not self._watchdog.wait(self._has_news, limit):
+            if not self._watchdog.wait(self._has_event, limit):
                 raise TaskTimeout(self._watchdog.timed_out(task, limit))
-            if not self._mailbox.has_news(0) or (message := self._mailbox.receive()) is None:
-                raise TaskCrash(self._watchdog.crashed(task, limit, self._keeper.wait()))
+            if not self._channel.is_readable(0) or (message := self._channel.receive()) is None:
+                raise TaskCrash(self._watchdog.crashed(task, limit, self._reaper.wait()))
         except BaseException:  # Ctrl-C too: nobody is left to take the answer.
             self.kill()
             raise
         self.is_usable = True
         try:
-            value, raised, is_spent = pickle.loads(message[0], buffers=message[1])
+            value, raised, has_faulted = pickle.loads(message[0], buffers=message[1])
         except Exception as cause:
             raise TaskError(f"{task} finished, but what it sent back cannot be unpacked here: {cause!r}") from cause
-        if is_spent:
+        if has_faulted:
             self.is_usable = False
             self.kill()
         if raised is not None:
             raise raised.error()
         return value
 
-    def _has_news(self, seconds: float) -> bool:
+    def _has_event(self, seconds: float) -> bool:
         """Its end closes the pipe, unless another thread forked just as it was being started."""
-        return self._mailbox.has_news(seconds) or self._keeper.poll() is not None
+        return self._channel.is_readable(seconds) or self._reaper.poll() is not None
 
     def _wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._keeper.wait(seconds)
+            self._reaper.wait(seconds)
 
 
-def _surroundings() -> tuple[str, list[str]]:
+def _search_paths() -> tuple[str, list[str]]:
     try:
         folder = os.getcwd()
     except OSError:  # It has been removed.

@@ -8,9 +8,9 @@ from typing import Any
 
 from numweld.errors import DeviceError, TaskError
 from numweld.runtime import selection
-from numweld.runtime.board import Board
-from numweld.tasks.mailbox import Mailbox
-from numweld.tasks.parcels import UNSENDABLE, Parcel, Raised
+from numweld.runtime.progress_table import ProgressTable
+from numweld.tasks.channel import Channel
+from numweld.tasks.serialization import UNSENDABLE, Payload, RemoteException
 from numweld.tasks.watched import publish_progress
 
 
@@ -18,44 +18,44 @@ def serve(*descriptors: int) -> None:
     """Each answer is (value, what was raised, whether this process is spent)."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    mailbox, board, pid = Mailbox(*descriptors), publish_progress(), os.getpid()
-    assert board is not None
-    mailbox.send(Parcel((None, None, False)))
-    while (message := mailbox.receive()) is not None:
-        answer = _answer(board, *message)
+    channel, table, pid = Channel(*descriptors), publish_progress(), os.getpid()
+    assert table is not None
+    channel.send(Payload((None, None, False)))
+    while (message := channel.receive()) is not None:
+        answer = _answer(table, *message)
         for stream in (sys.stdout, sys.stderr):
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()
         if os.getpid() != pid:  # The call forked, and came back twice.
             os._exit(0)
-        mailbox.send(answer)
+        channel.send(answer)
         del message, answer
 
 
-def follow(folder: str, path: list[str]) -> None:
+def set_search_paths(folder: str, path: list[str]) -> None:
     """Keep up with the owner, so that names and relative paths mean the same here."""
     sys.path[:] = path
     with suppress(OSError):
         os.chdir(folder)
 
 
-def _answer(board: Board, pickled: Any, buffers: list[Any]) -> Parcel:
+def _answer(table: ProgressTable, pickled: Any, buffers: list[Any]) -> Payload:
     try:
         try:
             function, args, kwargs = pickle.loads(pickled, buffers=buffers)
         except Exception as error:
             raise TaskError(f"The worker could not unpack the function or its arguments: {error!r}") from error
-        board.phase = "running"
+        table.phase = "running"
         value = function(*args, **kwargs)
-        board.phase = "waiting for the device"
+        table.phase = "waiting for the device"
         _wait_for_devices()
-        board.phase = "sending its result"
+        table.phase = "sending its result"
         try:
-            return Parcel((value, None, False))
+            return Payload((value, None, False))
         except UNSENDABLE as error:
             raise TaskError(f"The call finished, but its result cannot be sent back: {error}") from None
     except BaseException as error:
-        return Parcel((None, Raised(error), _has_faulted(board)))
+        return Payload((None, RemoteException(error), _has_faulted(table)))
 
 
 def _wait_for_devices() -> None:
@@ -64,8 +64,8 @@ def _wait_for_devices() -> None:
         device.synchronize()
 
 
-def _has_faulted(board: Board) -> bool:
-    board.phase = "waiting for the device"
+def _has_faulted(table: ProgressTable) -> bool:
+    table.phase = "waiting for the device"
     try:
         _wait_for_devices()
     except DeviceError:

@@ -13,7 +13,7 @@ from pathlib import Path
 from numweld.tasks.report import Frame, Thread
 
 FATAL = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
-_ASK = signal.SIGRTMIN + 4
+_DUMP_SIGNAL = signal.SIGRTMIN + 4
 _QUIET_SECONDS = 0.015  # the dump has no end mark, so it is taken as whole once it stops growing
 _THREAD = re.compile(r"(Current thread|Thread) 0x([0-9a-f]+)")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')
@@ -22,18 +22,18 @@ _OURS = f"{Path(__file__).parent.parent}/"
 _LIBRARIES = (_OURS, "<frozen ", *{f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib")})
 
 
-def offer(descriptor: int) -> None:
+def install_handlers(descriptor: int) -> None:
     """Have this process write its stacks there when it is asked, and when it crashes."""
     faulthandler.enable(descriptor)
-    faulthandler.register(_ASK, descriptor)
+    faulthandler.register(_DUMP_SIGNAL, descriptor)
 
 
-def ask(pid: int, descriptor: int, patience: float) -> str:
+def request(pid: int, descriptor: int, timeout: float) -> str:
     """Another process's dump; empty if it is stopped, blocks the signal, or is deep in a driver."""
     start = size = os.fstat(descriptor).st_size
     with suppress(OSError):
-        os.kill(pid, _ASK)
-    give_up = time.monotonic() + patience
+        os.kill(pid, _DUMP_SIGNAL)
+    give_up = time.monotonic() + timeout
     while time.monotonic() < give_up:
         time.sleep(_QUIET_SECONDS)
         before, size = size, os.fstat(descriptor).st_size

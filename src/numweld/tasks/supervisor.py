@@ -12,62 +12,62 @@ from numweld.errors import TaskError
 from numweld.leases import Lease
 from numweld.leases.wording import plain
 from numweld.tasks.failures import TaskCrash
-from numweld.tasks.parcels import Parcel
 from numweld.tasks.process import Process
+from numweld.tasks.serialization import Payload
 
-_ERRAND_SECONDS = 60.0
+_DEFERRED_CALL_SECONDS = 60.0
 _log = logging.getLogger("numweld.tasks")
 
 
 class Supervisor:
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
-        self.errands: list[tuple[Callable[[Any], None], Any]] = []  # calls to make before the next turn
+        self.deferred_calls: list[tuple[Callable[[Any], None], Any]] = []  # calls to make before the next turn
         self._process: Process | None = None
         self._lock = threading.RLock()
-        self._in_turn = False
-        self._refusal: str | None = None
+        self._in_use = False
+        self._closed_reason: str | None = None
         _all.add(self)
 
     @property
     def pid(self) -> int | None:
         process = self._process
-        return process.pid if process is not None and (process.is_usable or self._in_turn) else None
+        return process.pid if process is not None and (process.is_usable or self._in_use) else None
 
     @property
     def is_open(self) -> bool:
-        return self._refusal is None
+        return self._closed_reason is None
 
     @contextmanager
-    def turn(self) -> Iterator[Process]:
+    def exclusive(self) -> Iterator[Process]:
         """The process, for this thread alone."""
         with self._lock:
             self._check_open()
-            if self._in_turn:
+            if self._in_use:
                 raise TaskError(f"{self._title()} was called from a signal handler or finalizer during another call.")
-            self._in_turn = True
+            self._in_use = True
             try:
                 process = self._ready()
-                while self.errands:
-                    function, argument = self.errands.pop()
-                    process.call("Tidying up", Parcel((function, (argument,), {})), _ERRAND_SECONDS)
+                while self.deferred_calls:
+                    function, argument = self.deferred_calls.pop()
+                    process.call("Tidying up", Payload((function, (argument,), {})), _DEFERRED_CALL_SECONDS)
                 yield process
             except TaskCrash:
                 self._check_open()  # If it was closed under the call, that is the cause.
                 raise
             finally:
-                self._in_turn = False
-                if self._refusal is not None:
+                self._in_use = False
+                if self._closed_reason is not None:
                     self._release()
 
     def close(self) -> None:
-        if self._refusal is not None:
+        if self._closed_reason is not None:
             return
-        self._refusal = "is closed. Start another with numweld.tasks.Worker(...)."
+        self._closed_reason = "is closed. Start another with numweld.tasks.Worker(...)."
         while not self._lock.acquire(timeout=0.02):  # Another thread's call may never end.
             self._interrupt()
         try:
-            if self._in_turn:  # This is a signal handler, and the call under it releases everything on its way out.
+            if self._in_use:  # This is a signal handler, and the call under it releases everything on its way out.
                 self._interrupt()
             else:
                 self._release()
@@ -75,8 +75,10 @@ class Supervisor:
             self._lock.release()
 
     def disown(self) -> None:
-        self._refusal = self._refusal or "belongs to the process that this one was forked from. Start one here."
-        self._lock, self._in_turn = threading.RLock(), False
+        self._closed_reason = (
+            self._closed_reason or "belongs to the process that this one was forked from. Start one here."
+        )
+        self._lock, self._in_use = threading.RLock(), False
         process, self._process = self._process, None
         if process is not None:
             process.disown()
@@ -108,8 +110,8 @@ class Supervisor:
             self.lease.release()
 
     def _check_open(self) -> None:
-        if self._refusal is not None:
-            raise TaskError(f"{self._title()} {self._refusal}") from None
+        if self._closed_reason is not None:
+            raise TaskError(f"{self._title()} {self._closed_reason}") from None
 
     def _title(self) -> str:
         return f'The worker "{plain(self.lease.name)}"'

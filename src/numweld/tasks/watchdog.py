@@ -12,16 +12,24 @@ from numbers import Real
 
 from numweld import settings
 from numweld.leases import Lease
-from numweld.runtime.board import BLIND, CURSOR, KEEPER, MAIN_THREAD, WORKER, Board, Entry
-from numweld.runtime.nameless import nameless_file
-from numweld.tasks import keeper, stacks
-from numweld.tasks.devices import Inquiry
+from numweld.runtime.memfd import create_memfd
+from numweld.runtime.progress_table import (
+    CURSOR,
+    DEVICE_UNTRACKED,
+    MAIN_THREAD,
+    REAPER_PID,
+    WORKER_PID,
+    Entry,
+    ProgressTable,
+)
+from numweld.tasks import reaper, stacks
+from numweld.tasks.devices import DeviceQuery
 from numweld.tasks.failures import Report
 from numweld.tasks.report import Count, Movement, Step, Thread
 
-_GLANCE_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _STACK_SAMPLES = 6
-_PATIENCE = 0.25  # seconds, for the stacks and again for the driver: a report is due within one
+_QUERY_SECONDS = 0.25  # seconds, for the stacks and again for the driver: a report is due within one
 _RECENT_SECONDS = 1.0
 
 
@@ -30,15 +38,15 @@ class Watchdog:
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
-        self.board = Board()
-        self.board.phase = "starting"
-        self._stacks = nameless_file("stacks")
-        self.descriptors = self.board.descriptor, self._stacks
+        self.table = ProgressTable()
+        self.table.phase = "starting"
+        self._stacks = create_memfd("stacks")
+        self.descriptors = self.table.descriptor, self._stacks
         self._began = self._moved = time.monotonic()
         self._seen: object = None
 
     def command(self, command: Sequence[str]) -> list[str]:
-        return [sys.executable, "-I", "-S", keeper.__file__, str(os.getpid()), str(self.board.descriptor), *command]
+        return [sys.executable, "-I", "-S", reaper.__file__, str(os.getpid()), str(self.table.descriptor), *command]
 
     def environment(self) -> dict[str, str]:
         return {settings.WATCHDOG.name: ",".join(map(str, self.descriptors))}
@@ -48,26 +56,26 @@ class Watchdog:
         self._began = self._moved = now = time.monotonic()
         self._seen = None
         deadline = now + (math.inf if limit is None else limit)
-        while not is_done(max(0.0, min(_GLANCE_SECONDS, deadline - now))):
+        while not is_done(max(0.0, min(_POLL_SECONDS, deadline - now))):
             if now >= deadline:
                 return False
-            self._glance()
+            self._poll_progress()
             now = time.monotonic()
         return True
 
     def timed_out(self, task: str, limit: float | None) -> Report:
         """Report on the living process. It is fit only for ending afterwards."""
-        inquiry, phase, pid = Inquiry(self._lease), self.board.phase, self.board.words[WORKER]
+        query, phase, pid = DeviceQuery(self._lease), self.table.phase, self.table.words[WORKER_PID]
         queued, unfinished = self._progress()
         began, (_, used_before) = time.monotonic(), _process_state(pid)
         dumps: list[list[Thread]] = []
         # Until the process has said which its main thread is, it has no handler, and the signal would kill it.
-        while self.board.words[MAIN_THREAD] and len(dumps) < _STACK_SAMPLES:
-            dump = stacks.ask(pid, self._stacks, began + _PATIENCE - time.monotonic())
-            if not (threads := stacks.parse(dump, self.board.words[MAIN_THREAD], crashed=False)):
+        while self.table.words[MAIN_THREAD] and len(dumps) < _STACK_SAMPLES:
+            dump = stacks.request(pid, self._stacks, began + _QUERY_SECONDS - time.monotonic())
+            if not (threads := stacks.parse(dump, self.table.words[MAIN_THREAD], crashed=False)):
                 break
             dumps.append(threads)
-        self._glance()
+        self._poll_progress()
         now, (state, used) = time.monotonic(), _process_state(pid)
         python_moved = any(dump[0] != dumps[0][0] for dump in dumps) if len(dumps) > 1 else None
         recent = min(_RECENT_SECONDS, (now - self._began) / 2)
@@ -75,38 +83,38 @@ class Watchdog:
         is_slow = now - self._moved < recent or (bool(python_moved) and not stalled)
         cores = None if used is None or used_before is None else round((used - used_before) / (now - began), 2)
         movement = Movement("slow" if is_slow else "stuck", round(now - self._moved, 3), python_moved, cores, state)
-        return self._report(task, phase, limit, None, queued, unfinished, movement, dumps[0] if dumps else [], inquiry)
+        return self._report(task, phase, limit, None, queued, unfinished, movement, dumps[0] if dumps else [], query)
 
     def crashed(self, task: str, limit: float | None, status: int) -> Report:
-        threads = stacks.parse(stacks.written(self._stacks), self.board.words[MAIN_THREAD], crashed=True)
-        inquiry = Inquiry(self._lease)
-        return self._report(task, self.board.phase, limit, status, *self._progress(), None, threads, inquiry)
+        threads = stacks.parse(stacks.written(self._stacks), self.table.words[MAIN_THREAD], crashed=True)
+        query = DeviceQuery(self._lease)
+        return self._report(task, self.table.phase, limit, status, *self._progress(), None, threads, query)
 
     def end(self) -> bool:
         """Have the keeper end the process and all that it started. False if there is no keeper to ask yet."""
-        if pid := self.board.words[KEEPER]:
+        if pid := self.table.words[REAPER_PID]:
             with suppress(ProcessLookupError):
-                os.kill(pid, keeper.END)
+                os.kill(pid, reaper.END)
         return bool(pid)
 
     def close(self) -> None:
-        self.board.close()
+        self.table.close()
         os.close(self._stacks)
 
-    def _glance(self) -> None:
-        seen = sum(self.board.queued().values()) - len(self.board.unfinished_slots()), self.board.marks[CURSOR]
+    def _poll_progress(self) -> None:
+        seen = sum(self.table.queued().values()) - len(self.table.unfinished_slots()), self.table.flags[CURSOR]
         if seen != self._seen and (self._seen is not None or seen[0] > 0):
             self._moved = time.monotonic()
         self._seen = seen
 
     def _progress(self) -> tuple[dict[str, int], list[Entry]]:
-        unfinished = self.board.unfinished()
-        return self.board.queued(), unfinished
+        unfinished = self.table.unfinished()
+        return self.table.queued(), unfinished
 
     def _step(self, entry: Entry) -> Step:
         layers = [entry.layer] if entry.layer else []
         if entry.is_replay:
-            layers = next(iter(self.board.stages[self.board.marks[CURSOR] :]), [])
+            layers = next(iter(self.table.stages[self.table.flags[CURSOR] :]), [])
         place = stacks.users_frame([stacks.frame_at(entry.file, entry.line)]) if entry.file else None
         return Step(entry.kind, entry.name, round(time.monotonic() - entry.began, 3), layers, place)
 
@@ -120,9 +128,9 @@ class Watchdog:
         unfinished: list[Entry],
         movement: Movement | None,
         threads: list[Thread],
-        inquiry: Inquiry,
+        query: DeviceQuery,
     ) -> Report:
-        inquiry.join(_PATIENCE)
+        query.join(_QUERY_SECONDS)
         left = Counter(entry.kind for entry in unfinished)
         return Report(
             outcome="timeout" if status is None else "crash",
@@ -134,12 +142,12 @@ class Watchdog:
             status=status,
             when=datetime.now(UTC).isoformat(timespec="seconds"),
             counts={kind: Count(max(n, left[kind]), max(0, n - left[kind])) for kind, n in queued.items()},
-            sees_device=not self.board.words[BLIND],
+            sees_device=not self.table.words[DEVICE_UNTRACKED],
             step=self._step(unfinished[0]) if unfinished else None,
             place=stacks.users_frame(threads[0].frames) if threads else None,
             movement=movement,
             threads=threads,
-            devices=inquiry.states,
+            devices=query.states,
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from numweld.leases import acquire_for_command
-from numweld.tasks.parcels import packed_call
+from numweld.tasks.serialization import pickled_call
 from numweld.tasks.supervisor import Supervisor
 from numweld.tasks.watchdog import checked_limit
 
@@ -37,7 +37,7 @@ class Worker:
         self.devices = self._supervisor.lease.devices  # as the worker's process numbers them
         self._close = weakref.finalize(self, self._supervisor.close)
         try:
-            with self._supervisor.turn():
+            with self._supervisor.exclusive():
                 pass
         except BaseException:
             self.close()
@@ -57,9 +57,9 @@ class Worker:
         if not callable(function):
             raise TypeError(f"call() takes a function and then its arguments, but got a {type(function).__name__}")
         task = f"{getattr(function, '__name__', type(function).__name__)}()"
-        parcel = packed_call(task, function, args, kwargs)
-        with self._supervisor.turn() as process:
-            return process.call(task, parcel, limit)
+        payload = pickled_call(task, function, args, kwargs)
+        with self._supervisor.exclusive() as process:
+            return process.call(task, payload, limit)
 
     def load(
         self,
@@ -75,11 +75,11 @@ class Worker:
         # Every worker's process imports this module, and most have no use for models.
         from numweld.models.hub import locate
         from numweld.models.model import Model
-        from numweld.models.session import Choice
-        from numweld.tasks.hosting import Hosted
+        from numweld.models.session import LoadOptions
+        from numweld.tasks.remote_model import RemoteModel
 
-        choice, limit = Choice(engine, dtype, provider, dict(provider_options or {})), checked_limit(timeout)
-        return Model(Hosted(self, self._supervisor, locate(source), choice, limit))
+        choice, limit = LoadOptions(engine, dtype, provider, dict(provider_options or {})), checked_limit(timeout)
+        return Model(RemoteModel(self, self._supervisor, locate(source), choice, limit))
 
     def close(self) -> None:
         """End the process and its children, and release the lease. Doing so twice does nothing."""

@@ -17,7 +17,7 @@ from numweld.wheels.archs import Arch
 _LAST_ARCHITECTURE = 200
 
 
-class _Nowhere:
+class _NullDevice:
     """Takes the place of a GPU: what is compiled is collected, and never loaded."""
 
     def load(self, binary: bytes, name: str) -> None:
@@ -70,7 +70,7 @@ def _compiled(kernels: Sequence[Mapping[str, Any]], archs: Sequence[Arch]) -> di
     from numweld.codegen.cuda import raw_kernels
     from numweld.codegen.cuda.backend import CudaBackend
 
-    nowhere: Any = _Nowhere()
+    nowhere: Any = _NullDevice()
     with packs.collecting() as binaries:
         for arch in archs:
             CudaBackend(nowhere, arch.number).load([kernel["source"] for kernel in kernels if "name" not in kernel])

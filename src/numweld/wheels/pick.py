@@ -39,12 +39,12 @@ class Selection:
 def pick(package: str, source: str, machine: Machine, progress: Progress, allow_unknown: bool = False) -> Selection:
     """`package` is a name with an optional version specifier."""
     named = [(link, judge_link(link, machine)) for link in _offered(package, source)]
-    named.sort(key=lambda pair: _promise(machine, *pair), reverse=True)
+    named.sort(key=lambda pair: _priority(machine, *pair), reverse=True)
     misses: list[tuple[Link, Verdict]] = []
     best: Choice | None = None
     downloads = 0
-    for link, hoped in (pair for pair in named if not pair[1].refusals):
-        if best and not _could_beat(link, hoped, best):
+    for link, expected in (pair for pair in named if not pair[1].refusals):
+        if best and not _could_beat(link, expected, best):
             break
         if downloads == _MOST_DOWNLOADS:
             advice = "run again to go on, or name a version"
@@ -95,13 +95,13 @@ def _offered(package: str, source: str) -> list[Link]:
     return usable
 
 
-def _promise(machine: Machine, link: Link, hoped: Verdict) -> tuple[object, ...]:
+def _priority(machine: Machine, link: Link, expected: Verdict) -> tuple[object, ...]:
     """Greater for a wheel whose name promises a better fit."""
     name, claims, torch = link.name, link.name.claims, machine.torch
     oldest_gpu = min(machine.capabilities, default=(0, 0))
     cuda_gap = abs(claims.cuda[-1] - machine.cuda[-1]) if len(claims.cuda) == len(machine.cuda) == 2 else 0
     return (
-        -_ROUTES.index(hoped.route),
+        -_ROUTES.index(expected.route),
         not name.version.is_prerelease,
         name.version,
         not (torch and claims.cxx11abi is not None and claims.cxx11abi != torch.cxx11abi),
@@ -124,11 +124,11 @@ def _rank(verdict: Verdict) -> tuple[bool, int]:
     return bool(verdict.unknowns), _ROUTES.index(verdict.route)
 
 
-def _could_beat(link: Link, hoped: Verdict, best: Choice) -> bool:
+def _could_beat(link: Link, expected: Verdict, best: Choice) -> bool:
     # A project whose newest release has no kernels at all is not searched for an old one that has.
     if best.verdict.route is None and link.name.version != best.link.name.version:
         return False
-    return _rank(hoped) < _rank(best.verdict)
+    return _rank(expected) < _rank(best.verdict)
 
 
 def _distance(machine: Machine, link: Link, verdict: Verdict) -> tuple[int, bool, bool]:

@@ -18,7 +18,7 @@ from numweld.arrays.dispatch.registry import LIBRARY, function_for, implements
 from numweld.graph.library import Routine
 from numweld.graph.node import FUSABLE
 from numweld.runtime.device import Device
-from numweld.runtime.threads import side_by_side
+from numweld.runtime.threads import parallel_map
 
 _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
 _WORTH_A_THREAD = 1 << 16  # elements
@@ -47,7 +47,7 @@ def _on_threads(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shap
     axis = max(free, key=lambda k: abs(x.strides[k]))
     step = max(1, min(_PIECE * x.shape[axis] // x.size, x.shape[axis] // threads))
     before = [slice(None)] * axis
-    side_by_side(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
+    parallel_map(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
 
 
 def _on_cuda(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:

@@ -16,7 +16,7 @@ from numweld.arrays.dispatch.interop import needs_real_arrays
 from numweld.arrays.dispatch.registry import Runs, function_for, implementations, implements
 from numweld.arrays.functions.creation import MOST_BYTES
 from numweld.graph.library import Routine
-from numweld.runtime.threads import side_by_side
+from numweld.runtime.threads import parallel_map
 
 _PIECE = 1 << 18  # draws that one thread makes at a time
 _DOUBLE = numpy.dtype("float64")
@@ -31,7 +31,7 @@ def _draw_uniform(xp: Any, out: Any, state: Any) -> None:
         bits.state = state
         numpy.random.Generator(bits.advance(start)).random(out=flat[start : start + _PIECE])
 
-    side_by_side(draw, range(0, flat.size, _PIECE), settings.THREADS.get())
+    parallel_map(draw, range(0, flat.size, _PIECE), settings.THREADS.get())
 
 
 _UNIFORM = Routine("random", _draw_uniform)

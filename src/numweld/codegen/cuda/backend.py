@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from numweld import thresholds
-from numweld.codegen.backend import Backend, Cut, Nest, Tiling, power_of_two_above, power_of_two_below
+from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll, power_of_two_above, power_of_two_below
 from numweld.codegen.cuda import generator, nvrtc, scatter_kernels
 from numweld.graph.kernel import Kernel
 from numweld.runtime.device import Device, Geometry
@@ -39,53 +39,57 @@ class CudaBackend(Backend):
             return 1
         return max(min(-(-_BLOCKS // rows), length // piece), -(-length // (32 * piece)))
 
-    def tile(self, nest: Nest) -> Tiling:
+    def tile(self, nest: LoopNest) -> Tiling:
         copies = power_of_two_below(min(_MOST_COPIES / nest.unrolled, _MOST_WEIGHT / nest.weight)) if nest.large else 1
-        near = min(copies, max(1, _ACCESS // nest.narrowest), max(1, 2 * _ACCESS // nest.widest))
-        cuts = [Cut()] * len(nest.rows)
+        width = min(copies, max(1, _ACCESS // nest.narrowest), max(1, 2 * _ACCESS // nest.widest))
+        unrolls = [Unroll()] * len(nest.rows)
         if nest.loop_innermost:
-            return self._share_rows(nest, tuple(cuts), near, copies)
+            return self._share_rows(nest, tuple(unrolls), width, copies)
         if 0 < nest.length <= _SHORT:
-            return Tiling(tuple(cuts), Cut(near=nest.length if nest.large else 1), 1, along_loop=False)
+            return Tiling(tuple(unrolls), Unroll(width=nest.length if nest.large else 1), 1, along_loop=False)
         if nest.length:  # too few threads would each wait for their loads in turn
-            near = min(near, power_of_two_below(math.prod(nest.rows) * nest.parts / _THREADS))
-        if cuts:  # A run too wide for one store would write every sector in two halves, which is slow.
-            fits = math.gcd(nest.rows[-1], near, _ACCESS // nest.widest_stored)
-            cuts[-1] = Cut(min(near // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
-        if nest.crosswise is not None and nest.weight < 64:
-            cuts[nest.crosswise], cuts[-1] = _square(nest.rows[nest.crosswise], nest.rows[-1], min(near, 8))
-        elif nest.rereads and len(cuts) > 1:  # neighbouring rows of a stencil share their loads
-            cuts[-2] = Cut(near=math.gcd(nest.rows[-2], max(1, min(4, copies // near))))
-        spare = copies // math.prod(cut.far * cut.near for cut in cuts) if nest.weight < 64 else 1
-        return Tiling(tuple(cuts), Cut(near=min(max(spare, 1), 8, max(1, nest.length // 8))), 1, along_loop=False)
+            width = min(width, power_of_two_below(math.prod(nest.rows) * nest.parts / _THREADS))
+        if unrolls:  # A run too wide for one store would write every sector in two halves, which is slow.
+            fits = math.gcd(nest.rows[-1], width, _ACCESS // nest.widest_stored)
+            unrolls[-1] = Unroll(min(width // fits, 4) if nest.rows[-1] >= 256 else 1, fits)
+        if nest.transposed_axis is not None and nest.weight < 64:
+            unrolls[nest.transposed_axis], unrolls[-1] = _transpose_tile(
+                nest.rows[nest.transposed_axis], nest.rows[-1], min(width, 8)
+            )
+        elif nest.is_stencil and len(unrolls) > 1:  # neighbouring rows of a stencil share their loads
+            unrolls[-2] = Unroll(width=math.gcd(nest.rows[-2], max(1, min(4, copies // width))))
+        spare = copies // math.prod(unroll.runs * unroll.width for unroll in unrolls) if nest.weight < 64 else 1
+        return Tiling(
+            tuple(unrolls), Unroll(width=min(max(spare, 1), 8, max(1, nest.length // 8))), 1, along_loop=False
+        )
 
-    def _share_rows(self, nest: Nest, cuts: tuple[Cut, ...], near: int, copies: int) -> Tiling:
+    def _share_rows(self, nest: LoopNest, unrolls: tuple[Unroll, ...], width: int, copies: int) -> Tiling:
         if not nest.large:
-            return Tiling(cuts, Cut(), 32 if math.prod(nest.rows) >= 64 and nest.length <= 512 else 256, True)
+            return Tiling(unrolls, Unroll(), 32 if math.prod(nest.rows) >= 64 and nest.length <= 512 else 256, True)
         if nest.scans and nest.length <= 1024:  # neighbours in one thread are scanned with no shuffles
-            near = min(copies, max(near, 2 * _ACCESS // nest.widest))
+            width = min(copies, max(width, 2 * _ACCESS // nest.widest))
         elif nest.scans and nest.unrolled > 1:  # each thread has a run of neighbours already
-            near = 1
-        near = math.gcd(nest.length, near)
-        steps = -(-nest.length // (near * nest.parts))
-        far = 1 if nest.scans else min(4, copies // near)
-        lanes = max(power_of_two_above(steps / far), min(8, power_of_two_above(steps)))
+            width = 1
+        width = math.gcd(nest.length, width)
+        steps = -(-nest.length // (width * nest.parts))
+        runs = 1 if nest.scans else min(4, copies // width)
+        lanes = max(power_of_two_above(steps / runs), min(8, power_of_two_above(steps)))
         if lanes <= 512 and nest.parts == 1:  # the whole row fits in registers
-            return Tiling(cuts, Cut(-(-steps // lanes), near), lanes, True, one_step=True)
-        return Tiling(cuts, Cut(near=near), 256, True)
+            return Tiling(unrolls, Unroll(-(-steps // lanes), width), lanes, True, one_step=True)
+        return Tiling(unrolls, Unroll(width=width), 256, True)
 
     def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
         return [(count, True) for count in (16, 8, 4, 2) if count * itemsize <= _ACCESS]
 
     def launch_shape(self, kernel: Kernel, rows: Sequence[int], work: int) -> tuple[Geometry, list[int]]:
         total, block = math.prod(rows), generator.block_size(kernel)
-        return (-(-total * kernel.lanes // block), block), generator.own_indices(kernel, rows, total)
+        return (-(-total * kernel.lanes // block), block), generator.extra_indices(kernel, rows, total)
 
-    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
-        scatter_kernels.scatter(self, memory, places, news, fold)
+    def scatter(self, memory: Any, indices: Any, updates: Any, fold: str) -> None:
+        scatter_kernels.scatter(self, memory, indices, updates, fold)
 
-    def tally(self, places: Any, weights: Any, size: int) -> Any:
-        return scatter_kernels.tally(self, places, weights, size)
+    def tally(self, indices: Any, weights: Any, size: int) -> Any:
+        return scatter_kernels.tally(self, indices, weights, size)
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
         from numweld.codegen.cuda import raw_kernels  # it needs the driver, which a dry run lacks
@@ -110,11 +114,15 @@ class CudaBackend(Backend):
         return nvrtc.compile(source, self.architecture, nvrtc.EXACT)
 
 
-def _square(read: int, written: int, near: int) -> tuple[Cut, Cut]:
+def _transpose_tile(read: int, written: int, width: int) -> tuple[Unroll, Unroll]:
     """Cuts of a transpose's two axes, of these extents, by which a tile of threads reads and writes whole lines."""
-    wanted = (Cut(1, 8, 8), Cut(1, 1, 32)) if read % near or written % near else (Cut(1, near, 16), Cut(1, near, 16))
+    wanted = (
+        (Unroll(1, 8, 8), Unroll(1, 1, 32))
+        if read % width or written % width
+        else (Unroll(1, width, 16), Unroll(1, width, 16))
+    )
     across, along = (
-        Cut(1, min(cut.near, extent), min(cut.together, power_of_two_above(extent / cut.near)))
-        for cut, extent in zip(wanted, (read, written), strict=True)
+        Unroll(1, min(unroll.width, extent), min(unroll.tile_size, power_of_two_above(extent / unroll.width)))
+        for unroll, extent in zip(wanted, (read, written), strict=True)
     )
     return across, along

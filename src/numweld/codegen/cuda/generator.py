@@ -15,7 +15,7 @@ def block_size(kernel: Kernel) -> int:
     return max(kernel.lanes, 128 if kernel.along_loop else 256)
 
 
-def own_indices(kernel: Kernel, rows: Sequence[int], total: int) -> list[int]:
+def extra_indices(kernel: Kernel, rows: Sequence[int], total: int) -> list[int]:
     """The row count, then a multiplier and a shift that divide a 31-bit number by each inner extent."""
     indices = [total]
     for extent in rows[1:] if kernel.index_bits == 32 else ():
@@ -94,25 +94,25 @@ class _Writer:
         scans = [place for place in places if self.code[place].op == "prefix"]
         running = {place: self.identity(self.code[place].detail) for place in folds + scans}
         one_step = self.kernel.one_step
-        in_unison = one_step or (bool(scans) and self.lanes > 1)
+        lockstep = one_step or (bool(scans) and self.lanes > 1)
         if one_step:  # there is no loop, so what earlier passes computed is still in registers
             places = tuple(place for place in places if place not in self.written)
             self.written.update(places)
-        elif in_unison:
+        elif lockstep:
             self.line(f"for (index first = 0; first < a.length; first += {self.lanes}) {{")
             self.line("const bool active = first + lane < a.length;")
             self.line("const index step = active ? first + lane : a.length - 1;")
         else:
             self.line(f"#pragma unroll {4 if len(places) < 48 else 2 if len(places) < 128 else 1}")
             self.line(f"for (index step = lane; step < a.length; step += {self.lanes}) {{")
-        guard = " && ".join(["live"] * (self.lanes > 1) + ["active"] * in_unison)
+        guard = " && ".join(["live"] * (self.lanes > 1) + ["active"] * lockstep)
         for place in places:
             if place not in running:
                 self.instruction(place, guard)
                 continue
             op, _, args, combiner = self.code[place]
             state = [f"v{arg}" for arg in args]
-            if in_unison:
+            if lockstep:
                 state = self.choose(combiner, "active", state, self.identity(combiner))
             if op == "prefix":
                 earlier, state = self.scan_lanes(combiner, state)

@@ -8,7 +8,7 @@ from typing import Any
 from numweld.codegen.backend import binaries
 from numweld.codegen.cuda import nvrtc
 from numweld.errors import CompileError
-from numweld.runtime import shortage
+from numweld.runtime import out_of_memory
 from numweld.runtime.cuda.driver import check, driver
 
 # `numweld_parameters` holds a letter and a size for each parameter, then a zero.
@@ -79,4 +79,6 @@ def load(device: Any, source: str, name: str, options: Sequence[str]) -> Loaded:
     major, minor = device.properties()["capability"]
     symbol, code = binary(source, name, options, 10 * major + minor)
     with device.default_stream:
-        return Loaded(name, shortage.with_room(device, None, lambda: check(driver.cuModuleLoadData(code))), symbol)
+        return Loaded(
+            name, out_of_memory.with_retry(device, None, lambda: check(driver.cuModuleLoadData(code))), symbol
+        )

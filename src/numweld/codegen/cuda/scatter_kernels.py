@@ -1,4 +1,4 @@
-"""CUDA kernels that write values at a list of places, with NumPy's answer where places repeat."""
+"""CUDA kernels that write values at a list of indices, with NumPy's answer where indices repeat."""
 
 import functools
 import struct
@@ -17,16 +17,16 @@ _MOST_BLOCKS = 1 << 11
 
 _EACH = "for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < a.count; i += (i64)gridDim.x * blockDim.x)"
 _BODIES = {
-    "write": f"{_EACH} a.memory[a.places[i]] = a.news[i * a.step];",
+    "write": f"{_EACH} a.memory[a.indices[i]] = a.updates[i * a.step];",
     # Of the writers to one place, the last claims it.
-    "clear": f"{_EACH} a.claims[a.places[i]] = 0;",
-    "claim": f"{_EACH} atomicMax(a.claims + a.places[i], (Claim)i);",
-    "write_claimed": f"{_EACH} if (a.claims[a.places[i]] == (Claim)i) a.memory[a.places[i]] = a.news[i];",
-    "atomic": f"{_EACH} atomicAdd(a.memory + a.places[i], a.news[i * a.step]);",
+    "clear": f"{_EACH} a.claims[a.indices[i]] = 0;",
+    "claim": f"{_EACH} atomicMax(a.claims + a.indices[i], (Claim)i);",
+    "write_claimed": f"{_EACH} if (a.claims[a.indices[i]] == (Claim)i) a.memory[a.indices[i]] = a.updates[i];",
+    "atomic": f"{_EACH} atomicAdd(a.memory + a.indices[i], a.updates[i * a.step]);",
     "count": f"""__shared__ T totals[{FEW_PLACES}];
   for (int k = threadIdx.x; k < a.size; k += blockDim.x) totals[k] = 0;
   __syncthreads();
-  {_EACH} atomicAdd(totals + a.places[i], a.news[i * a.step]);
+  {_EACH} atomicAdd(totals + a.indices[i], a.updates[i * a.step]);
   __syncthreads();
   for (int k = threadIdx.x; k < a.size; k += blockDim.x) if (totals[k]) atomicAdd(a.memory + k, totals[k]);""",
     # One warp to a block. Lanes with one place take turns, so the order of each total's additions is fixed.
@@ -34,8 +34,8 @@ _BODIES = {
   for (int k = threadIdx.x; k < a.size; k += 32) totals[k] = 0;
   __syncwarp();
   for (i64 i = blockIdx.x * 32ll + threadIdx.x; i - threadIdx.x < a.count; i += gridDim.x * 32ll) {
-    const int place = i < a.count ? a.places[i] : -1 - threadIdx.x;
-    const T y = i < a.count ? a.news[i] : 0;
+    const int place = i < a.count ? a.indices[i] : -1 - threadIdx.x;
+    const T y = i < a.count ? a.updates[i] : 0;
     const int turn = __popc(__match_any_sync(~0u, place) & ((1u << threadIdx.x) - 1));
     for (int now = 0; __any_sync(~0u, turn >= now); now++) {
       if (turn == now && place >= 0) totals[place] += y;
@@ -43,16 +43,16 @@ _BODIES = {
     }
   }
   for (int k = threadIdx.x; k < a.size; k += 32) a.memory[blockIdx.x * a.size + k] = totals[k];""",
-    # The places are sorted. The first thread of each run of equal ones combines its values in order.
+    # The indices are sorted. The first thread of each run of equal ones combines its values in order.
     "runs": f"""{_EACH} {{
-    const i64 place = a.places[i];
-    if (i && a.places[i - 1] == place) continue;
+    const i64 place = a.indices[i];
+    if (i && a.indices[i - 1] == place) continue;
     i64 end = i + 1, jump = 1;
-    for (; end + jump <= a.count && a.places[end + jump - 1] == place; jump *= 2) end += jump;
-    while (jump /= 2) if (end + jump <= a.count && a.places[end + jump - 1] == place) end += jump;
+    for (; end + jump <= a.count && a.indices[end + jump - 1] == place; jump *= 2) end += jump;
+    while (jump /= 2) if (end + jump <= a.count && a.indices[end + jump - 1] == place) end += jump;
     T x = a.memory[place];
     #pragma unroll 8
-    for (i64 k = i; k < end; k++) {{ const T y = a.news[k * a.step]; x = COMBINED; }}
+    for (i64 k = i; k < end; k++) {{ const T y = a.updates[k * a.step]; x = COMBINED; }}
     a.memory[place] = x;
   }}""",
 }
@@ -66,7 +66,7 @@ FOLDS = {
 
 
 def kinds(dtype: DType, fold: str, size: int, count: int, is_array: bool) -> list[str]:
-    """The kernels that write `count` values among `size` places. The `fold` "sum" leaves rows of partial totals."""
+    """The kernels that write `count` values among `size` indices. The `fold` "sum" leaves rows of partial totals."""
     if not fold:
         width = 32 if count < 1 << 32 else 64
         return [f"{kind}{width}" for kind in ("clear", "claim", "write_claimed")] if is_array else ["write"]
@@ -78,7 +78,7 @@ def kinds(dtype: DType, fold: str, size: int, count: int, is_array: bool) -> lis
 
 
 def source(kind: str, dtype: DType, fold: str) -> str:
-    """`kind` names a body, and may end in a number: the width of its claims, or the places in a tally."""
+    """`kind` names a body, and may end in a number: the width of its claims, or the indices in a tally."""
     body = kind.rstrip("0123456789")
     number = kind[len(body) :]
     is_ordered = dtype.kind == "f" or fold in ("maximum", "minimum")
@@ -91,36 +91,36 @@ def source(kind: str, dtype: DType, fold: str) -> str:
     )
     return (
         f"{PRELUDE}typedef {type} T; typedef u{64 if number == '64' else 32} Claim;\n"
-        "struct Arguments { T* memory; const i64* places; const T* news; Claim* claims; i64 count, size, step; };\n"
+        "struct Arguments { T* memory; const i64* indices; const T* updates; Claim* claims; i64 count, size, step; };\n"
         f'extern "C" __global__ void {NAME}(const Arguments a) {{\n'
         f"  {_BODIES[body].replace('COMBINED', FOLDS.get(fold, '')).replace('PLACES', number)}\n}}\n"
     )
 
 
-def scatter(backend: Backend, memory: Any, places: Any, news: Any, fold: str) -> None:
+def scatter(backend: Backend, memory: Any, indices: Any, updates: Any, fold: str) -> None:
     cupy = backend.device.library
-    is_array = isinstance(news, cupy.ndarray)
-    values = news if is_array else cupy.asarray(news)
-    steps = kinds(memory.dtype, fold, memory.size, places.size, is_array)
+    is_array = isinstance(updates, cupy.ndarray)
+    values = updates if is_array else cupy.asarray(updates)
+    steps = kinds(memory.dtype, fold, memory.size, indices.size, is_array)
     claims = cupy.empty(memory.size, f"uint{steps[0][-2:]}") if steps[0].startswith("clear") else None
     if steps == ["runs"]:
-        order = cupy.argsort(places.astype("int32") if memory.size < 1 << 31 else places)
-        places, values = places[order], values[order] if is_array else values
-    pointers = [x.data.ptr if x is not None else 0 for x in (memory, places, values, claims)]
+        order = cupy.argsort(indices.astype("int32") if memory.size < 1 << 31 else indices)
+        indices, values = indices[order], values[order] if is_array else values
+    pointers = [x.data.ptr if x is not None else 0 for x in (memory, indices, values, claims)]
     for kind in steps:
-        _launch(backend, kind, memory.dtype, fold, pointers, places.size, memory.size, int(is_array))
+        _launch(backend, kind, memory.dtype, fold, pointers, indices.size, memory.size, int(is_array))
 
 
-def tally(backend: Backend, places: Any, weights: Any, size: int) -> Any:
+def tally(backend: Backend, indices: Any, weights: Any, size: int) -> Any:
     cupy = backend.device.library
     if backend.device.properties()["capability"] < (7, 0):  # it cannot match lanes
         totals = cupy.zeros((1, size), weights.dtype)
-        scatter(backend, totals[0], places, weights, "add")
+        scatter(backend, totals[0], indices, weights, "add")
         return totals
     totals = cupy.empty((TALLIES, size), weights.dtype)
-    (kind,) = kinds(weights.dtype, "sum", size, places.size, True)
-    pointers = [totals.data.ptr, places.data.ptr, weights.data.ptr, 0]
-    _launch(backend, kind, weights.dtype, "sum", pointers, places.size, size, 1)
+    (kind,) = kinds(weights.dtype, "sum", size, indices.size, True)
+    pointers = [totals.data.ptr, indices.data.ptr, weights.data.ptr, 0]
+    _launch(backend, kind, weights.dtype, "sum", pointers, indices.size, size, 1)
     return totals
 
 

@@ -10,7 +10,7 @@ import numpy
 from llvmlite import binding
 
 from numweld import thresholds
-from numweld.codegen.backend import NAME, Backend, Cut, Nest, Tiling, power_of_two_above
+from numweld.codegen.backend import NAME, Backend, LoopNest, Tiling, Unroll, power_of_two_above
 from numweld.codegen.llvm import generator, halves
 from numweld.codegen.llvm.memory import WIDEST_STRIDE
 from numweld.codegen.llvm.vectors import Processor
@@ -52,17 +52,19 @@ class CpuBackend(Backend):
         piece = thresholds.CPU_COLUMN_PIECE
         return 1 if length <= 2 * piece else -(-length // (piece if rows > 64 else 16 * piece))
 
-    def tile(self, nest: Nest) -> Tiling:
+    def tile(self, nest: LoopNest) -> Tiling:
         # Two registers at a time hide the latency of dependent operations.
         registers = 1 if nest.unrolled > 2 or nest.widest == 16 and nest.weight < 64 else 2  # noqa: RUF021
         lanes = min(64, registers * self._processor.register // min(nest.widest, 8))
         extent = nest.length if nest.loop_innermost else nest.rows[-1] if nest.rows else 1
         if nest.large:
             lanes = min(lanes, max(2, power_of_two_above(extent)))
-        cuts = [Cut()] * len(nest.rows)
-        if nest.crosswise is not None and nest.weight < 16 and not nest.length:  # use more of each line that is fetched
-            cuts[nest.crosswise], lanes = Cut(near=min(nest.rows[nest.crosswise], 8)), min(lanes, 16)
-        return Tiling(tuple(cuts), Cut(), lanes, nest.loop_innermost)
+        unrolls = [Unroll()] * len(nest.rows)
+        if (
+            nest.transposed_axis is not None and nest.weight < 16 and not nest.length
+        ):  # use more of each line that is fetched
+            unrolls[nest.transposed_axis], lanes = Unroll(width=min(nest.rows[nest.transposed_axis], 8)), min(lanes, 16)
+        return Tiling(tuple(unrolls), Unroll(), lanes, nest.loop_innermost)
 
     def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
         return [(abs(lane_stride), False)] if 1 < abs(lane_stride) <= WIDEST_STRIDE else []
@@ -76,14 +78,14 @@ class CpuBackend(Backend):
         )
         return (total, each if kernel.along_loop else -(-each // 64) * 64), []
 
-    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
+    def scatter(self, memory: Any, indices: Any, updates: Any, fold: str) -> None:
         if fold:
-            getattr(numpy, fold).at(memory, places, news)
+            getattr(numpy, fold).at(memory, indices, updates)
         else:
-            memory[places] = news
+            memory[indices] = updates
 
-    def tally(self, places: Any, weights: Any, size: int) -> Any:
-        return numpy.bincount(places, weights, size)[None].copy()
+    def tally(self, indices: Any, weights: Any, size: int) -> Any:
+        return numpy.bincount(indices, weights, size)[None].copy()
 
     def source(self, kernel: Kernel) -> str:
         return generator.source(kernel, self._processor)

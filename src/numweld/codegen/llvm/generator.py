@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from numweld.codegen.backend import NAME
 from numweld.codegen.llvm import indices, memory
 from numweld.codegen.llvm.indices import constant_of, least
-from numweld.codegen.llvm.memory import Operand, Ramp, both, spread
+from numweld.codegen.llvm.memory import Operand, Ramp, as_vector, both
 from numweld.codegen.llvm.vectors import Function, Processor, scalar_type
 from numweld.graph.kernel import Combiner, Kernel, Stage, stages
 
@@ -186,7 +186,7 @@ class _Writer:
                     values[place] = Ramp(f.emit(f"extractelement {f.vector(type)} {vector}, i32 0"))
 
     def vectors(self, places: Iterable[int]) -> list[str]:
-        return [spread(self.f, self.code[place].type, self.values[place]) for place in places]
+        return [as_vector(self.f, self.code[place].type, self.values[place]) for place in places]
 
     def access(self, place: int) -> None:
         op, type, (address, condition, *stored), detail = self.code[place]

@@ -19,7 +19,7 @@ class Ramp(NamedTuple):
 Operand = Ramp | str
 
 
-def spread(f: Function, type: str, value: Operand) -> str:
+def as_vector(f: Function, type: str, value: Operand) -> str:
     """`value` as a vector."""
     if isinstance(value, str):
         return value
@@ -33,7 +33,7 @@ def both(f: Function, mask: str | None, when: Operand | None) -> str | None:
     """The lanes in which both hold; None means all."""
     if when is None:
         return mask
-    vector = spread(f, "bool", when)
+    vector = as_vector(f, "bool", when)
     return vector if mask is None else f.emit(f"and {f.vector('bool')} {mask}, {vector}")
 
 
@@ -111,6 +111,6 @@ def _wide_mask(f: Function, mask: str | None, starts: list[int], count: int, tot
 
 
 def _pointers(f: Function, type: str, base: str, address: Operand, offset: int) -> tuple[str, str]:
-    scalar, addresses = scalar_type(type), spread(f, "index", address)
+    scalar, addresses = scalar_type(type), as_vector(f, "index", address)
     start = f.emit(f"getelementptr {scalar}, ptr {base}, i64 {offset}")
     return f"<{f.lanes} x ptr>", f.emit(f"getelementptr {scalar}, ptr {start}, {f.vector('index')} {addresses}")

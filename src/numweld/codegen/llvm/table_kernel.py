@@ -18,7 +18,7 @@ define internal void @run(i64 %pair, {_RUN}) {{
   switch i64 %pair, label %case88 [{cases}]
 {calls}}}
 """
-    return "".join(_run(s, t) for s, t in pairs) + choice + _walk(tile)
+    return "".join(_run(s, t) for s, t in pairs) + choice + _entry_point(tile)
 
 
 def _move(s: int, t: int, lanes: int) -> str:
@@ -100,7 +100,7 @@ def _fields(struct: str, value: str, names: str) -> str:
     return "\n  ".join(f"%{name} = extractvalue {struct} {value}, {k}" for k, name in enumerate(names.split()))
 
 
-def _walk(tile: int) -> str:
+def _entry_point(tile: int) -> str:
     return f"""
 %Arguments = type {{ ptr, i64, ptr, i64, i64, double }}
 %Entry = type {{ i64, i64, i64, i64, i64 }}

@@ -24,7 +24,7 @@ _SHORT_CHAIN = 16  # additions in a row that lose no more than NumPy's pairwise 
 INT64 = numpy.dtype("int64")
 
 
-class Emission:
+class Emitter:
     """`carry` holds the running totals of a cut-up scan's pieces, with the index of each piece's own."""
 
     def __init__(

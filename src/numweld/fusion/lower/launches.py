@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from numweld.codegen.backend import Backend
 from numweld.fusion import index as ix
 from numweld.fusion.index import Index
-from numweld.fusion.lower.emit import INT64, Emission
+from numweld.fusion.lower.emit import INT64, Emitter
 from numweld.fusion.lower.placement import Placement
 from numweld.fusion.schedule.group import Group
 from numweld.fusion.schedule.partition import partition
@@ -29,10 +29,10 @@ class Lowering:
 
     def _lower(self, group: Group, placement: Placement) -> None:
         carry = self._scan_pieces(group, placement) if placement.parts > 1 and not group.folded else None
-        emission = Emission(group, placement, self._backend, carry)
-        emission.write_outputs()
-        unfinished = [self._fold_pieces(expr, group, placement, emission) for expr in group.folded]
-        self.launches.append(emission.launch())
+        emitter = Emitter(group, placement, self._backend, carry)
+        emitter.write_outputs()
+        unfinished = [self._fold_pieces(expr, group, placement, emitter) for expr in group.folded]
+        self.launches.append(emitter.launch())
         self._finish([expr for expr in unfinished if expr is not None])
 
     def _finish(self, exprs: list[Expr]) -> None:
@@ -44,23 +44,23 @@ class Lowering:
         self.scratch.append(Expr("leaf", dtype, size, True, next(self._slots)))
         return self.scratch[-1]
 
-    def _fold_pieces(self, expr: Expr, group: Group, placement: Placement, emission: Emission) -> Expr | None:
+    def _fold_pieces(self, expr: Expr, group: Group, placement: Placement, emitter: Emitter) -> Expr | None:
         """Write each piece's total, and return the reduction that is left to do; or write the result itself."""
         space, (name, outer, _, inner) = group.space, expr.detail
         along = space.having("folded", "loop")
         combined = sum(1 << k for k in along if k == space.loop or k in space.unrolled)
         index, pieces = _index_of_piece(group, placement, combined)
-        fold = emission.fold_of(expr)
+        fold = emitter.fold_of(expr)
         whole = pieces == 1 and expr.name == "reduce"
         dtypes = [fold.dtype, INT64][: 1 + fold.positional]
         targets = [expr] if whole else [self._new_scratch(dtype, outer * pieces * inner) for dtype in dtypes]
         everywhere = space.flat(range(len(space.axes)))
         for choice in placement.choices(index.axes):
-            state = emission.total(expr, fold, everywhere, space.flat(along), choice, combined)
+            state = emitter.total(expr, fold, everywhere, space.flat(along), choice, combined)
             done, width = fold.finish(state), formulas.width(fold.dtype)
             elements = [fold.result(state, expr.dtype)] if whole else [done[:width], done[width:]]
             for target, element in zip(targets, elements, strict=False):
-                emission.write(target, index, choice, element)
+                emitter.write(target, index, choice, element)
         return (
             None
             if whole
@@ -69,10 +69,10 @@ class Lowering:
 
     def _scan_pieces(self, group: Group, placement: Placement) -> tuple[Expr, Index]:
         """Total each piece and scan the totals, so that each piece knows what came before it."""
-        emission = Emission(group, placement, self._backend)
-        scan = self._fold_pieces(group.roots[0], group, placement, emission)
+        emitter = Emitter(group, placement, self._backend)
+        scan = self._fold_pieces(group.roots[0], group, placement, emitter)
         assert scan is not None
-        self.launches.append(emission.launch())
+        self.launches.append(emitter.launch())
         running = self._new_scratch(self.scratch[-1].dtype, self.scratch[-1].size)
         scan.dtype, scan.size, scan.slot = running.dtype, running.size, running.slot
         self._finish([scan])

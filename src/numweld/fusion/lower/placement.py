@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from numweld import thresholds
-from numweld.codegen.backend import Backend, Cut, Nest
+from numweld.codegen.backend import Backend, LoopNest, Unroll
 from numweld.fusion import index as ix
 from numweld.fusion.index import Index
 from numweld.fusion.schedule.group import Group
@@ -25,8 +25,8 @@ class Placement:
         loop, self.part = space.loop, len(space.axes)
         length = 0 if loop is None else space.axes[loop].extent
         rows = [space.axes[k].extent for k in space.rows]
-        cut_up = group.folded or (space.sealed and group.looped)
-        parts = backend.parts(math.prod(rows), length, space.loop_innermost) if cut_up else 1
+        is_split = group.folded or (space.sealed and group.looped)
+        parts = backend.parts(math.prod(rows), length, space.loop_innermost) if is_split else 1
         self.large = space.points >= thresholds.WORTH_SPECIALISING
         self.tiling = backend.tile(self._nest(group, tuple(rows), length, parts))
 
@@ -34,26 +34,26 @@ class Placement:
         self.copies.append([ix.ZERO])
         self.extents: list[int] = []
         self.length, self.parts = 0, 1
-        cuts = dict(zip(space.rows, self.tiling.rows, strict=True))
+        unrolls = dict(zip(space.rows, self.tiling.rows, strict=True))
         # Lanes across rows lie on the last axis, so the pieces come before every row axis that follows the loop.
         tiles = {}
-        for k in sorted([*cuts, *([] if loop is None else [loop])]):
+        for k in sorted([*unrolls, *([] if loop is None else [loop])]):
             if k == loop:
                 self._place_loop(k, length, parts)
             else:
-                tiles[k] = self._new_axis(-(-space.axes[k].extent // math.prod(cuts[k])))
+                tiles[k] = self._new_axis(-(-space.axes[k].extent // math.prod(unrolls[k])))
         for k, tile in tiles.items():
-            together = cuts[k].together
-            counter = ix.combine([(tile, together), (self._new_axis(together), 1)]) if together > 1 else tile
-            self.copies[k] = _copies(counter, counter.high + 1, cuts[k], ix.ZERO)
+            tile_size = unrolls[k].tile_size
+            counter = ix.combine([(tile, tile_size), (self._new_axis(tile_size), 1)]) if tile_size > 1 else tile
+            self.copies[k] = _copies(counter, counter.high + 1, unrolls[k], ix.ZERO)
         self.extents = self.extents or [1]
         self._resolved: dict[tuple[Index, Choice], Index] = {}
 
-    def _nest(self, group: Group, rows: tuple[int, ...], length: int, parts: int) -> Nest:
+    def _nest(self, group: Group, rows: tuple[int, ...], length: int, parts: int) -> LoopNest:
         moving = [expr for expr in group.loaded if any(index.axes for index in group.accesses[expr])]
         in_memory = [expr.dtype.itemsize for expr in (*moving, *group.outputs)] or [8]
         computed = [max(expr.dtype.itemsize, 4 * (expr.dtype.char == "e")) for expr in group.computed]
-        return Nest(
+        return LoopNest(
             rows=rows,
             length=length,
             loop_innermost=self.space.loop_innermost,
@@ -62,14 +62,14 @@ class Placement:
             narrowest=min(in_memory),
             widest=max(in_memory + computed),
             widest_stored=max((expr.dtype.itemsize for expr in group.outputs), default=1),
-            rereads=any(len(group.accesses[expr]) > 2 for expr in group.loaded),
-            crosswise=self._crosswise(group),
+            is_stencil=any(len(group.accesses[expr]) > 2 for expr in group.loaded),
+            transposed_axis=self._transposed_axis(group),
             scans=any(expr.name == "scan" for expr in group.looped),
             parts=parts,
             large=self.large,
         )
 
-    def _crosswise(self, group: Group) -> int | None:
+    def _transposed_axis(self, group: Group) -> int | None:
         rows = self.space.rows
         for expr in group.loaded if len(rows) > 1 and self.large else ():
             for index in group.accesses[expr]:
@@ -83,17 +83,17 @@ class Placement:
         return ix.axis(len(self.extents) - 1, extent)
 
     def _place_loop(self, k: int, length: int, parts: int) -> None:
-        cut = self.tiling.loop
-        self.length = -(-length // (math.prod(cut) * parts))
+        unroll = self.tiling.loop
+        self.length = -(-length // (math.prod(unroll) * parts))
         start = ix.ZERO
         if parts > 1:
             if self.tiling.along_loop:  # every piece starts on a whole vector
                 self.length += -self.length % self.tiling.lanes
-            piece = self.length * math.prod(cut)
+            piece = self.length * math.prod(unroll)
             self.parts = -(-length // piece)
             self.copies[self.part] = [self._new_axis(self.parts)]
             start = ix.combine([(self.copies[self.part][0], piece)])
-        self.copies[k] = _copies(ix.axis(STEP, self.length), self.length, cut, start)
+        self.copies[k] = _copies(ix.axis(STEP, self.length), self.length, unroll, start)
 
     def choices(self, axes: int) -> Iterator[Choice]:
         """Every copy of something that depends on `axes`."""
@@ -120,6 +120,10 @@ def narrowed(choice: Choice, axes: int) -> Choice:
     return tuple(copy if axes >> k & 1 else 0 for k, copy in enumerate(choice)) if any(choice) else choice
 
 
-def _copies(counter: Index, count: int, cut: Cut, start: Index) -> list[Index]:
-    first = ix.combine([(start, 1), (counter, cut.near)])
-    return [ix.shifted(first, far * count * cut.near + near) for far in range(cut.far) for near in range(cut.near)]
+def _copies(counter: Index, count: int, unroll: Unroll, start: Index) -> list[Index]:
+    first = ix.combine([(start, 1), (counter, unroll.width)])
+    return [
+        ix.shifted(first, runs * count * unroll.width + width)
+        for runs in range(unroll.runs)
+        for width in range(unroll.width)
+    ]

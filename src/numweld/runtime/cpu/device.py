@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from numweld import cgroups, settings
-from numweld.runtime import host_memory, shortage
+from numweld.runtime import host_memory, out_of_memory
 from numweld.runtime.cpu import linker
 from numweld.runtime.cpu.thread_pool import ThreadPool
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
@@ -55,14 +55,14 @@ class CpuStream(Stream):
             memory, address = host_memory.pool.allocate(nbytes)
             return self._counted(address, memory)
 
-        return shortage.with_room(self.device, nbytes, attempt)
+        return out_of_memory.with_retry(self.device, nbytes, attempt)
 
     def claim(self, buffer: Buffer) -> None:
         buffer.stream = self
 
     def take(self, host: Bytes) -> Buffer:
         if self.device.limit is not None:
-            shortage.with_room(self.device, host.nbytes, lambda: self.device.check_room(host.nbytes))
+            out_of_memory.with_retry(self.device, host.nbytes, lambda: self.device.check_room(host.nbytes))
         return self._counted(host_memory.address_of(host), host)
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
@@ -97,7 +97,7 @@ class CpuStream(Stream):
 
     def _counted(self, address: int, memory: Bytes) -> Buffer:
         _Counted.total += memory.nbytes
-        return shortage.track(_Counted(address, memory.nbytes, memory, self))
+        return out_of_memory.track(_Counted(address, memory.nbytes, memory, self))
 
 
 class CpuDevice(Device):

@@ -10,7 +10,7 @@ import cupy
 
 from numweld import leases, settings
 from numweld.errors import DeviceError
-from numweld.runtime import activity, host_memory, shortage
+from numweld.runtime import activity, host_memory, out_of_memory
 from numweld.runtime.cuda.driver import check, driver, fault, is_fault
 from numweld.runtime.cuda.transfers import Transfers
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
@@ -77,7 +77,7 @@ class CudaStream(Stream):
             raise fault(error.status) from None
 
     def allocate(self, nbytes: int) -> Buffer:
-        return self._block(shortage.with_room(self.device, nbytes, lambda: self.device.allocate(nbytes)), nbytes)
+        return self._block(out_of_memory.with_retry(self.device, nbytes, lambda: self.device.allocate(nbytes)), nbytes)
 
     def claim(self, buffer: Buffer) -> None:
         if buffer.stream is not self:
@@ -86,16 +86,16 @@ class CudaStream(Stream):
 
     def take(self, host: Bytes) -> Buffer:
         buffer = self.allocate(host.nbytes)
-        self._settle()
+        self._synchronize_if_timed()
         with activity.doing("upload", "upload", host.nbytes):
             self.device.transfers.upload(buffer.address, host_memory.address_of(host), host.nbytes, self.handle)
-            self._settle()
+            self._synchronize_if_timed()
         return buffer
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         self.claim(buffer)
         host, address = host_memory.pool.allocate(stop - start)
-        self._settle()
+        self._synchronize_if_timed()
         with activity.doing("download", "download", host.nbytes):
             self.device.transfers.download(buffer.address + start, address, host.nbytes, self.handle)
         return host
@@ -139,9 +139,9 @@ class CudaStream(Stream):
     def _block(self, pointer: Any, nbytes: int) -> Buffer:
         block = _Block(pointer.ptr, nbytes, pointer, self)
         block.home = self
-        return shortage.track(block)
+        return out_of_memory.track(block)
 
-    def _settle(self) -> None:
+    def _synchronize_if_timed(self) -> None:
         """While someone is watching, keep queued kernels out of a copy's time, and the copy out of theirs."""
         if activity.is_timed():
             check(driver.cuStreamSynchronize(self.handle))
@@ -204,7 +204,7 @@ class CudaDevice(Device):
 
     def load(self, binary: bytes, name: str) -> Any:
         with self.default_stream:
-            module = shortage.with_room(self, None, lambda: check(driver.cuModuleLoadData(binary)))
+            module = out_of_memory.with_retry(self, None, lambda: check(driver.cuModuleLoadData(binary)))
             return check(driver.cuModuleGetFunction(module, name.encode()))
 
     def argument_block(self, nbytes: int) -> tuple[Any, Any]:
@@ -228,7 +228,7 @@ class CudaDevice(Device):
         address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]
         host_memory.check_aligned(address)
         return cupy.cuda.MemoryPointer(
-            cupy.cuda.UnownedMemory(address, nbytes, _Lent(owner, nbytes, self), self.ordinal), 0
+            cupy.cuda.UnownedMemory(address, nbytes, _UserAllocation(owner, nbytes, self), self.ordinal), 0
         )
 
     def allocate_on_host(self, nbytes: int) -> Any:
@@ -242,7 +242,7 @@ class CudaDevice(Device):
 
     def memory_in_use(self) -> tuple[int, int]:
         with self.default_stream:
-            return self._pool.used_bytes() + _Lent.total[self.ordinal], self._pool.free_bytes()
+            return self._pool.used_bytes() + _UserAllocation.total[self.ordinal], self._pool.free_bytes()
 
     def release_cached(self) -> None:
         with self.default_stream:
@@ -260,7 +260,7 @@ class CudaDevice(Device):
             check(driver.cuCtxSynchronize())
 
 
-class _Lent:
+class _UserAllocation:
     """Memory from a user's allocator, which knows nothing of streams: it goes back only when the GPU is idle."""
 
     total: ClassVar[Counter[int]] = Counter()  # bytes, by GPU

@@ -7,16 +7,16 @@ from typing import Any
 
 import cupy
 
-from numweld.runtime import activity, shortage
+from numweld.runtime import activity, out_of_memory
 from numweld.runtime.cuda.device import CudaDevice, CudaStream
 from numweld.runtime.cuda.driver import check, driver
 from numweld.runtime.device import Buffer, Stream
 
 _EXTERNAL = 1  # Such an event is recorded by each replay, rather than taken for an edge of the graph.
-_RACE_REPEATS, _RACE_ROUNDS = 6, 3
+_TIMED_REPEATS, _TIMED_ROUNDS = 6, 3
 
 
-class _Kept(Buffer):
+class _GraphBuffer(Buffer):
     __slots__ = ("spare",)
     spare: list[Any]
 
@@ -24,13 +24,13 @@ class _Kept(Buffer):
         self.spare.append(self.memory)
 
 
-class Recorder(CudaStream):
+class CaptureStream(CudaStream):
     """A stream that reuses freed buffers but never gives them back, since its graph goes on using their addresses."""
 
     def __init__(self, device: Any) -> None:
         assert isinstance(device, CudaDevice)
         self._graph: Any = None
-        self._elsewhere: Stream | None = None  # where it was last replayed, if not on itself
+        self._replayed_on: Stream | None = None  # where it was last replayed, if not on itself
         self._spare: defaultdict[int, list[Any]] = defaultdict(list)
         self._events: list[Any] = []
         with device.default_stream:
@@ -38,7 +38,7 @@ class Recorder(CudaStream):
 
     @property
     def _last(self) -> Stream:
-        return self._elsewhere or self
+        return self._replayed_on or self
 
     def allocate(self, nbytes: int) -> Buffer:
         spare = self._spare[nbytes]
@@ -47,14 +47,14 @@ class Recorder(CudaStream):
         else:
             # The pool keeps a freed block for the stream that allocated it, and this one will be gone by then.
             with self.device.default_stream as home:
-                memory = shortage.with_room(self.device, nbytes, lambda: self.device.allocate(nbytes))
+                memory = out_of_memory.with_retry(self.device, nbytes, lambda: self.device.allocate(nbytes))
                 home.synchronize()
-        buffer = _Kept(memory.ptr, nbytes, memory, self)
+        buffer = _GraphBuffer(memory.ptr, nbytes, memory, self)
         buffer.spare = spare
         return buffer
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def capturing(self) -> Iterator[None]:
         """Do the same work once beforehand, so that nothing is left to compile, allocate or wait for."""
         with self, _unwatched():
             check(driver.cuStreamBeginCapture(self.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
@@ -71,7 +71,7 @@ class Recorder(CudaStream):
             finally:
                 driver.cuGraphDestroy(graph)
 
-    def note_time(self) -> None:
+    def record_timestamp(self) -> None:
         """While recording: have each replay note when it passes here."""
         self._events.append(cupy.cuda.Event())
         check(driver.cuEventRecordWithFlags(self._events[-1].ptr, self.handle, _EXTERNAL))
@@ -85,7 +85,7 @@ class Recorder(CudaStream):
     def replay(self, stream: Stream) -> None:
         if stream is not self._last:
             stream.wait(self._last.record())
-            self._elsewhere = None if stream is self else stream
+            self._replayed_on = None if stream is self else stream
         check(driver.cuGraphLaunch(self._graph, stream.handle))
 
     def __del__(self) -> None:
@@ -115,16 +115,16 @@ def copy(stream: Stream, target: Buffer, source: Buffer) -> None:
 def seconds_for(work: Callable[[Stream], None], after: Stream) -> float:
     """The device time of a short piece of work, free of the time that Python takes to queue it."""
     after.synchronize()
-    recorder = Recorder(after.device)
-    with recorder:
-        work(recorder)
-        with recorder.recording():
-            recorder.note_time()
-            for _ in range(_RACE_REPEATS):
-                work(recorder)
-            recorder.note_time()
+    capture = CaptureStream(after.device)
+    with capture:
+        work(capture)
+        with capture.capturing():
+            capture.record_timestamp()
+            for _ in range(_TIMED_REPEATS):
+                work(capture)
+            capture.record_timestamp()
         times = []
-        for _ in range(_RACE_ROUNDS):
-            recorder.replay(recorder)
-            times += recorder.intervals()
-    return min(times) / _RACE_REPEATS
+        for _ in range(_TIMED_ROUNDS):
+            capture.replay(capture)
+            times += capture.intervals()
+    return min(times) / _TIMED_REPEATS

@@ -12,18 +12,18 @@ from typing import Any
 from numweld import settings
 from numweld.runtime.cpu import parallel_copy
 from numweld.runtime.cuda.driver import check, driver
-from numweld.runtime.threads import side_by_side
+from numweld.runtime.threads import parallel_map
 
 _SLOT = 4 << 20
 _DIRECT_BELOW = 512 << 10  # up to here, the driver's own staging is as quick
-_ONE_LANE_BELOW = 16 << 20
+_ONE_BUFFER_BELOW = 16 << 20
 _POOL_AFTER = 64 << 20  # bytes of one-lane copies; a program that makes fewer should not wait for LLVM to load
-_MOST_LANES = 8
+_MOST_BUFFERS = 8
 
 Copy = Callable[[int, int, int], object]
 
 
-class _Lane:
+class _DoubleBuffer:
     """Two pinned slots, each with an event that says when the link is done with it."""
 
     def __init__(self) -> None:
@@ -69,8 +69,8 @@ class Transfers:
     """One GPU's staging area. One copy runs at a time: callers hold the recorder's lock."""
 
     def __init__(self, make_current: Callable[[], None]) -> None:
-        self._most_lanes = min(_MOST_LANES, settings.THREADS.get())
-        self._lanes: list[_Lane] = []
+        self._most_buffers = min(_MOST_BUFFERS, settings.THREADS.get())
+        self._buffers: list[_DoubleBuffer] = []
         self._before_pool = _POOL_AFTER
         self._make_current = make_current
 
@@ -81,7 +81,7 @@ class Transfers:
             if self._is_pinned(host):  # the driver has copied ordinary memory by now, but reads pinned memory later
                 check(driver.cuStreamSynchronize(stream))
         else:
-            self._stage(_Lane.up, device, host, nbytes, stream)
+            self._stage(_DoubleBuffer.up, device, host, nbytes, stream)
 
     def download(self, device: int, host: int, nbytes: int, stream: int) -> None:
         """Return once the bytes have arrived."""
@@ -89,19 +89,19 @@ class Transfers:
             check(driver.cuMemcpyDtoHAsync(host, device, nbytes, stream))
             check(driver.cuStreamSynchronize(stream))
         else:
-            self._stage(_Lane.down, device, host, nbytes, stream)
+            self._stage(_DoubleBuffer.down, device, host, nbytes, stream)
 
     def pinned_bytes(self) -> int:
-        return 2 * _SLOT * len(self._lanes)
+        return 2 * _SLOT * len(self._buffers)
 
     def release(self) -> None:
-        while self._lanes:
-            self._lanes.pop().close()
+        while self._buffers:
+            self._buffers.pop().close()
 
     def _goes_direct(self, nbytes: int) -> bool:
-        if _DIRECT_BELOW <= nbytes < _ONE_LANE_BELOW:
+        if _DIRECT_BELOW <= nbytes < _ONE_BUFFER_BELOW:
             self._before_pool -= nbytes
-            return self._before_pool > 0 or self._most_lanes == 1
+            return self._before_pool > 0 or self._most_buffers == 1
         return nbytes < _DIRECT_BELOW
 
     @staticmethod
@@ -109,12 +109,12 @@ class Transfers:
         return driver.cuMemHostGetFlags(host)[0] == 0
 
     def _stage(self, move: Callable[..., None], device: int, host: int, nbytes: int, stream: int) -> None:
-        count = 1 if nbytes < _ONE_LANE_BELOW else self._most_lanes
-        while len(self._lanes) < count:
-            self._lanes.append(_Lane())
+        count = 1 if nbytes < _ONE_BUFFER_BELOW else self._most_buffers
+        while len(self._buffers) < count:
+            self._buffers.append(_DoubleBuffer())
         if count == 1:
             pieces = [(start, min(_SLOT, nbytes - start)) for start in range(0, nbytes, _SLOT)]
-            return move(self._lanes[0], device, host, pieces, stream, parallel_copy.copy)
+            return move(self._buffers[0], device, host, pieces, stream, parallel_copy.copy)
         step = min(_SLOT, nbytes // (2 * count) // 4096 * 4096)
         pieces = [(start, min(step, nbytes - start)) for start in range(0, nbytes, step)]
         each = -(-len(pieces) // count)
@@ -122,6 +122,6 @@ class Transfers:
 
         def run(number: int) -> None:
             self._make_current()
-            move(self._lanes[number], device, host, shares[number], stream, ctypes.memmove)
+            move(self._buffers[number], device, host, shares[number], stream, ctypes.memmove)
 
-        side_by_side(run, range(len(shares)), count)
+        parallel_map(run, range(len(shares)), count)

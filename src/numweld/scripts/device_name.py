@@ -5,7 +5,7 @@ from numweld.hardware import gpus
 from numweld.leases.wording import plain
 
 
-def device_in_words() -> str:
+def describe_device() -> str:
     asked = settings.DEVICE.get()
     if asked != "cpu" and gpus.has_real_gpu():
         from numweld.runtime.selection import missing_extra

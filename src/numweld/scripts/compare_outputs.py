@@ -25,15 +25,15 @@ class Difference(NamedTuple):
 
 
 @dataclass
-class Agreement:
+class OutputDiff:
     numbers: int = 0
     differing: int = 0
     largest_relative_difference: float = 0.0  # among the numbers that agree, and not only by `atol`
     differences: list[Difference] = field(default_factory=list)  # the first few
 
 
-def compare_outputs(ours: str, theirs: str, rtol: float, atol: float) -> Agreement:
-    found, line = Agreement(), 1
+def compare_outputs(ours: str, theirs: str, rtol: float, atol: float) -> OutputDiff:
+    found, line = OutputDiff(), 1
     for a, b in itertools.zip_longest(_tokens(ours), _tokens(theirs)):
         line = a.line if a else line
         if a and b and a.is_number and b.is_number:

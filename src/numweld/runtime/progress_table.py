@@ -8,24 +8,24 @@ from typing import NamedTuple
 
 import numpy
 
-from numweld.runtime.nameless import nameless_file
+from numweld.runtime.memfd import create_memfd
 
 KINDS = ("upload", "kernel", "library", "download", "compile", "fallback")
 SLOTS = 4096  # more than a driver lets a process queue
 
 # The 64-bit words at the start. The keeper, which imports nothing of numweld, writes the first two.
-KEEPER, WORKER, MAIN_THREAD, BLIND, QUEUED = range(5)
+REAPER_PID, WORKER_PID, MAIN_THREAD, DEVICE_UNTRACKED, QUEUED = range(5)
 _PHASE = struct.Struct("256p")
 _PHASE_AT = 256
 
 # The 32-bit words that a GPU writes: for each slot, whether its step is unfinished; then the layers a replay has done.
-MARKS_AT = 1 << 16  # a whole number of pages on any machine
-MARKS_BYTES = 1 << 16
+FLAGS_AT = 1 << 16  # a whole number of pages on any machine
+FLAGS_BYTES = 1 << 16
 CURSOR = SLOTS
 
 # Serial number, time, kind, whether it is a replay, line, then name, layer and file.
 RECORD = struct.Struct("qdB?i128p128p256p")
-RECORDS_AT = MARKS_AT + MARKS_BYTES
+RECORDS_AT = FLAGS_AT + FLAGS_BYTES
 _SIZE = RECORDS_AT + SLOTS * RECORD.size  # a replay's layers follow, as one line of JSON
 
 
@@ -40,17 +40,17 @@ class Entry(NamedTuple):
     file: str
 
 
-class Board:
+class ProgressTable:
     """The memory has no name, so it goes when the last process that holds it does."""
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
-            descriptor = nameless_file("board")
+            descriptor = create_memfd("progress")
             os.ftruncate(descriptor, _SIZE)
         self.descriptor = descriptor
         self.memory = mmap.mmap(descriptor, _SIZE)
         self.words = memoryview(self.memory)[:_PHASE_AT].cast("q")
-        self.marks = memoryview(self.memory)[MARKS_AT:RECORDS_AT].cast("I")
+        self.flags = memoryview(self.memory)[FLAGS_AT:RECORDS_AT].cast("I")
 
     @property
     def phase(self) -> str:
@@ -81,7 +81,7 @@ class Board:
             self.words[word] = 0
 
     def unfinished_slots(self) -> list[int]:
-        return numpy.flatnonzero(numpy.array(self.marks[:SLOTS])).tolist()
+        return numpy.flatnonzero(numpy.array(self.flags[:SLOTS])).tolist()
 
     def unfinished(self) -> list[Entry]:
         """Oldest first."""
@@ -95,7 +95,7 @@ class Board:
 
     def close(self) -> None:
         self.words.release()
-        self.marks.release()
+        self.flags.release()
         self.memory.close()
         os.close(self.descriptor)
 

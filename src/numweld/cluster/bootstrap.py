@@ -6,7 +6,7 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from numweld.cluster import seats
+from numweld.cluster import device_choice
 from numweld.cluster.transports import Mpi, Nccl
 from numweld.errors import ClusterError, NumweldError
 from numweld.runtime import selection
@@ -15,7 +15,7 @@ from numweld.runtime.device import Device
 _LAUNCHERS_SIZES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"
 
 
-class Seat(NamedTuple):
+class RankInfo(NamedTuple):
     host: str
     cores: frozenset[int]
     gpu: str | None = None  # its place on the PCI bus
@@ -38,24 +38,24 @@ def check(mpi: Any) -> None:
         raise ClusterError("Watching for stalled ranks needs MPI_THREAD_MULTIPLE, and MPI was started without it.")
 
 
-def join(mpi: Any, world: Any) -> tuple[Any, Device, Mpi | Nccl]:
+def connect(mpi: Any, world: Any) -> tuple[Any, Device, Mpi | Nccl]:
     """This rank's lease, device and transport. If any rank can get no device, all raise."""
-    held, seat = None, Seat(socket.gethostname(), seats.cores())
+    held, info = None, RankInfo(socket.gethostname(), device_choice.cores())
     try:
-        held = seats.take(f"{os.path.basename(sys.argv[0])[:100] or 'python'} rank {world.rank}")
+        held = device_choice.lease_gpu(f"{os.path.basename(sys.argv[0])[:100] or 'python'} rank {world.rank}")
         device: Any = selection.current_stream().device
         if device.kind == "cuda":
             bus = device.library.cuda.Device(device.ordinal).pci_bus_id
-            seat = seat._replace(gpu=bus, has_nccl=Nccl.is_installed())
+            info = info._replace(gpu=bus, has_nccl=Nccl.is_installed())
     except NumweldError as error:
-        seat = seat._replace(error=str(error))
+        info = info._replace(error=str(error))
     try:
-        everyone = world.allgather(seat)
+        everyone = world.allgather(info)
         for rank, other in enumerate(everyone):
             if other.error is not None:
                 raise ClusterError(f"There is no device for rank {rank}: {other.error}")
-        if seat.gpu is None:
-            seats.share_cores(everyone.count(seat))
+        if info.gpu is None:
+            device_choice.share_cores(everyone.count(info))
         if _can_use_nccl(everyone, world.rank):
             return held, device, Nccl(device, world.rank, world.size, world.bcast)
         return held, device, Mpi(mpi, world)
@@ -65,11 +65,11 @@ def join(mpi: Any, world: Any) -> tuple[Any, Device, Mpi | Nccl]:
         raise
 
 
-def _can_use_nccl(everyone: list[Seat], rank: int) -> bool:
+def _can_use_nccl(everyone: list[RankInfo], rank: int) -> bool:
     """NCCL wants a GPU for each rank, and no two on one."""
-    if len({(seat.host, seat.gpu) for seat in everyone if seat.gpu}) < len(everyone):
+    if len({(info.host, info.gpu) for info in everyone if info.gpu}) < len(everyone):
         return False
-    lacking = [k for k, seat in enumerate(everyone) if not seat.has_nccl]
+    lacking = [k for k, info in enumerate(everyone) if not info.has_nccl]
     if len(everyone) > 1 and lacking[:1] == [rank]:
         import cupy
 

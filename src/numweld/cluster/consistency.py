@@ -9,7 +9,7 @@ from numweld.cluster.lists import Packing
 from numweld.errors import ClusterError
 
 _DIGEST = 16
-_NAP = 0.01
+_POLL_SECONDS = 0.01
 
 
 class Call(NamedTuple):
@@ -23,7 +23,7 @@ class Call(NamedTuple):
 LEAVING = Call("has finished")
 
 
-def disagreement(world: Any, call: Call) -> ClusterError | None:
+def find_mismatch(world: Any, call: Call) -> ClusterError | None:
     """What to raise, on every rank alike, if the ranks' calls differ. All can go on to another call afterwards."""
     own = hashlib.blake2b(
         repr(call.text).encode() + (call.packing.digest if call.packing else b""), digest_size=_DIGEST
@@ -32,7 +32,7 @@ def disagreement(world: Any, call: Call) -> ClusterError | None:
     sent = own.digest()
     request = world.Iallgather(sent, everyone)
     while call is LEAVING and not request.Test():  # it may be a long wait, and MPI's own would keep a core busy
-        time.sleep(_NAP)
+        time.sleep(_POLL_SECONDS)
     request.Wait()
     if everyone == sent * world.size:
         return None

@@ -7,7 +7,7 @@ from numweld.runtime.cuda.driver import check, driver
 from numweld.runtime.device import Device, Stream
 
 _PORTABLE_AND_MAPPED = 3
-_MARK = b"""
+_WRITE_PTX = b"""
 .version 7.0
 .target sm_60
 .address_size 64
@@ -21,7 +21,7 @@ _MARK = b"""
 }\0"""
 
 
-class Marks:
+class MappedFlags:
     def __init__(self, words: memoryview) -> None:
         self._host = ctypes.addressof(ctypes.c_char.from_buffer(words))
         self._nbytes = words.nbytes
@@ -29,7 +29,7 @@ class Marks:
         self._addresses: dict[Device, int] = {}
         self._kernels: dict[Device, Any] = {}
 
-    def reach(self, stream: Stream) -> int:
+    def device_address(self, stream: Stream) -> int:
         """The first word's address for this stream's device, or 0 if the driver will not map it.
 
         Pinning may wait for the device, so call this before queueing the work that is to be watched.
@@ -44,14 +44,14 @@ class Marks:
 
     def write(self, stream: Stream, word: int, value: int) -> bool:
         """Queue a write behind the stream's work, and say whether that was possible."""
-        address = self.reach(stream)
+        address = self.device_address(stream)
         return bool(address) and not driver.cuStreamWriteValue32(stream.handle, address + 4 * word, value, 0)[0]
 
     def write_in_graph(self, stream: Stream, word: int, value: int) -> None:
         """The same by a kernel, since a graph that holds the stream's own writes is far slower to launch."""
-        if address := self.reach(stream):
+        if address := self.device_address(stream):
             if stream.device not in self._kernels:
-                module = check(driver.cuModuleLoadData(_MARK))
+                module = check(driver.cuModuleLoadData(_WRITE_PTX))
                 self._kernels[stream.device] = check(driver.cuModuleGetFunction(module, b"mark"))
             arguments = (address + 4 * word, value), (ctypes.c_uint64, ctypes.c_uint32)
             check(driver.cuLaunchKernel(self._kernels[stream.device], 1, 1, 1, 1, 1, 1, 0, stream.handle, arguments, 0))

@@ -3,7 +3,7 @@
 import numpy
 import pytest
 
-from numweld.scripts.agreement import compare_outputs
+from numweld.scripts.compare_outputs import compare_outputs
 
 
 @pytest.mark.parametrize(

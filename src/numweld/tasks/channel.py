@@ -8,47 +8,47 @@ import select
 import struct
 from typing import Any
 
-from numweld.tasks.parcels import Parcel
-from numweld.tasks.tray import Tray
+from numweld.tasks.serialization import Payload
+from numweld.tasks.shared_buffer import SharedBuffer
 
-_BELL = struct.Struct("qq")  # bytes of pickle, and the number of buffers beside it
+_HEADER = struct.Struct("qq")  # bytes of pickle, and the number of buffers beside it
 
 
-class Mailbox:
+class Channel:
     def __init__(self, memory: int, incoming: int, outgoing: int) -> None:
-        self._tray, self._incoming, self._outgoing = Tray(memory), incoming, outgoing
+        self._buffer, self._incoming, self._outgoing = SharedBuffer(memory), incoming, outgoing
         self._poll = select.poll()
         self._poll.register(incoming, select.POLLIN)
 
-    def send(self, parcel: Parcel) -> None:
-        sizes = struct.pack(f"{len(parcel.buffers)}q", *map(len, parcel.buffers))
+    def send(self, payload: Payload) -> None:
+        sizes = struct.pack(f"{len(payload.buffers)}q", *map(len, payload.buffers))
         offset = 0
-        for piece in (memoryview(sizes), parcel.pickled, *parcel.buffers):
-            self._tray.put(piece, offset)
+        for piece in (memoryview(sizes), payload.pickled, *payload.buffers):
+            self._buffer.put(piece, offset)
             offset += len(piece)
-        os.write(self._outgoing, _BELL.pack(len(parcel.pickled), len(parcel.buffers)))
+        os.write(self._outgoing, _HEADER.pack(len(payload.pickled), len(payload.buffers)))
 
     def hang_up(self) -> None:
         """Closing the pipe would not do, since a forked child may hold it too."""
-        os.write(self._outgoing, _BELL.pack(0, 0))
+        os.write(self._outgoing, _HEADER.pack(0, 0))
 
-    def has_news(self, seconds: float) -> bool:
+    def is_readable(self, seconds: float) -> bool:
         return bool(self._poll.poll(seconds * 1000))
 
     def receive(self) -> tuple[Any, list[Any]] | None:
         """The next message's pickle and buffers, which are the caller's own; None if the other side has gone."""
-        length, count = _BELL.unpack(os.read(self._incoming, _BELL.size).ljust(_BELL.size, b"\0"))
+        length, count = _HEADER.unpack(os.read(self._incoming, _HEADER.size).ljust(_HEADER.size, b"\0"))
         if not length:
             return None
-        sizes = struct.unpack(f"{count}q", self._tray.take(8 * count, 0).data) if count else ()
+        sizes = struct.unpack(f"{count}q", self._buffer.take(8 * count, 0).data) if count else ()
         pieces, offset = [], 8 * count
         for size in (length, *sizes):
-            pieces.append(self._tray.take(size, offset))
+            pieces.append(self._buffer.take(size, offset))
             offset += size
-        self._tray.clear(offset)
+        self._buffer.clear(offset)
         return pieces[0], pieces[1:]
 
     def close(self) -> None:
-        self._tray.close()
+        self._buffer.close()
         os.close(self._incoming)
         os.close(self._outgoing)

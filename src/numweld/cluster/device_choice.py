@@ -9,7 +9,7 @@ from numweld.hardware import gpus
 from numweld.runtime import selection
 
 
-def take(name: str, **request: Any) -> lease | None:
+def lease_gpu(name: str, **request: Any) -> lease | None:
     """Lease a GPU and make it current in this thread, unless a device has been chosen already.
 
     With none free, `NUMWELD_DEVICE=cuda` is an error and `auto` takes the CPU.

@@ -23,7 +23,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _start(command: list[str], mask: set[int | signal.Signals]) -> int:
-    keeper = os.getpid()
+    reaper = os.getpid()
     if pid := os.fork():
         return pid
     try:
@@ -31,7 +31,7 @@ def _start(command: list[str], mask: set[int | signal.Signals]) -> int:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these two for itself.
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        if os.getppid() == keeper:
+        if os.getppid() == reaper:
             os.execvp(command[0], command)
     except OSError as error:
         print(f"numweld: {command[0]!r} could not be started: {error.strerror}", file=sys.stderr, flush=True)
@@ -78,13 +78,13 @@ def _end_descendants() -> None:
             signal.sigtimedwait({signal.SIGCHLD}, _RECHECK_SECONDS)
 
 
-def _main(owner: str, board: str, *command: str) -> None:
+def _main(owner: str, table: str, *command: str) -> None:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _prctl(_SET_CHILD_SUBREAPER, 1)
     _prctl(_SET_PDEATHSIG, _PARENT_GONE)
     child = _start(list(command), mask)
-    os.pwrite(int(board), struct.pack("qq", os.getpid(), child), 0)
+    os.pwrite(int(table), struct.pack("qq", os.getpid(), child), 0)
     status = _wait(int(owner), child)
     _end_descendants()
     if status < 0:

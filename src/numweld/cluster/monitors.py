@@ -21,7 +21,7 @@ _LONGEST_WAIT = 1e8  # `select` takes no infinity
 _RANKS = "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"
 
 
-class LastWords:
+class DeathNotifier:
     """Prints `message` if this process dies before it is dismissed, since not every `mpiexec` names a dead rank.
 
     It shares the rank's descriptors, whose closing is what makes `mpiexec` kill the others, so it has time to speak.
@@ -39,15 +39,15 @@ class LastWords:
         self._hears_quit = signal.getsignal(signal.SIGQUIT) == signal.SIG_DFL
         if self._hears_quit:
             faulthandler.register(signal.SIGQUIT, writer, all_threads=True, chain=True)
-        os.register_at_fork(after_in_child=self._let_go)
+        os.register_at_fork(after_in_child=self._close_pipe)
 
     def dismiss(self) -> None:
         if self._writer is not None:
             self._shell.kill()
             self._shell.wait()
-            self._let_go()
+            self._close_pipe()
 
-    def _let_go(self) -> None:
+    def _close_pipe(self) -> None:
         writer, self._writer = self._writer, None
         if writer is not None:
             if self._hears_quit:
@@ -56,7 +56,7 @@ class LastWords:
 
 
 @contextmanager
-def starting_within(seconds: float) -> Iterator[None]:
+def startup_deadline(seconds: float) -> Iterator[None]:
     """End this rank if the block lasts longer. Until MPI is up, a rank cannot ask which of the others are missing."""
     rank = next((os.environ[name] for name in _RANKS if os.environ.get(name, "").isdecimal()), None)
     if rank is None:
@@ -67,8 +67,8 @@ def starting_within(seconds: float) -> Iterator[None]:
         "Any rank that does not print this line never got there."
     )
     command = [sys.executable, "-I", "-S", "-c", _ON_DELAY, str(min(seconds, _LONGEST_WAIT)), message]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as witness:
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as monitor:
         try:
             yield
         finally:
-            witness.kill()
+            monitor.kill()

@@ -6,7 +6,7 @@ import os
 _CLOSE_ON_EXEC = 1
 
 
-def nameless_file(label: str) -> int:
+def create_memfd(label: str) -> int:
     """A new descriptor. Conda's builds of Python have no `os.memfd_create`, so the C library is asked."""
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(f"numweld-{label}".encode(), _CLOSE_ON_EXEC)
     if descriptor < 0:

@@ -26,7 +26,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-class Parcel:
+class Payload:
     """A value made ready to send. Arrays are not copied into the pickle, but straight into the mailbox."""
 
     def __init__(self, value: Any) -> None:
@@ -37,9 +37,9 @@ class Parcel:
         self.buffers = [buffer.raw() for buffer in buffers]
 
 
-def packed_call(task: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parcel:
+def pickled_call(task: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Payload:
     try:
-        return Parcel((function, args, kwargs))
+        return Payload((function, args, kwargs))
     except UNSENDABLE as error:
         raise TaskError(
             f"{task} cannot be sent to the worker, because of an argument or a variable that it uses: {error}"
@@ -50,24 +50,24 @@ class WorkerTraceback(Exception):
     """The cause of an exception that was raised in a worker: its traceback there, as text."""
 
 
-class Raised:
+class RemoteException:
     """An exception on its way back, which arrives as its own type if that is possible and safe."""
 
     def __init__(self, error: BaseException) -> None:
         below_ours = error.__traceback__ and error.__traceback__.tb_next
         self._text = "".join(traceback.format_exception(type(error), error, below_ours))
         self._kind, self._message = type(error).__name__, _message(error)
-        self._forms: list[bytes] = []
+        self._pickles: list[bytes] = []
         if isinstance(error, Exception):  # SystemExit and its kin would end the owner
-            for form in (error, _Rebuilt(error)):
+            for candidate in (error, _Rebuilt(error)):
                 with suppress(Exception):
-                    self._forms.append(cloudpickle.dumps(form))
+                    self._pickles.append(cloudpickle.dumps(candidate))
 
     def error(self) -> BaseException:
         errors = []
-        for form in self._forms:
+        for candidate in self._pickles:
             with suppress(Exception):
-                errors.append(pickle.loads(form))
+                errors.append(pickle.loads(candidate))
         # A class whose __init__ words its own message comes out of an ordinary pickle with that message worded twice.
         faithful = [each for each in errors if _message(each) == self._message]
         error = next(iter(faithful + errors), None)

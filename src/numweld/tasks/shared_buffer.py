@@ -15,15 +15,15 @@ import numpy
 from numweld import settings
 from numweld.runtime.device import Bytes
 from numweld.runtime.host_memory import bytes_from
-from numweld.runtime.threads import side_by_side
+from numweld.runtime.threads import parallel_map
 
 _MOST_KEPT = 256 << 20  # of the shared memory, and of each side's own blocks
-_MUCH = 256 << 10
+_MAPPED_FROM = 256 << 10
 _PER_THREAD = 4 << 20  # Less is copied in the time that a thread takes to start.
 _MOST_THREADS = 8
 
 
-class Tray:
+class SharedBuffer:
     """One side uses it at a time."""
 
     def __init__(self, descriptor: int) -> None:
@@ -31,14 +31,14 @@ class Tray:
         self._blocks: list[tuple[Bytes, weakref.ref[Bytes]]] = []  # each with its latest loan, newest first
 
     def put(self, piece: memoryview, offset: int) -> None:
-        if len(piece) < _MUCH:
+        if len(piece) < _MAPPED_FROM:
             self._write(piece, offset)
         else:
             self._copy(numpy.frombuffer(piece, numpy.uint8), offset, numpy.copyto, self._write)
 
     def take(self, nbytes: int, offset: int) -> Bytes:
         """A copy, which is the caller's own."""
-        if nbytes < _MUCH:
+        if nbytes < _MAPPED_FROM:
             self._read((piece := numpy.empty(nbytes, numpy.uint8)).data, offset)
         else:
             self._copy(piece := self._borrow(nbytes), offset, lambda shared, own: numpy.copyto(own, shared), self._read)
@@ -80,7 +80,7 @@ class Tray:
             mapped(there, own[: len(there)])
             beyond(own[len(there) :].data, offset + start + len(there))
 
-        side_by_side(copy, range(0, len(piece), each), threads)
+        parallel_map(copy, range(0, len(piece), each), threads)
 
     def _write(self, rest: memoryview, offset: int) -> None:
         while rest:

@@ -12,18 +12,18 @@ from numweld.settings import format_size
 
 T = TypeVar("T")
 
-WORTH_NAMING = 1 << 16
-_named: weakref.WeakSet[Buffer] = weakref.WeakSet()
+TRACKED_FROM = 1 << 16
+_tracked: weakref.WeakSet[Buffer] = weakref.WeakSet()
 
 
 def track(buffer: Buffer) -> Buffer:
     """Remember a large buffer for the report below."""
-    if buffer.nbytes >= WORTH_NAMING:
-        _named.add(buffer)
+    if buffer.nbytes >= TRACKED_FROM:
+        _tracked.add(buffer)
     return buffer
 
 
-def with_room(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> T:
+def with_retry(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> T:
     """Call `attempt`; if memory is short, drop caches and unreachable arrays, and call it once more."""
     try:
         return attempt()
@@ -47,7 +47,7 @@ def _report(device: Device, request: str) -> str:
     else:
         bound = f"the device has {format_size(device.properties()['memory'])}, shared with other programs"
     lines = [f"{device.name} has no room for {request}: {format_size(used)} is in use and {bound}."]
-    live = sorted((b for b in _named if b.stream.device is device), key=lambda b: -b.nbytes)
+    live = sorted((b for b in _tracked if b.stream.device is device), key=lambda b: -b.nbytes)
     if live:
         lines.append("The largest live arrays:")
         lines += [f"  {format_size(buffer.nbytes):>8}  made at {describe(buffer.site)}" for buffer in live[:5]]

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 _LIBRARY_FOLDERS = frozenset(["site-packages", "dist-packages"])
 
 
-class OwnCode:
+class UserCode:
     """The main module, and the files in or below `folder` that nothing installed there."""
 
     def __init__(self, folder: str) -> None:
@@ -20,7 +20,7 @@ class OwnCode:
         named = {Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
         # What is on the path before the user's code has run, and was not put there by them, is the environment's.
         self._environment = [path for entry in sys.path if (path := Path(entry).resolve()) not in named]
-        self._verdicts: dict[str, bool] = {}
+        self._cache: dict[str, bool] = {}
 
     def includes(self, namespace: Mapping[str, Any]) -> bool:
         """Whether the code that has these globals is the user's."""
@@ -29,11 +29,11 @@ class OwnCode:
             return True
         if not isinstance(file, str) or name.partition(".")[0] in ("numpy", "numweld"):
             return False
-        if file not in self._verdicts:
+        if file not in self._cache:
             paths = Path(os.path.abspath(file)), Path(file).resolve()  # A sibling may be a link, or reached by one.
             inside = [path for path in paths if self.folder in path.parents]
-            self._verdicts[file] = bool(inside) and not self._is_installed(inside[0])
-        return self._verdicts[file]
+            self._cache[file] = bool(inside) and not self._is_installed(inside[0])
+        return self._cache[file]
 
     def _is_installed(self, file: Path) -> bool:
         below = [parent for parent in file.parents if self.folder in parent.parents]

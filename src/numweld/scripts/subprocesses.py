@@ -9,7 +9,7 @@ from typing import Any
 from numweld import settings
 from numweld.scripts.redirect import Redirect
 
-_PRELUDE = f"import {__name__} as _family; _family.join(); "
+_PRELUDE = f"import {__name__} as _numweld; _numweld.inherit_redirect(); "
 
 
 def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStack:
@@ -36,7 +36,7 @@ def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStac
     return undo
 
 
-def join() -> None:
+def inherit_redirect() -> None:
     """The first thing that such an interpreter does."""
     if inherited := settings.REDIRECT.get():
         redirected(**json.loads(inherited))
