@@ -22,7 +22,7 @@ _SKIPPED_NAMED = 3
 
 
 class Output:
-    """Has a progress bar, which a terminal gets on standard error."""
+    """Prints results, with a progress bar on standard error if that is a terminal."""
 
     def __init__(self, model_name: str, as_json: bool) -> None:
         self.document: dict[str, Any] = {"version": _JSON_VERSION, "model": model_name, "photos": [], "batches": []}
@@ -83,7 +83,7 @@ class Output:
 
     def finish(self) -> None:
         dumps = [batch for batch in self.document["batches"] if "bytes" in batch]
-        if len(dumps) > (0 if self._as_json else 1):  # Otherwise it has just been said.
+        if len(dumps) > (0 if self._as_json else 1):  # A single dump has already printed its own total.
             size, files = (sum(dump[key] for dump in dumps) for key in ("bytes", "files"))
             self._note(f"debug mode wrote {format_size(size)} in {files} files in all")
         if self._as_json:
@@ -100,7 +100,7 @@ class Output:
 
     @contextmanager
     def _bar_hidden(self) -> Iterator[None]:
-        """It shares the terminal with the results."""
+        """Hide the bar while printing, since it shares the terminal with the results."""
         is_shown = self.bar.live.is_started
         if is_shown:
             self.bar.stop()

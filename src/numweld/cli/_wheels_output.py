@@ -17,7 +17,7 @@ _NEAR_MISSES = 10
 
 
 def plain(text: str) -> str:
-    """Names and messages come from other people's files, and must not steer the terminal."""
+    """Escape control characters: names and messages come from untrusted files."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 

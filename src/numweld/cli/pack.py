@@ -39,7 +39,7 @@ def command(argv: tuple[str, ...], targets: str, out: Path, as_json: bool, name:
     stem = Path(argv[0]).stem
     try:
         out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()  # Before the script's run, not after.
+        tempfile.TemporaryFile(dir=out).close()  # Fail on an unwritable folder before the script runs.
         kernels = _record(argv, stem[:200] if name is None else name, request)
         output.note(f"numweld: compiling {len(kernels)} kernel{'s' * (len(kernels) != 1)} for {listed(archs)}")
         wheel = write_pack(stem, kernels, archs, out)

@@ -1,4 +1,4 @@
-"""Start MPI, seat each rank on a device, and choose the transport that all of them can use."""
+"""Checks MPI, chooses each rank's device, and picks a transport that all ranks can use."""
 
 import os
 import socket
@@ -66,7 +66,7 @@ def connect(mpi: Any, world: Any) -> tuple[Any, Device, Mpi | Nccl]:
 
 
 def _can_use_nccl(everyone: list[RankInfo], rank: int) -> bool:
-    """NCCL wants a GPU for each rank, and no two on one."""
+    """NCCL needs a separate GPU for each rank."""
     if len({(info.host, info.gpu) for info in everyone if info.gpu}) < len(everyone):
         return False
     lacking = [k for k, info in enumerate(everyone) if not info.has_nccl]

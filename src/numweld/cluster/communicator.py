@@ -18,7 +18,7 @@ from numweld.runtime import device as runtime
 from numweld.runtime import selection
 from numweld.runtime.device import DType
 
-_LEAST_TIME_TO_START = 10.0  # seconds; ranks that have just been launched are far apart
+_LEAST_TIME_TO_START = 10.0  # seconds; freshly launched ranks start at very different times
 
 
 class Communicator:
@@ -56,7 +56,7 @@ class Communicator:
         self.device, self.transport = Device(self._device.name), self._transport.name
         self._is_open: bool = True
         atexit.register(self.close)
-        # MPI drops this attribute first thing, if the program finalises it.
+        # MPI_Finalize deletes this attribute first, so `close` runs even if the program finalises MPI itself.
         mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self.close()), None)
 
     def allreduce(self, arrays: Iterable[Any], op: str = "mean", dtype: Any = None) -> None:
@@ -101,7 +101,7 @@ class Communicator:
             self._lease.release()
 
     def _check_call(self, describe: Callable[[], str], arrays: Iterable[Any], dtype: Any) -> tuple[ArrayList, DType]:
-        """A rank whose own call is wrong tells the others before it raises, so that none is left waiting."""
+        """Check that all ranks make this call. One with bad arguments tells the others before it raises."""
         if not self._is_open or os.getpid() != self._process:
             raise ClusterError(
                 "This Communicator has been closed, or belongs to the process that this one forked from."
@@ -132,7 +132,7 @@ class Communicator:
             with self._waiting(what):
                 move(buffer)
         except Exception as error:
-            if self._watchdog is not None:  # the others are in the transfer, and nothing can call them back
+            if self._watchdog is not None:  # the other ranks are already in the collective, which cannot be cancelled
                 self._watchdog.abort(
                     f"rank {self.rank} failed in {what}, so the job ends. {type(error).__name__}: {error}"
                 )
@@ -146,7 +146,8 @@ class Communicator:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if error is None or self._watchdog is None:  # an error must get out, to end the job
+        # `close` would block, and the error must reach the hook that ends the job
+        if error is None or self._watchdog is None:
             self.close()
 
     def __repr__(self) -> str:

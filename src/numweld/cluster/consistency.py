@@ -1,4 +1,4 @@
-"""Before any numbers move, check that all ranks are making the same call on the same shapes."""
+"""Checks, before a collective moves any data, that all ranks are making the same call on the same shapes."""
 
 import hashlib
 import itertools
@@ -13,7 +13,7 @@ _POLL_SECONDS = 0.01
 
 
 class Call(NamedTuple):
-    """`text` reads on from "rank 3". A call that is `refused` was wrong in itself."""
+    """`text` completes a sentence that starts "rank 3 ...". `refused` means that the arguments were invalid."""
 
     text: str
     packing: Packing | None = None
@@ -24,14 +24,14 @@ LEAVING = Call("has finished")
 
 
 def find_mismatch(world: Any, call: Call) -> ClusterError | None:
-    """What to raise, on every rank alike, if the ranks' calls differ. All can go on to another call afterwards."""
+    """The error to raise, the same on every rank, if the ranks' calls differ. The job stays usable afterwards."""
     own = hashlib.blake2b(
         repr(call.text).encode() + (call.packing.digest if call.packing else b""), digest_size=_DIGEST
     )
     everyone = bytearray(_DIGEST * world.size)
     sent = own.digest()
     request = world.Iallgather(sent, everyone)
-    while call is LEAVING and not request.Test():  # it may be a long wait, and MPI's own would keep a core busy
+    while call is LEAVING and not request.Test():  # this wait may be long, and MPI's own `Wait` spins on a core
         time.sleep(_POLL_SECONDS)
     request.Wait()
     if everyone == sent * world.size:

@@ -1,4 +1,4 @@
-"""Make numweld's arrays chunks of `dask.array`: how Dask joins, weighs, names and sends them."""
+"""Registers numweld's arrays as chunks of `dask.array`, with Dask's hooks to size, tokenize and serialise them."""
 
 import functools
 from typing import Any
@@ -32,7 +32,7 @@ def dask_array(source: Any, chunks: Any = None) -> Any:
 
 
 def _as_numweld(chunk: Any) -> Any:
-    """A copy, because operations on memory that others can touch are not deferred, and so do not fuse."""
+    """Copy the chunk: operations on memory shared with NumPy are not deferred, and so would not fuse."""
     return chunk if isinstance(chunk, Array) else numweld.array(chunk)
 
 
@@ -54,7 +54,7 @@ def register_distributed() -> None:
 
     @extras.dask("dask.sizeof").sizeof.register(ndarray)  # type: ignore[untyped-decorator]
     def size_of(x: Array) -> int:
-        # A worker asks as each task ends. A pending result would keep its inputs alive, unseen by the memory limit.
+        # Dask calls this after each task. Compute now: a pending result holds inputs that Dask cannot account for.
         synchronize(x)
         return x.nbytes
 

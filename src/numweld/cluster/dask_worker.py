@@ -19,7 +19,7 @@ _leases: dict[int, Any] = {}  # by process, for as long as it lives
 
 
 class SetupPlugin(WorkerPlugin):  # type: ignore[misc]
-    """`request` is for `lease`. `workers_per_host` has the number of workers on each host."""
+    """`request` holds the keyword arguments for `lease`."""
 
     name = "numweld"
 
@@ -61,7 +61,7 @@ def _choose_device(name: str, request: dict[str, Any]) -> Any:
 
 
 def _trim(most: float) -> None:
-    """Dask pauses a worker whose process is too large until spilling shrinks it, which cached blocks would prevent."""
+    """Release cached blocks: Dask pauses a worker until spilling shrinks its process, which the cache would prevent."""
     cpu = selection.device_named("cpu")
     if cpu.memory_in_use()[1] > most and lock.acquire(blocking=False):
         try:

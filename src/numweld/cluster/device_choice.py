@@ -25,7 +25,7 @@ def cores() -> frozenset[int]:
 
 
 def share_cores(processes: int) -> None:
-    """Keep to a fair part of the cores that so many `processes` run on, unless NUMWELD_THREADS says otherwise."""
+    """Use an equal share of the cores among `processes`, unless NUMWELD_THREADS is set."""
     if not os.environ.get(settings.THREADS.name):
         cpu: Any = selection.device_named("cpu")
         cpu.threads = max(1, cgroups.usable_cores() // processes)

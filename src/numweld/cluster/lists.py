@@ -1,4 +1,4 @@
-"""Check a list of arrays, and work out once for each list of layouts all that does not depend on where they lie."""
+"""Validates a list of arrays, and caches what packing needs to know of their layouts."""
 
 import functools
 import hashlib
@@ -19,7 +19,7 @@ FLOATS = tuple(map(numpy.dtype, ("float16", "float32", "float64")))
 
 
 class Packing:
-    """What follows from the layouts of a list's entries. None stands for a missing one."""
+    """The sizes and extents of a list's arrays, which do not depend on their addresses. None is a missing entry."""
 
     def __init__(self, entries: tuple[Layout | None, ...]) -> None:
         for place, layout in enumerate(entries):
@@ -75,7 +75,7 @@ def checked_list(items: Iterable[Any]) -> ArrayList:
 
 
 def as_array(value: Any, what: str) -> Array:
-    """Any library's array as one of ours, over the same memory."""
+    """Wrap a NumPy or GPU array as a numweld array, without a copy."""
     if isinstance(value, Array):
         return value
     if value.__class__ in (numpy.ndarray, numpy.memmap):
@@ -94,7 +94,7 @@ def float_type(dtype: Any) -> DType:
 
 @functools.lru_cache(64)
 def table(packing: Packing, staged: tuple[int, ...]) -> table_copy.Table:
-    """The kernel's table. It finds the `staged` arrays as dense copies."""
+    """The copy kernel's table. The arrays listed in `staged` are described as dense, since it sees copies of them."""
     entries, dense = [], set(staged)
     for place, layout in enumerate(packing.layouts):
         itemsize = layout.dtype.itemsize

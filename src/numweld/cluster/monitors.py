@@ -1,4 +1,4 @@
-"""Small processes that speak for a rank when it cannot: after its death, or while MPI's start holds it."""
+"""Small child processes that report for a rank when it cannot: after its death, or while it is stuck in MPI_Init."""
 
 import faulthandler
 import os
@@ -14,7 +14,7 @@ _ON_DELAY = """
 import os, select, sys
 if not select.select([0], [], [], float(sys.argv[1]))[0]:
     os.write(2, os.fsencode(sys.argv[2] + "\\n"))
-    if not select.select([0], [], [], 2)[0]:  # time for the other ranks' witnesses to speak
+    if not select.select([0], [], [], 2)[0]:  # time for the other ranks' monitors to print
         os.kill(os.getppid(), 9)
 """
 _LONGEST_WAIT = 1e8  # `select` takes no infinity
@@ -22,10 +22,10 @@ _RANKS = "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"
 
 
 class DeathNotifier:
-    """Prints `message` if this process dies before it is dismissed, since not every `mpiexec` names a dead rank.
+    """Prints `message` if this process dies before `dismiss()`, since not every `mpiexec` names a dead rank.
 
-    It shares the rank's descriptors, whose closing is what makes `mpiexec` kill the others, so it has time to speak.
-    It is in the rank's process group, so the others' witnesses go silently with them.
+    `mpiexec` kills the job when the rank's descriptors close, so the monitor holds them open until it has printed. It
+    is in the rank's process group, so the surviving ranks' monitors are killed with them and print nothing.
     """
 
     def __init__(self, message: str) -> None:
@@ -35,7 +35,7 @@ class DeathNotifier:
         self._writer: int | None = writer
         self._shell = subprocess.Popen(["/bin/sh", "-c", _ON_DEATH, "sh", message], stdin=reader, pass_fds=kept)
         os.close(reader)
-        # MPICH's gforker ends each survivor alone, by this signal. Any line tells the witness to keep quiet.
+        # MPICH's gforker sends SIGQUIT to each surviving rank only. The dump written to the pipe silences the monitor.
         self._hears_quit = signal.getsignal(signal.SIGQUIT) == signal.SIG_DFL
         if self._hears_quit:
             faulthandler.register(signal.SIGQUIT, writer, all_threads=True, chain=True)

@@ -56,7 +56,7 @@ def _half_sum(mpi: Any) -> Any:
 
 
 class Nccl:
-    """`share` gives every rank what rank 0 passed to it."""
+    """`share` is a broadcast from rank 0, used to distribute NCCL's unique id."""
 
     name = "nccl"
 
@@ -96,4 +96,4 @@ class Nccl:
                     getattr(self._ring, call)(memory.address, memory.address, buffer.size, kind, detail, stream.handle)
                 except self._nccl.NcclError as error:
                     raise ClusterError(f"NCCL's {call} failed: {error}. NCCL_DEBUG=INFO says more.") from error
-        stream.synchronize()  # so that a lost peer is waited for here, where the watchdog is looking
+        stream.synchronize()  # so that a lost peer blocks here, inside the watchdog's timed wait

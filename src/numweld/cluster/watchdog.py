@@ -42,7 +42,7 @@ class Watchdog:
 
     @contextmanager
     def waiting(self, what: str, unlimited: bool = False) -> Iterator[None]:
-        """All ranks pass through the same series of these."""
+        """Mark a collective wait. All ranks make the same sequence of these, so the counts show who is behind."""
         self._steps += 1
         self._user = threading.get_ident()
         self._wait = what, float("inf") if unlimited else time.monotonic()

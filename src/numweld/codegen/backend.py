@@ -1,4 +1,4 @@
-"""What the planner asks of a device: how to lay a loop nest on it, and how to compile the result."""
+"""The back-end interface: how to map a loop nest onto a device, and how to compile the result."""
 
 import hashlib
 import math
@@ -20,27 +20,27 @@ NAME = "numweld_kernel"
 
 
 class LoopNest(NamedTuple):
-    """A kernel's loops and work, before they are laid on a device."""
+    """A kernel's loops and their cost, before they are mapped onto a device."""
 
     rows: tuple[int, ...]  # extents of the parallel axes, outermost first
     length: int  # of the loop within a row; 0 if there is none
-    loop_innermost: bool  # whether neighbouring steps are neighbours in memory
+    loop_innermost: bool  # whether consecutive iterations are adjacent in memory
     unrolled: int  # copies of the body already made for tiny axes
     weight: int  # instructions for one point, with those copies
     narrowest: int  # bytes in the smallest element that is loaded or stored
     widest: int  # bytes in the largest element that is computed
     widest_stored: int  # and in the largest that is stored
     is_stencil: bool  # whether an input is read at several offsets, as a stencil's is
-    transposed_axis: int | None  # a row axis other than the last that a large input lies along, as in a transpose
+    transposed_axis: int | None  # a row axis, not the last, along which a large input is contiguous
     scans: bool
     parts: int  # pieces that the loop is cut into, each a row of its own
     large: bool  # whether the work is worth a kernel specialised to its alignment and tiny extents
 
 
 class Unroll(NamedTuple):
-    """Unrolling of one axis: each point handles `runs` evenly spaced runs of `width` neighbours.
+    """Unrolling of one axis: each point handles `runs` evenly spaced runs of `width` adjacent elements.
 
-    Points that lie `tile_size` along each axis make a tile, whose points are run side by side.
+    `tile_size` consecutive points along each axis form a tile, which neighbouring threads run.
     """
 
     runs: int = 1
@@ -67,7 +67,7 @@ class Backend(ABC):
 
     @abstractmethod
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
-        """Into how many pieces to cut a loop to keep the device busy. Sums depend on it, so it ignores the model."""
+        """How many pieces to split a loop into. This changes a sum's rounding, so it ignores the hardware model."""
 
     @abstractmethod
     def tile(self, nest: LoopNest) -> Tiling: ...
@@ -92,11 +92,11 @@ class Backend(ABC):
 
     @abstractmethod
     def scatter(self, memory: Any, indices: Any, updates: Any, fold: str) -> None:
-        """On the library's arrays: `memory[places] = news` where the last write wins, or the ufunc `fold`'s `at`."""
+        """On library arrays: `memory[indices] = updates`, where the last write wins, or `ufunc.at` for `fold`."""
 
     @abstractmethod
     def tally(self, indices: Any, weights: Any, size: int) -> Any:
-        """Rows of partial totals of the weights at each of `size` places."""
+        """A weighted histogram with `size` bins, as rows of partial sums for the caller to add up."""
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
         """Compile and load a user's CUDA C."""
@@ -126,7 +126,7 @@ class Backend(ABC):
 
 
 def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes]) -> list[bytes]:
-    """Each source's binary, from the disk cache or an installed pack, or else compiled side by side."""
+    """Each source's binary, from the disk cache or an installed pack, or else compiled in parallel."""
     if settings.DEBUG.get() >= 2:
         print(*sources, sep="\n", file=sys.stderr)
     found = {source: cache.read(compiler, source) or packs.read(compiler, source) for source in sources}

@@ -51,7 +51,7 @@ def _path(compiler: str, source: str) -> Path:
 
 
 def _checksum(path: Path, binary: bytes) -> bytes:
-    """It covers the name too, so that one entry copied over another is found out."""
+    """The checksum covers the file's name too, to detect one entry copied over another."""
     return hashlib.sha256(path.name.encode() + binary).digest()
 
 

@@ -1,4 +1,4 @@
-"""The dry-run device's back end. Each graph is planned for a GPU, whose kernels are only written, and for the CPU."""
+"""The dry-run back end, which plans each graph twice: for a GPU, to collect CUDA source, and for the CPU, to run."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -14,7 +14,7 @@ from numweld.runtime.cpu.dry_run import DryRunDevice
 
 
 class _SourceWriter(CudaBackend):
-    """Sources are the same for every architecture."""
+    """Reports each CUDA source instead of compiling it. The source does not depend on the architecture."""
 
     device: DryRunDevice
 
@@ -37,7 +37,7 @@ class DryRunBackend(CpuBackend):
         super().scatter(memory, indices, updates, fold)
 
     def tally(self, indices: Any, weights: Any, size: int) -> Any:
-        """It has as many rows as a GPU's, since the kernel that adds them up depends on that."""
+        """Pad to a GPU's number of rows, because the kernel that sums them depends on that number."""
         self._write_scatter(weights.dtype, "sum", size, indices.size, True)
         return numpy.pad(super().tally(indices, weights, size), [(0, scatter_kernels.TALLIES - 1), (0, 0)])
 

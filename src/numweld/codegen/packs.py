@@ -76,7 +76,7 @@ class _Pack:
 def read(compiler: str, source: str) -> bytes | None:
     """The binary that `compiler` would make of `source`, or one as good, if a pack has it."""
     match = _COMPILER.fullmatch(compiler)
-    if match is None or _collections:  # A new pack takes nothing from an old one.
+    if match is None or _collections:  # While building a pack, never reuse an installed one.
         return None
     file = _file_name(match["options"], source)
     for pack in _installed():
@@ -90,7 +90,7 @@ def read(compiler: str, source: str) -> bytes | None:
 
 @contextmanager
 def collecting() -> Iterator[dict[str, bytes]]:
-    """Every GPU binary that is asked for inside, by its path in a pack."""
+    """Collect every GPU binary requested in the `with` block, keyed by its path in a pack."""
     _collections.append({})
     try:
         yield _collections[-1]
@@ -99,7 +99,7 @@ def collecting() -> Iterator[dict[str, bytes]]:
 
 
 def offer(compiler: str, binaries: Mapping[str, bytes | None]) -> None:
-    """Tell whoever is collecting of these sources' binaries."""
+    """Add these binaries, keyed by source, to the pack that is being collected, if there is one."""
     if _collections and (match := _COMPILER.fullmatch(compiler)):
         for source, binary in binaries.items():
             _collections[-1][f"sm_{match['architecture']}/{_file_name(match['options'], source)}"] = binary or b""
@@ -119,7 +119,7 @@ def _file_name(options: str, source: str) -> str:
 
 @functools.cache
 def _installed() -> list[_Pack]:
-    """Nothing in a pack is imported."""
+    """The installed packs, found by entry point. Their code is never imported."""
     from importlib.metadata import entry_points
 
     try:

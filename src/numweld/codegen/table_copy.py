@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 class Table(NamedTuple):
-    """All that the kernel must know of a list, but for the addresses."""
+    """The kernel's description of a list of arrays, with the addresses left blank."""
 
     words: NDArray[numpy.int64]
     arrays: int

@@ -1,1 +1,1 @@
-"""The public handles on the runtime: whatever must see pending work."""
+"""The public runtime controls, which sit above `lazy/` because they must flush pending work."""

@@ -16,7 +16,7 @@ _MOST = 1 << 40
 def fit_batch(
     step: Callable[..., Any], buckets: Iterable[Hashable] | None = None, *, minimum: int = 1, maximum: int | None = None
 ) -> Any:
-    """The largest `size` for which `step(size)` has enough memory, found by doubling and then halving.
+    """The largest `size` for which `step(size)` has enough memory, found by doubling and then bisecting.
 
     With `buckets`, it calls `step(size, bucket)` and returns a dict of each bucket's size. All that a step leaves
     pending is computed, and counts. Errors other than running out of memory pass through.
@@ -47,7 +47,7 @@ def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maxim
 
 
 def _try_size(step: Callable[..., Any], size: int, rest: tuple[Any, ...]) -> str | None:
-    """Try one size. What ran out, if anything did."""
+    """Run one step, and return the out-of-memory message, or None if it fits."""
     try:
         with pending.keeping_unread():
             result = step(size, *rest)
@@ -72,7 +72,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _release(collect: bool) -> None:
-    """Each try starts from the same free memory. A traceback may have left arrays in a cycle."""
+    """Free all caches, so that each try starts alike. After an error, a traceback may hold arrays in a cycle."""
     if collect:
         gc.collect()
     for device in selection.opened():

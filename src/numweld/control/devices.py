@@ -12,7 +12,7 @@ from numweld.runtime import selection
 
 
 class _Entered(threading.local):
-    """What each `with` block of this thread must undo."""
+    """This thread's stack of open `with device:` and `with stream:` blocks."""
 
     def __init__(self) -> None:
         self.blocks: list[ExitStack] = []

@@ -41,7 +41,7 @@ def stats(device: str | int | None = None) -> Stats:
 
 
 def set_limit(size: str | int | None, device: str | int | None = None) -> None:
-    """Allow so many bytes, as in 2_000_000_000 or "2GB"; None lifts the limit. A lease's share still binds."""
+    """Allow so many bytes, as in 2_000_000_000 or "2GB"; None lifts the limit. A lease's share still applies."""
     _device(device).limit = None if size is None else parse_size(size)
 
 

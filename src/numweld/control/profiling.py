@@ -19,7 +19,7 @@ from numweld.settings import format_size
 
 PHASES = "compile", "upload", "compute", "download", "fallback", "host"
 _PHASE_OF = {"kernel": "compute", "library": "compute"}
-_READ_EVERY = 256  # events are read off as the run goes, so that a long one holds few of them
+_READ_EVERY = 256  # events are read in batches, so that a long run does not accumulate them
 _ROWS = 15
 
 

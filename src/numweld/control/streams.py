@@ -1,4 +1,4 @@
-"""`Stream` and `Event`. Arrays pass between streams with no effort: each buffer remembers which one used it last."""
+"""`Stream` and `Event`. Arrays need no manual synchronisation: each buffer remembers the stream that used it last."""
 
 from typing import Any, Self
 
@@ -67,11 +67,11 @@ class Stream:
         return self
 
     def record(self, event: "Event | None" = None) -> "Event":
-        """Mark the point after all that has been asked of this stream."""
+        """Record an event after all the work issued to this stream so far."""
         return (event or Event()).record(self)
 
     def wait(self, other: "Event | Stream") -> None:
-        """Make later work on this stream wait for an event, or for all that has been asked of another stream."""
+        """Make later work on this stream wait for an event, or for all the work issued to another stream."""
         event = other.record() if isinstance(other, Stream) else other
         if not isinstance(event, Event):
             raise TypeError(f"A stream waits for an Event or a Stream, not for {type(other).__name__}.")
@@ -115,7 +115,7 @@ class Event:
         self._device: runtime.Device | None = None
 
     def record(self, stream: Stream | None = None) -> Self:
-        """Mark the point after all that has been asked of `stream`, by default the current one."""
+        """Record it after all the work issued to `stream`, by default the current one."""
         queue = selection.current_stream() if stream is None else stream._stream
         _issue(queue)
         self._event, self._device = queue.record(), queue.device

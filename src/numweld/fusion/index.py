@@ -1,4 +1,4 @@
-"""Flat indices as sums of terms, with known limits, so that most divisions vanish when a view is resolved."""
+"""Symbolic flat indices with known bounds, so that most divisions simplify away when a view is resolved."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 class Atom(NamedTuple):
     """`axis` number `inner`, of extent `n`; the `div` or `mod` of an Index by `n`; or an Index `within` [0, n).
 
-    `within` is a promise, not an operation: where it fails, the value being indexed is thrown away.
+    `within` is an assumed bound and emits no code: where it does not hold, the indexed value is unused.
     """
 
     kind: str
@@ -27,7 +27,7 @@ class Index(NamedTuple):
     axes: int
 
 
-# Asks for an axis to be split into an outer one and an inner one of the given extent. It raises if it agrees.
+# Requests a split of an axis into an outer one and an inner one of the given extent. It raises to accept.
 Splitter = Callable[[int, int], None]
 
 
@@ -101,7 +101,7 @@ def divide(index: Index, n: int, split: Splitter | None = None) -> tuple[Index, 
 
 
 def substitute(index: Index, position: Callable[[int, int], Index] = axis) -> Index:
-    """`index` with each axis replaced by its `position`, and with no promises left in it."""
+    """`index` with each axis replaced by its `position`, and with every `within` removed."""
     parts = []
     for atom, factor in index.terms:
         if atom.kind == "axis":

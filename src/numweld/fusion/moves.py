@@ -1,4 +1,4 @@
-"""Where an element of a view, a roll or an updated region comes from."""
+"""Maps an index into a view, a roll or an updated region to an index into its source."""
 
 from collections.abc import Sequence
 
@@ -62,7 +62,7 @@ def into_region(index: Index, view: Region, split: Splitter) -> tuple[list[Condi
         is_piece = place.low >= 0 and extent <= place.high < TINY * extent and not first % extent
         piece, rest = ix.divide(place, extent, split) if is_piece else (None, place)
         if piece is not None and all(atom.kind == "axis" for atom, _ in piece.terms):
-            # It is one of a few equal pieces, which are an axis of their own, so each copy knows which it is in.
+            # The region is one of a few equal pieces. Those form an unrolled axis, so the test becomes a constant.
             conditions.append((ix.shifted(piece, -first // extent), 1))
             inner.append(rest)
         else:

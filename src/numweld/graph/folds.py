@@ -1,4 +1,4 @@
-"""Reductions and scans, each as an associative way to combine two states."""
+"""Defines each reduction and scan by an identity and an associative operation on accumulator states."""
 
 import math
 from collections.abc import Callable
@@ -60,7 +60,7 @@ def fold_for(name: str, dtype: DType, *, widen: bool = False, compensate: bool =
 
 
 def _identity(name: str, dtype: DType, types: tuple[str, ...]) -> tuple[float, ...]:
-    if name == "cumulative_add":  # a scan starts with its first element, which only -0.0 leaves alone
+    if name == "cumulative_add":  # only -0.0 is an exact identity: 0.0 + -0.0 loses the sign
         return (-0.0,) * len(types)
     if name in ("fmax", "fmin"):
         return (math.nan,) * len(types) if dtype.kind in "fc" else _identity(f"{name[1:]}imum", dtype, types)
@@ -79,7 +79,7 @@ def _identity(name: str, dtype: DType, types: tuple[str, ...]) -> tuple[float, .
 
 
 def _compensated_sum(dtype: DType, types: tuple[str, ...]) -> Fold:
-    """The state is the sums, then their errors, by Knuth's two-sum."""
+    """Compensated summation by Knuth's two-sum. The state holds the sums, then their rounding errors."""
     count = len(types)
 
     def combine(a: State, b: State) -> State:

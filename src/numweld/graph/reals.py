@@ -70,7 +70,7 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _truncating_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    """C's division, with zero for a zero divisor, and no trap on the one quotient that does not fit."""
+    """C's division, with zero for a zero divisor, and no trap on INT_MIN / -1."""
     awkward = b.eq(0) | b.eq(-1) if a.type[0] == "i" else b.eq(0)
     safe = awkward.pick(1, b)
     quotient = a.call("quot", safe)
@@ -106,7 +106,7 @@ def _integer_power(exponent_bits: int) -> Formula:
 
 
 def _short_power(exponent: float) -> Formula:
-    """A power as at most four products, quotients and roots, each at most 1 ULP off and none nearer overflow."""
+    """A power as at most four products, quotients and roots, each within 1 ULP, with no intermediate overflow."""
 
     def power(x: Value) -> Value:
         whole, half = divmod(abs(exponent), 1)
@@ -135,7 +135,7 @@ def _log_add(power: str, scale: float) -> Formula:
 
 
 def _hypot(a: Value, b: Value) -> Value:
-    """CUDA's routine may round the largest float up to infinity where the other side adds nothing to it."""
+    """Return the larger side when the other is negligible: CUDA's hypot may round the largest float to infinity."""
     large, small = maximum(abs(a), abs(b)), minimum(abs(a), abs(b))
     return (small < large * 2.0**-30).pick(large, a.call("hypot", b))
 

@@ -21,7 +21,7 @@ class Benchmark:
 
     @property
     def latency(self) -> dict[str, float]:
-        """In seconds. Each percentile is the time of a real run: the least that so many of the runs stayed within."""
+        """In seconds. Percentiles are nearest-rank, so each is the time of a real run."""
         values = numpy.percentile(self.seconds, list(_PERCENTILES.values()), method="inverted_cdf")
         return dict(zip(_PERCENTILES, values.tolist(), strict=True)) | {"mean": 1 / self.runs_per_second}
 
@@ -46,7 +46,7 @@ class Benchmark:
 def measure(
     model: Model, inputs: Arrays, runs: int, warmup: int, timeout: float | None, after_each: Callable[[], object]
 ) -> Benchmark:
-    """`timeout` limits each run. The runs are timed where the model is, so the way to a worker does not count."""
+    """`timeout` limits each run. The runs are timed where the model is, so transfers to a worker do not count."""
     seconds = []
     with closing(model._open_runner().timed_runs(inputs, timeout)) as times:
         for time in itertools.islice(times, warmup + runs):

@@ -34,7 +34,7 @@ def classify(
     timeout: float | None,
     activation: str | None = None,
 ) -> Iterator[list[Prediction]]:
-    """The verdicts on each batch, in the order of the paths. A model with a fixed batch size gets that size."""
+    """The predictions for each batch, in the order of the paths. A model with a fixed batch size gets that size."""
     recipe, remaining = recipe_for(model), iter(paths)
     activation = activation or activation_for(model)
     fixed = (model.inputs[0].shape or "?")[0]
@@ -52,7 +52,7 @@ def classify(
                 predictions[place] = Prediction(group[place], [], str(error))
         if photos:
             pixels = list(photos.values())
-            # The native engine tunes itself for each size of batch, which takes longer than a few spare rows.
+            # Pad the last batch: the native engine tunes for each batch size, which costs more than the spare rows.
             if isinstance(fixed, int) or model.engine == "native":
                 pixels += pixels[-1:] * (batch - len(pixels))
             scores = task.run(numpy.stack(pixels), timeout=timeout)[model.outputs[0].name]

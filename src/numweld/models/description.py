@@ -14,7 +14,7 @@ Arrays = dict[str, Any]
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output. An extent that is text is free; what the file does not say is None."""
+    """An input or output. A string in `shape` is a dynamic dimension; None means that the file does not say."""
 
     name: str
     dtype: numpy.dtype[Any] | None

@@ -7,7 +7,7 @@ from numweld.models.description import Arrays, Description
 
 # The dtype and shape of each input, by name.
 Layout = dict[str, tuple[Any, tuple[int, ...]]]
-LAYOUTS_KEPT = 8  # An engine stays prepared for at least so many, those most recently used.
+LAYOUTS_KEPT = 8  # An engine stays prepared for at least this many of the most recently used layouts.
 
 
 class LayerTime(NamedTuple):
@@ -37,7 +37,7 @@ class Engine(Protocol):
     def profile(self, inputs: Arrays) -> tuple[Arrays, list[LayerTime]]: ...
 
     def trace(self, inputs: Arrays, show: Callable[[LayerData], None]) -> Arrays:
-        """Run, and show each layer in the order in which they depend on each other."""
+        """Run, and pass each layer's tensors to `show`, in topological order."""
 
 
 def layout_of(inputs: Arrays) -> Layout:

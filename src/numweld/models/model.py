@@ -19,7 +19,7 @@ _log = logging.getLogger("numweld.models")
 
 
 class Runner(Protocol):
-    """A session in this process, or the way to one in a worker."""
+    """A session in this process, or a proxy for one in a worker."""
 
     description: Description
 

@@ -39,7 +39,7 @@ class OnnxRuntimeEngine:
         self._session = self._open(str(path), self._options())
         used = _providers_in_use(self._session)
         if provider not in self._session.get_providers():
-            # The session went on without it. Only a second attempt, with the log caught, tells why.
+            # ONNX Runtime silently dropped the provider. Open it again with the log captured, to learn why.
             cause = logged_by(lambda: self._open(str(path), self._options())) or "ONNX Runtime gave no reason"
             if is_asked_for:
                 raise onnx_file.refusal(path, f"{provider} did not start: {cause}")

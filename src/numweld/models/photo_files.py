@@ -52,7 +52,7 @@ def photos_under(folder: Path, skipped: list[Skipped]) -> Iterator[Path]:
 
 
 def _is_photo(path: Path) -> bool:
-    """A file with a photo's suffix is taken at its word, so that a damaged one is reported."""
+    """A file with a photo's suffix counts as one unopened, so that a damaged one is reported and not skipped."""
     if os.path.exists(path) and not os.path.isfile(path):  # Opening a pipe would wait for ever.
         return False
     if path.suffix.lower() in _SUFFIXES.split():

@@ -70,7 +70,7 @@ class Recipe:
 
 
 def recipe_for(model: Model) -> Recipe:
-    """From the model's input and metadata. Where that is silent, ImageNet's usual numbers."""
+    """From the model's input and metadata. Where that says nothing, ImageNet's usual numbers."""
     needed("PIL.Image").init()  # now, since photos are read in several threads
     title = plain(model.name)
     shape = model.inputs[0].shape or () if len(model.inputs) == 1 else ()

@@ -31,7 +31,7 @@ def read_arrays(paths: Sequence[Path]) -> Arrays:
 
 
 def matched(model: Model, arrays: Arrays) -> Arrays:
-    """By name if any array is named after an input, so that none goes to another one in silence; else in order."""
+    """Match arrays to inputs by name if any name matches, so that none is silently misplaced; else by position."""
     are_named = arrays.keys() & {port.name for port in model.inputs}
     return checked_inputs(model._open_runner().description, arrays if are_named else list(arrays.values()))
 

@@ -63,7 +63,7 @@ class Session:
         return self._engine.run(inputs), None
 
     def timed_runs(self, inputs: Arrays, timeout: float | None = None) -> Generator[float, None, None]:
-        """Runs once for each time that is asked for. With NumPy inputs, a run ends when the device has finished."""
+        """Yield the time of one run per iteration. With NumPy inputs, a run includes waiting for the device."""
         _refuse_timeout(timeout)
         while True:
             progress.set_phase("running")

@@ -1,4 +1,4 @@
-"""The activity record: what is compiled, copied, launched and handed to a library, told to whoever is watching."""
+"""Tells observers, such as the profiler and the watchdog, of each compile, copy, launch and library call."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class Work(NamedTuple):
     site: Site | None
     nbytes: int
     stream: Stream | None  # where it is queued; None if it is finished when its call returns
-    pieces: int  # kernels that compile side by side are one piece of work
+    pieces: int  # how many kernels a parallel compile covers
     reason: str  # why a library or NumPy has the work, rather than a fused kernel
 
 
@@ -46,7 +46,7 @@ def doing(
     pieces: int = 1,
     reason: str = "",
 ) -> AbstractContextManager[None]:
-    """Tell the watchers of the work inside."""
+    """Report the work in the `with` block to the watchers."""
     return _watched(Work(kind, name, site or user_site(2), nbytes, stream, pieces, reason)) if watchers else _UNWATCHED
 
 

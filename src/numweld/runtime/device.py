@@ -111,7 +111,7 @@ class Device(ABC):
         return True
 
     def limit_changed(self) -> None:  # noqa: B027
-        """A lease has begun or ended, so this process's share of the device may be another."""
+        """Called when a lease begins or ends, which can change this process's share of the device's memory."""
 
     @abstractmethod
     def properties(self) -> dict[str, Any]: ...
@@ -125,7 +125,7 @@ class Device(ABC):
 
     @abstractmethod
     def argument_block(self, nbytes: int) -> tuple[Any, Any]:
-        """Writable memory for one kernel's arguments, and the form of it that `Stream.launch` takes."""
+        """Writable memory for one kernel's arguments, and the handle to it that `Stream.launch` takes."""
 
     @abstractmethod
     def allocate_on_host(self, nbytes: int) -> Any:

@@ -13,11 +13,11 @@ from numweld.runtime.device import Allocator, Bytes
 _word_at = ctypes.c_size_t.from_address
 _PAGE = 4096
 _POOLED_FROM = 1 << 17  # below this, malloc reuses its own blocks well
-_STAGGER = 320  # arrays that start at one offset in their pages fight over the same cache sets
+_STAGGER = 320  # arrays with the same offset in their pages map to the same cache sets
 
 
 def address_of(array: NDArray[Any]) -> int:
-    """The first field of a NumPy array, by its C ABI. `__array_interface__` takes ten times as long."""
+    """An array's data pointer, read from its C struct. `__array_interface__` takes ten times as long."""
     return _word_at(id(array) + object.__basicsize__).value
 
 
@@ -48,7 +48,7 @@ def check_aligned(address: int) -> int:
 
 
 class _Loan:
-    """The owner of a block while it is in use, which returns it when the last view of it is gone."""
+    """Owns a block while it is in use, and returns it to the pool when its last view is gone."""
 
     __slots__ = ("block", "returns")
 

@@ -1,4 +1,4 @@
-"""What happens when a device runs out of memory: make room and retry, or say what holds it."""
+"""Handles a device running out of memory: frees caches and retries, or reports the largest arrays."""
 
 import gc
 import weakref

@@ -1,4 +1,4 @@
-"""Shows this process's work on a watchdog's board. Where no watchdog is looking, all of this does nothing."""
+"""Publishes this process's work in a watchdog's progress table. Without a watchdog, it does nothing."""
 
 import functools
 import os
@@ -96,7 +96,7 @@ def set_phase(phase: str) -> None:
 
 @contextmanager
 def in_layer(name: str) -> Iterator[None]:
-    """Charge the work inside to a model's layer."""
+    """Attribute the work in the `with` block to a model's layer."""
     outer, _context.layer = _context.layer, field(name, 127)
     try:
         yield
@@ -105,14 +105,14 @@ def in_layer(name: str) -> Iterator[None]:
 
 
 def mark_stage(stream: Stream, finished: int) -> None:
-    """While a GPU's stream is being recorded: have each replay say here that so many stages are finished."""
+    """During graph capture: add a node that publishes, on each replay, that `finished` stages are done."""
     if _publisher is not None:
         _publisher.flags.write_in_graph(stream, CURSOR, finished)
 
 
 @contextmanager
 def replaying(name: str, stages: list[list[str]], stream: Stream) -> Iterator[None]:
-    """One library call, which runs these groups of layers and marks each as it passes."""
+    """Report a graph replay as one library call, whose groups of layers are `stages`."""
     if _publisher is not None and _publisher.stages is not stages:
         _publisher.stages = _publisher.table.stages = stages
     _context.is_replay = True
@@ -135,7 +135,7 @@ def _described(name: str, site: Site | None) -> tuple[int, bytes, bytes]:
 
 
 def _stop_in_child() -> None:
-    """A forked child shares the board, and its work would be taken for its parent's."""
+    """A forked child shares the table, and its work would be mistaken for its parent's."""
     global _publisher
     if _publisher in activity.watchers:
         activity.watchers.remove(_publisher)

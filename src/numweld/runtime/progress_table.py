@@ -1,4 +1,4 @@
-"""A board in shared memory on which one process shows its progress, for another to read even when it is stuck."""
+"""A table in shared memory where a process publishes its progress, which another can read even if it is stuck."""
 
 import json
 import mmap
@@ -13,12 +13,12 @@ from numweld.runtime.memfd import create_memfd
 KINDS = ("upload", "kernel", "library", "download", "compile", "fallback")
 SLOTS = 4096  # more than a driver lets a process queue
 
-# The 64-bit words at the start. The keeper, which imports nothing of numweld, writes the first two.
+# The 64-bit words at the start. The reaper, which imports nothing of numweld, writes the first two.
 REAPER_PID, WORKER_PID, MAIN_THREAD, DEVICE_UNTRACKED, QUEUED = range(5)
 _PHASE = struct.Struct("256p")
 _PHASE_AT = 256
 
-# The 32-bit words that a GPU writes: for each slot, whether its step is unfinished; then the layers a replay has done.
+# The 32-bit flags that a GPU writes: one per slot, set while its step is unfinished, then a replay's stage count.
 FLAGS_AT = 1 << 16  # a whole number of pages on any machine
 FLAGS_BYTES = 1 << 16
 CURSOR = SLOTS
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
 
 class ProgressTable:
-    """The memory has no name, so it goes when the last process that holds it does."""
+    """Creates the shared memory, or maps the `descriptor` that the watchdog created."""
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
@@ -62,7 +62,7 @@ class ProgressTable:
 
     @property
     def stages(self) -> list[list[str]]:
-        """The layers of the latest replay, in the groups between which it moves the cursor."""
+        """The layers of the latest graph replay, grouped into the stages that the cursor counts."""
         stored = os.pread(self.descriptor, max(0, os.fstat(self.descriptor).st_size - _SIZE), _SIZE)
         try:
             return json.loads(stored.partition(b"\n")[0])

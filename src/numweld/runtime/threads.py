@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """`function` of each item. The caller works too, and no thread outlives the call, even after an error."""
+    """Map `function` over `items`. The calling thread works too, and all threads are joined even after an error."""
     results: list[Any] = [None] * len(items)
     places, errors = iter(range(len(items))), list[BaseException]()
 

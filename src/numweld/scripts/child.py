@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def trim_traceback(error: BaseException) -> None:
-    """Leave out numweld's frames, as NumPy's compiled code shows none, unless NUMWELD_DEBUG asks for them."""
+    """Remove numweld's frames, as NumPy's compiled code shows none. NUMWELD_DEBUG keeps them."""
     errors, seen = [] if settings.DEBUG.get() else [error], set()
     for each in errors:  # It grows as causes are found.
         seen.add(id(each))
@@ -80,7 +80,7 @@ def _run_as_main(path: str) -> None:
 
 @contextmanager
 def _measured(options: dict[str, Any]) -> Iterator[None]:
-    """The clock starts before NumPy or numweld is imported, so that each pays for its own start."""
+    """Time the script. The clock starts before NumPy or numweld is imported, so each run includes its import."""
     start, process = time.perf_counter(), os.getpid()
     profile = numweld.profile().__enter__() if options["redirect"] else None
     try:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-# A word takes its digits with it, so that float64 is no number. Spaces are skipped: NumPy pads to the widest number.
+# A word includes its digits, so "float64" is not a number. Spaces are skipped, since NumPy's padding varies.
 _TOKEN = re.compile(r"(?P<number>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?:nan|inf)(?=j?\b)))|[^\W\d]\w*|\S")
-_ROUNDED_DIGITS = 4  # From this many on, the last may have been rounded the other way.
+_ROUNDED_DIGITS = 4  # A number with this many digits may differ by one in the last, from rounding alone.
 _SHOWN = 5
 
 
@@ -46,7 +46,7 @@ def compare_outputs(ours: str, theirs: str, rtol: float, atol: float) -> OutputD
         found.differing += 1
         if len(found.differences) < _SHOWN:
             found.differences.append(Difference(line, a.text if a else None, b.text if b else None))
-        if not (a and b and a.is_number == b.is_number):  # What follows is out of step.
+        if not (a and b and a.is_number == b.is_number):  # The outputs no longer line up, so stop comparing.
             break
     return found
 

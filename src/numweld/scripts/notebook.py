@@ -27,5 +27,5 @@ def unload_ipython_extension(shell: Any) -> None:
 
 
 def _rebind(namespace: dict[str, Any], old: object, new: object) -> None:
-    """Only NumPy's two usual names: under any other, the user may mean that very module."""
+    """Rebind only `np` and `numpy`. Under any other name, the user may want the real NumPy."""
     namespace.update({name: new for name in ("np", "numpy") if namespace.get(name) is old})

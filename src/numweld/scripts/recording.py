@@ -1,4 +1,4 @@
-"""Notes every GPU kernel that a script's processes ask for, as one file each in a folder that they share."""
+"""Records every GPU kernel that a script's processes ask for, as one file each in a shared folder."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from numweld.runtime.cpu.dry_run import DryRunDevice
 
 
 def begin(folder: str, all_on_device: bool) -> None:
-    """For the rest of this process. `all_on_device` is whether a GPU run would put even small arrays there."""
+    """Record for the rest of this process. `all_on_device` is whether a GPU run would keep small arrays there too."""
 
     def note(**kernel: Any) -> None:
         text = json.dumps(kernel)

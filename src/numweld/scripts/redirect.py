@@ -16,7 +16,7 @@ _MACHINERY = "<numweld importlib._bootstrap>"
 
 
 class Redirect:
-    """In force from its making until `undo()`."""
+    """Patches the import machinery on construction, until `undo()`."""
 
     def __init__(self, folder: str) -> None:
         self._own: UserCode | None = UserCode(folder)
@@ -27,7 +27,7 @@ class Redirect:
         builtins.__import__, importlib.import_module = self._hooks
 
     def undo(self) -> None:
-        """A hook that another has wrapped since cannot be taken out, so it is left to pass everything on."""
+        """Restore the originals. If other code has wrapped our hooks since, they stay in place as pass-throughs."""
         self._own = None
         if (builtins.__import__, importlib.import_module) == self._hooks:
             builtins.__import__, importlib.import_module = self._replaced
@@ -59,7 +59,7 @@ class Redirect:
         return hook
 
     def _as_seen_from(self, namespace: Any, module: Any) -> Any:
-        """NumPy's module is imported in any case: that gives NumPy's errors, and is all that C callers look for."""
+        """The module to give this importer. NumPy's is always imported first, for its errors and for C callers."""
         package, *inner = str(getattr(module, "__name__", "")).split(".")
         if package != "numpy" or self._own is None or not self._own.includes(namespace):
             return module

@@ -1,4 +1,4 @@
-"""The file that a script's process starts in. It finds the numweld that it belongs to, however that was installed."""
+"""The entry point of a script's process, which imports the numweld that this file belongs to."""
 
 import sys
 
@@ -13,6 +13,6 @@ if __name__ == "__main__":
 
     try:
         numweld.scripts.child.main()
-    except BaseException as error:  # Python reports it, so that the status, hooks and Ctrl-C are as they always are.
+    except BaseException as error:  # Re-raised, so that the exit status, hooks and Ctrl-C behave as in plain Python.
         numweld.scripts.child.trim_traceback(error)
         raise

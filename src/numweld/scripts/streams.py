@@ -11,7 +11,7 @@ _CHUNK = 1 << 16
 
 
 class Replay:
-    """A pipe is read only as fast as a run takes it, so one that never ends holds nothing up."""
+    """Gives both runs the same standard input. A pipe is read on demand, so an endless one does not block."""
 
     def __init__(self) -> None:
         self._chunks: list[bytes] = []

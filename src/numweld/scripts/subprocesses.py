@@ -24,7 +24,8 @@ def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStac
     undo.callback(os.environ.pop, settings.REDIRECT.name, None)
     spawn = multiprocessing.util.spawnv_passfds
 
-    # Both "spawn" and "forkserver" start Python here, and import the user's modules before any hook of theirs is run.
+    # "spawn" and "forkserver" both start Python through this function. They import the user's modules before any
+    # initializer runs, so the redirect goes on the command line.
     def spawn_redirected(path: Any, args: Any, passfds: Any) -> int:
         if "-c" in args:
             place = args.index("-c") + 1
@@ -37,6 +38,6 @@ def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStac
 
 
 def inherit_redirect() -> None:
-    """The first thing that such an interpreter does."""
+    """Run first in each interpreter that `multiprocessing` starts."""
     if inherited := settings.REDIRECT.get():
         redirected(**json.loads(inherited))

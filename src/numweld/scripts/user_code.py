@@ -13,12 +13,12 @@ _LIBRARY_FOLDERS = frozenset(["site-packages", "dist-packages"])
 
 
 class UserCode:
-    """The main module, and the files in or below `folder` that nothing installed there."""
+    """The user's code: the main module, and files in or below `folder` that are not part of an installed package."""
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder).resolve()
         named = {Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
-        # What is on the path before the user's code has run, and was not put there by them, is the environment's.
+        # Entries already on `sys.path` belong to the environment, unless the user named them in PYTHONPATH.
         self._environment = [path for entry in sys.path if (path := Path(entry).resolve()) not in named]
         self._cache: dict[str, bool] = {}
 

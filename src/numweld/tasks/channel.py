@@ -1,6 +1,6 @@
 """Carries one message at a time between an owner and its worker, through shared memory.
 
-A message is whole before its bell rings, so neither side can be left waiting for the rest of one.
+The sender writes the whole message before it sends a header down a pipe, so a receiver never blocks on half of one.
 """
 
 import os
@@ -29,14 +29,14 @@ class Channel:
         os.write(self._outgoing, _HEADER.pack(len(payload.pickled), len(payload.buffers)))
 
     def hang_up(self) -> None:
-        """Closing the pipe would not do, since a forked child may hold it too."""
+        """Send an empty header. Closing the pipe would go unnoticed while a forked child still holds it open."""
         os.write(self._outgoing, _HEADER.pack(0, 0))
 
     def is_readable(self, seconds: float) -> bool:
         return bool(self._poll.poll(seconds * 1000))
 
     def receive(self) -> tuple[Any, list[Any]] | None:
-        """The next message's pickle and buffers, which are the caller's own; None if the other side has gone."""
+        """Copies of the next message's pickle and buffers, or None if the other side has hung up or died."""
         length, count = _HEADER.unpack(os.read(self._incoming, _HEADER.size).ljust(_HEADER.size, b"\0"))
         if not length:
             return None

@@ -1,4 +1,4 @@
-"""The state of a lease's GPUs and who else is on them, asked in a way that a stuck driver cannot hold up."""
+"""Queries the state and other users of a lease's GPUs in a thread, so that a stuck driver cannot block a report."""
 
 import os
 import threading

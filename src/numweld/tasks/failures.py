@@ -1,4 +1,4 @@
-"""A report as a person meets it, and the two errors that carry one."""
+"""The public `Report`, and the two errors that carry one."""
 
 from typing import Any
 

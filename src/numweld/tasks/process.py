@@ -1,4 +1,4 @@
-"""One life of a worker's process, as its owner sees it."""
+"""The owner's handle on one worker process, from its start to its end."""
 
 import json
 import os
@@ -22,11 +22,11 @@ from numweld.tasks.watchdog import Watchdog
 _START_SECONDS = 120.0
 _EXIT_SECONDS = 2.0
 _BRIEF_SECONDS = 0.2
-_TEARDOWN_SECONDS = 30.0  # A driver can take long to let a killed process go.
+_TEARDOWN_SECONDS = 30.0  # A GPU driver can take this long to release a killed process.
 
 
 class Process:
-    """`is_usable` is false from the moment a call is sent until its answer has come, and for good after a failure."""
+    """`is_usable` is false while a call is in flight, and permanently after a timeout, crash or device fault."""
 
     def __init__(self, lease: Lease) -> None:
         self.is_usable = False
@@ -34,7 +34,7 @@ class Process:
         with ExitStack() as undo, ExitStack() as theirs:
             self._watchdog = Watchdog(lease)
             undo.callback(self._watchdog.close)
-            # This side keeps the reading end of its calls open too, so that a dead worker causes no SIGPIPE.
+            # The owner keeps the read end of the call pipe open too, so that a dead worker causes no SIGPIPE.
             memory, (calls_read, call), (answers_read, answer) = create_memfd("channel"), os.pipe(), os.pipe()
             self._channel = Channel(memory, answers_read, call)
             undo.callback(self._channel.close)
@@ -46,7 +46,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **lease.child_environment(), **_device(lease), **self._watchdog.environment()},
                 pass_fds=(memory, calls_read, answer, *self._watchdog.descriptors, *lease.child_descriptors()),
-                start_new_session=True,  # Ctrl-C is for the owner, and the keeper must outlive a kill of its group.
+                start_new_session=True,  # Shields the reaper from Ctrl-C and from a kill of the owner's group.
             )
             self._resources = undo.pop_all()
 
@@ -58,7 +58,7 @@ class Process:
         self._answer("The start", _START_SECONDS)
 
     def has_died(self) -> bool:
-        """Between calls, the only news is of its end."""
+        """An idle worker sends nothing, so any event means that it has died."""
         return self._has_event(0)
 
     def call(self, task: str, payload: Payload, limit: float | None) -> Any:
@@ -73,7 +73,7 @@ class Process:
         return self._answer(task, limit)
 
     def kill(self) -> None:
-        """Start ending it and its children, without waiting for a driver to let them go."""
+        """Kill the process and its descendants, without waiting for a GPU driver to release them."""
         while self._reaper.poll() is None and not self._watchdog.end():
             self._wait(0.01)
         self._wait(_BRIEF_SECONDS)
@@ -88,7 +88,7 @@ class Process:
         self._resources.close()
 
     def disown(self) -> None:
-        """In a forked child: let go of the parent's memory and pipes, and leave its process alone."""
+        """In a forked child: close the inherited memory and pipes, without touching the parent's worker."""
         self._reaper.returncode = 0
         self._resources.close()
 
@@ -98,7 +98,7 @@ class Process:
                 raise TaskTimeout(self._watchdog.timed_out(task, limit))
             if not self._channel.is_readable(0) or (message := self._channel.receive()) is None:
                 raise TaskCrash(self._watchdog.crashed(task, limit, self._reaper.wait()))
-        except BaseException:  # Ctrl-C too: nobody is left to take the answer.
+        except BaseException:  # This includes Ctrl-C: the reply would never be read.
             self.kill()
             raise
         self.is_usable = True
@@ -114,7 +114,7 @@ class Process:
         return value
 
     def _has_event(self, seconds: float) -> bool:
-        """Its end closes the pipe, unless another thread forked just as it was being started."""
+        """Whether a reply or a death is pending. A fork in another thread may hold the pipe open, so poll too."""
         return self._channel.is_readable(seconds) or self._reaper.poll() is not None
 
     def _wait(self, seconds: float) -> None:
@@ -131,7 +131,7 @@ def _search_paths() -> tuple[str, list[str]]:
 
 
 def _device(lease: Lease) -> dict[str, str]:
-    """The worker sees only its own GPUs, so a number that the owner goes by would name another, or none."""
+    """NUMWELD_DEVICE for the worker. It sees only its leased GPUs, so the owner's ordinal would be wrong there."""
     if lease.devices == ["cpu"]:
         return {settings.DEVICE.name: "cpu"}
     return {settings.DEVICE.name: "cuda"} if settings.DEVICE.get().startswith("cuda") else {}

@@ -1,7 +1,7 @@
-"""Stands between an owner and its command, and ends all that the command started when either of them is gone.
+"""A subreaper that runs a command, and kills all its descendants when the command or its owner ends.
 
-It runs as a script, `keeper.py OWNER BOARD COMMAND...`, and imports only the standard library, so that it starts in
-milliseconds and nothing that the command does can hold it up. It ends with the command's own status.
+It runs as a script, `reaper.py OWNER TABLE COMMAND...`, and imports only the standard library, so that it starts in
+milliseconds and nothing that the command does can block it. It exits with the command's status.
 """
 
 import ctypes
@@ -40,7 +40,7 @@ def _start(command: list[str], mask: set[int | signal.Signals]) -> int:
 
 
 def _wait(owner: int, child: int) -> int:
-    """The command's status. Signals that the owner sends are passed on; others reach the command by themselves."""
+    """Wait for the command and return its status. Only the owner's signals are forwarded; others reach it directly."""
     while os.getppid() == owner:
         received = signal.sigtimedwait(signal.valid_signals(), _RECHECK_SECONDS)
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -49,7 +49,7 @@ def _wait(owner: int, child: int) -> int:
         if received is not None and received.si_pid == owner:
             if received.si_signo == END:
                 break
-            # _PARENT_GONE also comes when just the owner's starting thread ends, so it is only a cue to look.
+            # Linux also sends _PARENT_GONE when only the thread that started us ends, so the loop checks the ppid.
             if received.si_signo != _PARENT_GONE:
                 os.kill(child, received.si_signo)
     return -signal.SIGKILL
@@ -67,7 +67,7 @@ def _descendants() -> list[int]:
 
 
 def _end_descendants() -> None:
-    """Orphans become this process's children, so even a daemon is found, and none is left when there is no child."""
+    """Kill until no child is left. A subreaper inherits orphans, so this reaches daemons too."""
     with suppress(ChildProcessError):
         while True:
             while os.waitpid(-1, os.WNOHANG)[0]:

@@ -20,21 +20,21 @@ _timers: dict[int, Iterator[float]] = {}  # likewise
 
 
 class RemoteModel:
-    """The owner's side. Loading and preparing have the model's own limit, so that a run's covers just the run."""
+    """The owner's proxy. Loading and preparing use the model's limit, so a run's timeout covers only the run."""
 
     description: Description
 
     def __init__(
         self, worker: object, supervisor: Supervisor, path: Path, choice: LoadOptions, limit: float | None
     ) -> None:
-        self._worker = worker  # which closes itself once nothing refers to it
+        self._worker = worker  # kept alive, because an unreferenced worker closes itself
         self._supervisor, self._path, self._choice, self._limit = supervisor, path, choice, limit
         self._key = next(_keys)
         self._loaded_in: Process | None = None
         self._prepared: list[Layout] = []
         with supervisor.exclusive() as process:
             self._load_into(process)
-        # A finalizer can run in the middle of any call, so it only leaves word.
+        # A finalizer can run in the middle of another call, so it defers the unload.
         self._drop = weakref.finalize(self, supervisor.deferred_calls.append, (_unload, self._key))
 
     def run(
@@ -46,7 +46,7 @@ class RemoteModel:
             return self._call(process, limit, _run, mode, inputs, folder, layers)
 
     def timed_runs(self, inputs: Arrays, timeout: float | None) -> Generator[float, None, None]:
-        """The inputs cross once, and each run is a call with its own limit. No other call comes between them."""
+        """Send the inputs once, then time each run as a call with its own limit, holding the worker throughout."""
         limit = checked_limit(timeout)
         with self._supervisor.exclusive() as process:
             self._make_ready(process, "normal", layout_of(inputs))

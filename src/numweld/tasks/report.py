@@ -38,7 +38,7 @@ class Step:
     kind: str
     name: str
     age: float  # seconds since it was queued
-    layers: list[str]  # its layer; in a replay, the few of which one is running
+    layers: list[str]  # its model layer; for a CUDA graph, the group of layers that was running
     place: Frame | None
 
 
@@ -48,7 +48,7 @@ class Movement:
     still_for: float  # seconds since a step was last seen to finish, or since the call began
     python_moved: bool | None  # whether the stacks changed after the deadline; None if there were none
     cores: float | None  # processor time over elapsed time, after the deadline
-    state: str | None  # the kernel's letter for the process, as `ps` shows it
+    state: str | None  # the process's state code, as `ps` shows it
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Facts:
 
 
 def checked_fields(document: object) -> dict[str, Any]:
-    """The fields of a stored report, which anyone may have edited."""
+    """Validate a stored report, which may have been edited or damaged, and return its fields."""
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise TaskError("it is JSON, but not a numweld task report")
     if document.get("version") != VERSION:

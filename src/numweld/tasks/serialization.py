@@ -1,4 +1,4 @@
-"""Packs functions, values and exceptions for another process of the same Python."""
+"""Pickles functions, values and exceptions for another process of the same Python."""
 
 import io
 import linecache
@@ -27,7 +27,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class Payload:
-    """A value made ready to send. Arrays are not copied into the pickle, but straight into the mailbox."""
+    """A pickled value. Array data stays out of band, so that it is copied only once, into the channel."""
 
     def __init__(self, value: Any) -> None:
         file = io.BytesIO()
@@ -51,14 +51,14 @@ class WorkerTraceback(Exception):
 
 
 class RemoteException:
-    """An exception on its way back, which arrives as its own type if that is possible and safe."""
+    """An exception sent from a worker. It is raised in the owner as its own type, where that is possible and safe."""
 
     def __init__(self, error: BaseException) -> None:
         below_ours = error.__traceback__ and error.__traceback__.tb_next
         self._text = "".join(traceback.format_exception(type(error), error, below_ours))
         self._kind, self._message = type(error).__name__, _message(error)
         self._pickles: list[bytes] = []
-        if isinstance(error, Exception):  # SystemExit and its kin would end the owner
+        if isinstance(error, Exception):  # SystemExit or KeyboardInterrupt would end the owner
             for candidate in (error, _Rebuilt(error)):
                 with suppress(Exception):
                     self._pickles.append(cloudpickle.dumps(candidate))
@@ -68,7 +68,7 @@ class RemoteException:
         for candidate in self._pickles:
             with suppress(Exception):
                 errors.append(pickle.loads(candidate))
-        # A class whose __init__ words its own message comes out of an ordinary pickle with that message worded twice.
+        # If a class's __init__ formats its message, an ordinary pickle formats it twice, so prefer an exact copy.
         faithful = [each for each in errors if _message(each) == self._message]
         error = next(iter(faithful + errors), None)
         if error is None:
@@ -102,6 +102,6 @@ def _message(error: BaseException) -> str:
 
 
 def _with_source(frame: re.Match[str]) -> str:
-    """Only the owner knows the text of a notebook's cells."""
+    """Add a frame's source line in the owner, because the worker cannot read a notebook's cells."""
     source = linecache.getline(frame[2], int(frame[3])).strip()
     return frame[0] + (f"{frame[1]}  {source}\n" if source else "")

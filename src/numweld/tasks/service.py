@@ -15,7 +15,7 @@ from numweld.tasks.watched import publish_progress
 
 
 def serve(*descriptors: int) -> None:
-    """Each answer is (value, what was raised, whether this process is spent)."""
+    """Serve calls until the owner hangs up. Each reply is (value, exception, whether the device has faulted)."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     channel, table, pid = Channel(*descriptors), publish_progress(), os.getpid()
@@ -26,14 +26,14 @@ def serve(*descriptors: int) -> None:
         for stream in (sys.stdout, sys.stderr):
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()
-        if os.getpid() != pid:  # The call forked, and came back twice.
+        if os.getpid() != pid:  # The call forked, and this is the child, which must not reply too.
             os._exit(0)
         channel.send(answer)
         del message, answer
 
 
 def set_search_paths(folder: str, path: list[str]) -> None:
-    """Keep up with the owner, so that names and relative paths mean the same here."""
+    """Adopt the owner's working directory and `sys.path`, so that imports and relative paths resolve alike."""
     sys.path[:] = path
     with suppress(OSError):
         os.chdir(folder)
@@ -59,7 +59,7 @@ def _answer(table: ProgressTable, pickled: Any, buffers: list[Any]) -> Payload:
 
 
 def _wait_for_devices() -> None:
-    """Work that was only queued must meet this call's deadline, not the next one's."""
+    """Wait for queued GPU work, so that it counts against this call's deadline and not the next one's."""
     for device in selection.opened():
         device.synchronize()
 

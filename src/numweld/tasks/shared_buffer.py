@@ -1,7 +1,7 @@
-"""The shared memory that a message lies in, and the quickest way into and out of it.
+"""The shared memory that holds a channel's message, and fast copies into and out of it.
 
-The system's own reads and writes are quickest for a little. Much goes through a mapping, on several threads, and
-into memory that was used before, because a fresh page costs more than the copy that fills it.
+Small pieces use `pread` and `pwrite`. Large ones are copied through a mapping on several threads, into reused blocks,
+because faulting in a fresh page costs more than the copy that fills it.
 """
 
 import functools
@@ -17,18 +17,18 @@ from numweld.runtime.device import Bytes
 from numweld.runtime.host_memory import bytes_from
 from numweld.runtime.threads import parallel_map
 
-_MOST_KEPT = 256 << 20  # of the shared memory, and of each side's own blocks
+_MOST_KEPT = 256 << 20  # bytes kept between messages: of shared memory, and of each side's reusable blocks
 _MAPPED_FROM = 256 << 10
-_PER_THREAD = 4 << 20  # Less is copied in the time that a thread takes to start.
+_PER_THREAD = 4 << 20  # A smaller copy takes less time than starting a thread.
 _MOST_THREADS = 8
 
 
 class SharedBuffer:
-    """One side uses it at a time."""
+    """It has no lock: the channel's protocol lets only one side use it at a time."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._blocks: list[tuple[Bytes, weakref.ref[Bytes]]] = []  # each with its latest loan, newest first
+        self._blocks: list[tuple[Bytes, weakref.ref[Bytes]]] = []  # each with its latest view, newest first
 
     def put(self, piece: memoryview, offset: int) -> None:
         if len(piece) < _MAPPED_FROM:
@@ -37,7 +37,7 @@ class SharedBuffer:
             self._copy(numpy.frombuffer(piece, numpy.uint8), offset, numpy.copyto, self._write)
 
     def take(self, nbytes: int, offset: int) -> Bytes:
-        """A copy, which is the caller's own."""
+        """Copy `nbytes` out, into an array that the caller owns."""
         if nbytes < _MAPPED_FROM:
             self._read((piece := numpy.empty(nbytes, numpy.uint8)).data, offset)
         else:
@@ -45,7 +45,7 @@ class SharedBuffer:
         return piece
 
     def clear(self, nbytes: int) -> None:
-        """A message of this size has been taken."""
+        """Shrink the file again after an oversized message has been read."""
         if nbytes > _MOST_KEPT:
             os.ftruncate(self._descriptor, _MOST_KEPT)
 
@@ -56,7 +56,7 @@ class SharedBuffer:
 
     @functools.cached_property
     def _mapped(self) -> Bytes:
-        """The part that is kept. The file never shrinks below it, and pages that nothing has touched cost nothing."""
+        """A mapping of the first `_MOST_KEPT` bytes. The file never shrinks below that; untouched pages are free."""
         try:
             if os.fstat(self._descriptor).st_size < _MOST_KEPT:
                 os.ftruncate(self._descriptor, _MOST_KEPT)
@@ -94,9 +94,9 @@ class SharedBuffer:
             rest, offset = rest[done:], offset + done
 
     def _borrow(self, nbytes: int) -> Bytes:
-        """A block of an earlier message whose arrays have all gone, or else a new one.
+        """Reuse a block that no array refers to any more, or allocate one.
 
-        A `HostPool` trims itself only when it allocates, so between calls it would keep every result that was freed.
+        `HostPool` is unsuitable: it trims only when it allocates, so an idle owner would keep every freed result.
         """
         spare = (k for k, (block, loan) in enumerate(self._blocks) if len(block) == nbytes and loan() is None)
         place = next(spare, None)
@@ -105,4 +105,4 @@ class SharedBuffer:
         self._blocks.insert(0, (block, weakref.ref(loan)))
         while sum(len(block) for block, _ in self._blocks) > _MOST_KEPT:
             self._blocks.pop()
-        return bytes_from(loan, nbytes)  # A view of `loan` itself would hold only the block.
+        return bytes_from(loan, nbytes)  # A plain view's base would be `block`, and `loan` would die too early.

@@ -1,4 +1,4 @@
-"""Python's stacks from a process that cannot run Python: faulthandler writes them from a signal handler."""
+"""Gets Python stacks from a stuck or crashed process, which faulthandler writes from a signal handler."""
 
 import faulthandler
 import linecache
@@ -23,13 +23,13 @@ _LIBRARIES = (_OURS, "<frozen ", *{f"{sysconfig.get_path(name)}/" for name in ("
 
 
 def install_handlers(descriptor: int) -> None:
-    """Have this process write its stacks there when it is asked, and when it crashes."""
+    """Make this process write its stacks to `descriptor` on request, and when it crashes."""
     faulthandler.enable(descriptor)
     faulthandler.register(_DUMP_SIGNAL, descriptor)
 
 
 def request(pid: int, descriptor: int, timeout: float) -> str:
-    """Another process's dump; empty if it is stopped, blocks the signal, or is deep in a driver."""
+    """Signal a process and read its dump. Empty if it is stopped, blocks the signal, or is inside a driver."""
     start = size = os.fstat(descriptor).st_size
     with suppress(OSError):
         os.kill(pid, _DUMP_SIGNAL)
@@ -61,7 +61,7 @@ def parse(dump: str, main: int, crashed: bool) -> list[Thread]:
 
 
 def frame_at(file: str, line: int, function: str | None = None) -> Frame:
-    """The source is looked up in this process, which is the one that knows a notebook's cells."""
+    """A frame with its source line, looked up in the owner because the worker cannot read a notebook's cells."""
     linecache.checkcache(file)
     return Frame(file, line, function, linecache.getline(file, line).strip() or None)
 

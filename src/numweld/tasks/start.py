@@ -1,4 +1,4 @@
-"""The script that a worker's process starts in. It takes on its owner's import path, and so finds the same numweld."""
+"""The entry point of a worker's process, which adopts the owner's `sys.path` to import the same numweld."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Keeps one usable process on a lease: callers take turns at it, and one that has failed is replaced."""
+"""Keeps one usable process on a lease: it serialises callers, and replaces a process that has failed."""
 
 import logging
 import os
@@ -22,7 +22,7 @@ _log = logging.getLogger("numweld.tasks")
 class Supervisor:
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
-        self.deferred_calls: list[tuple[Callable[[Any], None], Any]] = []  # calls to make before the next turn
+        self.deferred_calls: list[tuple[Callable[[Any], None], Any]] = []  # run before the next call
         self._process: Process | None = None
         self._lock = threading.RLock()
         self._in_use = False
@@ -40,7 +40,7 @@ class Supervisor:
 
     @contextmanager
     def exclusive(self) -> Iterator[Process]:
-        """The process, for this thread alone."""
+        """Lock the worker for this thread, and yield a running process."""
         with self._lock:
             self._check_open()
             if self._in_use:
@@ -53,7 +53,7 @@ class Supervisor:
                     process.call("Tidying up", Payload((function, (argument,), {})), _DEFERRED_CALL_SECONDS)
                 yield process
             except TaskCrash:
-                self._check_open()  # If it was closed under the call, that is the cause.
+                self._check_open()  # If `close()` killed the process, report that rather than a crash.
                 raise
             finally:
                 self._in_use = False
@@ -67,7 +67,7 @@ class Supervisor:
         while not self._lock.acquire(timeout=0.02):  # Another thread's call may never end.
             self._interrupt()
         try:
-            if self._in_use:  # This is a signal handler, and the call under it releases everything on its way out.
+            if self._in_use:  # Called from a signal handler during a call, which cleans up as it unwinds.
                 self._interrupt()
             else:
                 self._release()

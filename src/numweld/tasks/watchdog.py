@@ -1,4 +1,4 @@
-"""Watches one process from outside, and reports on it without its help."""
+"""Watches a process from outside, so that it can be reported on even when it is stuck."""
 
 import math
 import os
@@ -29,7 +29,7 @@ from numweld.tasks.report import Count, Movement, Step, Thread
 
 _POLL_SECONDS = 0.05
 _STACK_SAMPLES = 6
-_QUERY_SECONDS = 0.25  # seconds, for the stacks and again for the driver: a report is due within one
+_QUERY_SECONDS = 0.25  # allowed for the stacks, and again for the driver, so that a report takes under a second
 _RECENT_SECONDS = 1.0
 
 
@@ -52,7 +52,7 @@ class Watchdog:
         return {settings.WATCHDOG.name: ",".join(map(str, self.descriptors))}
 
     def wait(self, is_done: Callable[[float], object], limit: float | None) -> bool:
-        """Whether the task is done in time. `is_done(seconds)` waits for it that long at most."""
+        """Wait for the task, and return False if it passes `limit`. `is_done(seconds)` blocks at most that long."""
         self._began = self._moved = now = time.monotonic()
         self._seen = None
         deadline = now + (math.inf if limit is None else limit)
@@ -64,12 +64,12 @@ class Watchdog:
         return True
 
     def timed_out(self, task: str, limit: float | None) -> Report:
-        """Report on the living process. It is fit only for ending afterwards."""
+        """Report on the process while it still runs. Taking its stacks can disturb it, so end it afterwards."""
         query, phase, pid = DeviceQuery(self._lease), self.table.phase, self.table.words[WORKER_PID]
         queued, unfinished = self._progress()
         began, (_, used_before) = time.monotonic(), _process_state(pid)
         dumps: list[list[Thread]] = []
-        # Until the process has said which its main thread is, it has no handler, and the signal would kill it.
+        # The process installs its signal handler before it publishes its main thread. Any earlier signal kills it.
         while self.table.words[MAIN_THREAD] and len(dumps) < _STACK_SAMPLES:
             dump = stacks.request(pid, self._stacks, began + _QUERY_SECONDS - time.monotonic())
             if not (threads := stacks.parse(dump, self.table.words[MAIN_THREAD], crashed=False)):
@@ -91,7 +91,7 @@ class Watchdog:
         return self._report(task, self.table.phase, limit, status, *self._progress(), None, threads, query)
 
     def end(self) -> bool:
-        """Have the keeper end the process and all that it started. False if there is no keeper to ask yet."""
+        """Ask the reaper to kill the process and its descendants. False if the reaper has not started yet."""
         if pid := self.table.words[REAPER_PID]:
             with suppress(ProcessLookupError):
                 os.kill(pid, reaper.END)
@@ -158,7 +158,7 @@ def checked_limit(timeout: object) -> float | None:
 
 
 def _process_state(pid: int) -> tuple[str | None, float | None]:
-    """The kernel's letter for a process, and the processor seconds that it has used."""
+    """A process's state code, as `ps` shows it, and the CPU seconds that it has used."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()

@@ -96,14 +96,14 @@ class Builder:
 
     def _version(self, contents: Contents, arch: Arch) -> Version:
         toolkits = {image.toolkit for binary in contents.gpu_binaries for image in binary.images if image.toolkit}
-        # PTX versions do not tell every toolkit from its neighbour, so nvcc's own word is taken if the majors agree.
+        # A PTX version does not always identify the toolkit, so use nvcc's version if the majors agree.
         agrees = not toolkits or max(toolkits)[0] == self.compiler.version[0]
         label = ["cu{}{}".format(*(self.compiler.version if agrees else max(toolkits)))]
         if contents.uses_torch and (torch := installed_torch()):
             label.append(f"torch{torch.version.base_version}")
         if contents.cxx11abi is not None:
             label.append(f"cxx11abi{contents.cxx11abi}")
-        # Every architecture is named, since a name with only the target would turn away GPUs that the rest serve.
+        # Name every architecture, or `pick` would refuse the wheel for GPUs that the others support.
         label += [f"sm{found.number}{found.suffix}" for found in sorted(contents.cubins | contents.ptx)]
         version = contents.metadata.version
         return Version(f"{version.public}+{'.'.join([*label, *filter(None, [version.local])])}")

@@ -78,7 +78,7 @@ class Contents:
 
 
 def read_wheel(path: Path, name: WheelName | None = None) -> Contents:
-    """Reads every member to its end, so a wheel that passes has no bad checksum for an installer to trip on."""
+    """Read every member to its end, so that a bad checksum is found here and not during installation."""
     name = name or read_name(path.name, path.absolute().parts[-2:-1])
     binaries = []
     with open_wheel(path) as archive:

@@ -62,7 +62,7 @@ def _cached(link: Link, identity: object) -> Path | None:
     path = _place(link, identity)
     if not path.is_file():
         return None
-    with suppress(OSError):  # A read-only cache still serves.
+    with suppress(OSError):  # A read-only cache can still be read.
         path.parent.touch()
     return path
 

@@ -22,7 +22,7 @@ _LZ4, _ZSTD = 1 << 13, 1 << 15
 _LARGEST_EMPTY_CUBIN = 1 << 16  # The link step's is about 2 kB.
 _SUFFIX_FLAGS = {1 << 20: "a", 1 << 21: "f"}
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d+)\.(\d+)")
-# PTX 7.x comes with CUDA 11.x, 8.x with 12.x and 9.x with 13.x, but for these.
+# PTX 7.x comes with CUDA 11.x, 8.x with 12.x and 9.x with 13.x, except these.
 _PTX_TOOLKITS = {(6, 3): (10, 0), (6, 4): (10, 1), (6, 5): (10, 2), (8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
 
 

@@ -22,7 +22,7 @@ def judge_link(link: Link, machine: Machine) -> Verdict:
 
 
 def judge_name(name: WheelName, machine: Machine) -> Verdict:
-    """Refuses only what no contents could save. The route is the best that the name allows."""
+    """Refuse only what the name alone rules out. The route is the best that the name allows."""
     verdict, claims = Verdict(), name.claims
     _check_tags(name, machine, verdict)
     _check_backend(claims, machine, verdict)
@@ -35,7 +35,7 @@ def judge_name(name: WheelName, machine: Machine) -> Verdict:
 
 
 def judge_contents(contents: Contents, machine: Machine) -> Verdict:
-    """Names have been wrong, so a claim counts only where the binaries are silent."""
+    """Names can be wrong, so the name's claims count only where the binaries give no answer."""
     verdict, claims = Verdict(), contents.claims
     if contents.name:
         _check_tags(contents.name, machine, verdict)

@@ -61,7 +61,7 @@ def _check_abi(contents: Contents, wanted: bool | None, verdict: Verdict) -> Non
 
 
 def _check_symbols(contents: Contents, machine: Machine, verdict: Verdict, settled: bool) -> None:
-    """An installed torch can be asked for each symbol, as the loader would ask at import."""
+    """Look up each imported symbol in the installed torch, as the dynamic loader would."""
     imports, readings = contents.torch_imports, contents.claims.torch
     exports = machine.torch_exports if imports else None
     doubt = f"its name could mean torch {' or '.join(readings)}" if readings else "nothing says which torch it is for"

@@ -18,7 +18,7 @@ def install(choice: Choice, dependencies: bool = True) -> None:
     """The wheel was read in full when it was chosen, and the installer resolves before it changes anything."""
     inner = choice.contents.metadata
     if dependencies and (missing := _missing(inner.requires, inner.project)):
-        # Asking for the torch that is there keeps it, and the CUDA libraries that it pins, out of the resolver's hands.
+        # Pin the installed torch, so that the resolver replaces neither it nor its CUDA libraries.
         torch = _installed("torch") if inner.project != "torch" else None
         failure = f"{inner.project} was not installed, since its dependencies could not be (--no-deps leaves them out)"
         _run([*missing, *([f"torch=={torch}"] if torch else [])], failure)

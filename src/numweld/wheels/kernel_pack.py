@@ -18,7 +18,7 @@ _LAST_ARCHITECTURE = 200
 
 
 class _NullDevice:
-    """Takes the place of a GPU: what is compiled is collected, and never loaded."""
+    """A stub device for compiling: the binaries are collected and never loaded."""
 
     def load(self, binary: bytes, name: str) -> None:
         return None
@@ -66,7 +66,7 @@ def write_pack(name: str, kernels: Sequence[Mapping[str, Any]], archs: Sequence[
 
 
 def _compiled(kernels: Sequence[Mapping[str, Any]], archs: Sequence[Arch]) -> dict[str, bytes]:
-    """By the same calls that a run makes, so that it looks for each binary under the key that it is given here."""
+    """Compile through the same calls as a real run, so that each binary gets the key that the run will look up."""
     from numweld.codegen.cuda import raw_kernels
     from numweld.codegen.cuda.backend import CudaBackend
 
@@ -81,7 +81,7 @@ def _compiled(kernels: Sequence[Mapping[str, Any]], archs: Sequence[Arch]) -> di
 
 
 def _write_wheel(folder: Path, stem: str, files: dict[str, bytes]) -> Path:
-    """It appears whole or not at all."""
+    """Write the wheel atomically."""
     record, rows = f"{stem}.dist-info/RECORD", []
     for path, content in files.items():
         digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()

@@ -88,7 +88,7 @@ def _offered(package: str, source: str) -> list[Link]:
     if not matching:
         versions = ", ".join(map(str, sorted({link.name.version for link in links})[-10:]))
         raise WheelError(f"the source has no wheel of {project}{wanted.specifier}; its newest are {versions}")
-    # As in pip, a withdrawn file is there only for those who ask for its exact version.
+    # As in pip, a yanked file is offered only for its exact version.
     pinned = any(part.operator in ("==", "===") and "*" not in part.version for part in wanted.specifier)
     if not (usable := [link for link in matching if pinned or not link.yanked]):
         raise WheelError(f"every wheel of {package} has been yanked: name an exact version to take one anyway")
@@ -96,7 +96,7 @@ def _offered(package: str, source: str) -> list[Link]:
 
 
 def _priority(machine: Machine, link: Link, expected: Verdict) -> tuple[object, ...]:
-    """Greater for a wheel whose name promises a better fit."""
+    """A sort key that is greater for a wheel whose name suggests a better fit."""
     name, claims, torch = link.name, link.name.claims, machine.torch
     oldest_gpu = min(machine.capabilities, default=(0, 0))
     cuda_gap = abs(claims.cuda[-1] - machine.cuda[-1]) if len(claims.cuda) == len(machine.cuda) == 2 else 0
@@ -132,7 +132,7 @@ def _could_beat(link: Link, expected: Verdict, best: Choice) -> bool:
 
 
 def _distance(machine: Machine, link: Link, verdict: Verdict) -> tuple[int, bool, bool]:
-    """Among equals, a wheel for the wrong GPU is nearest: it is the one that pip would have installed."""
+    """A sort key for misses. On a tie, a wheel for the wrong GPU comes first, since pip would have installed it."""
     archs = link.name.claims.archs
     right_gpu = not archs or any(arch.ptx_runs_on(gpu) for arch in archs for gpu in machine.capabilities)
     return len(verdict.reasons), link.name.tags.isdisjoint(machine.tags), right_gpu

@@ -16,7 +16,7 @@ from numweld.wheels.archive import dist_info, open_wheel, read_metadata
 
 
 def relabel(wheel: Path, version: Version, tag_text: str, folder: Path, comment: bytes) -> Path:
-    """The copy appears in `folder` whole or not at all, with `comment` as its archive comment."""
+    """Write the copy to `folder` atomically, with `comment` as its archive comment."""
     with open_wheel(wheel) as source, tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         old = dist_info(source).removesuffix(".dist-info")
         new = f"{read_metadata(source).project.replace('-', '_')}-{version}"

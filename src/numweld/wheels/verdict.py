@@ -11,7 +11,7 @@ Route = Literal["cubin", "ptx"]
 class Verdict:
     refusals: list[str] = field(default_factory=list)  # why it cannot run
     unknowns: list[str] = field(default_factory=list)  # what neither its name nor its contents settle
-    warnings: list[str] = field(default_factory=list)  # it runs, but
+    warnings: list[str] = field(default_factory=list)  # caveats that do not stop it from running
     route: Route | None = None  # how its kernels reach the GPU; None when it has none
 
     @property
@@ -20,5 +20,5 @@ class Verdict:
 
     @property
     def reasons(self) -> list[str]:
-        """What stands between the wheel and a "yes"."""
+        """Why the answer is not "yes"."""
         return list(dict.fromkeys(self.refusals or self.unknowns))

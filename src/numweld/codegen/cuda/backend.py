@@ -1,4 +1,4 @@
-"""How loop nests are laid on a GPU."""
+"""The CUDA back end: maps loop nests onto threads and blocks."""
 
 import itertools
 import math
@@ -15,8 +15,8 @@ _ACCESS = 16  # bytes in the widest load
 _MOST_COPIES = 16
 _MOST_WEIGHT = 1024  # unrolling past this many instructions costs registers and compile time, and gains nothing
 _BLOCKS = 2048  # enough to fill any GPU
-_SHORT = 4  # a loop this short is written out
-_COLUMNS = 1 << 18  # enough to fill any GPU, when each thread has several loads on their way
+_SHORT = 4  # a loop this short is fully unrolled
+_COLUMNS = 1 << 18  # enough to fill any GPU, when each thread has several loads in flight
 _THREADS = 1 << 16
 
 
@@ -47,7 +47,7 @@ class CudaBackend(Backend):
             return self._share_rows(nest, tuple(unrolls), width, copies)
         if 0 < nest.length <= _SHORT:
             return Tiling(tuple(unrolls), Unroll(width=nest.length if nest.large else 1), 1, along_loop=False)
-        if nest.length:  # too few threads would each wait for their loads in turn
+        if nest.length:  # keep enough threads to hide the latency of loads
             width = min(width, power_of_two_below(math.prod(nest.rows) * nest.parts / _THREADS))
         if unrolls:  # A run too wide for one store would write every sector in two halves, which is slow.
             fits = math.gcd(nest.rows[-1], width, _ACCESS // nest.widest_stored)
@@ -115,7 +115,7 @@ class CudaBackend(Backend):
 
 
 def _transpose_tile(read: int, written: int, width: int) -> tuple[Unroll, Unroll]:
-    """Cuts of a transpose's two axes, of these extents, by which a tile of threads reads and writes whole lines."""
+    """Unroll a transpose's two axes, of these extents, so that a tile of threads reads and writes whole cache lines."""
     wanted = (
         (Unroll(1, 8, 8), Unroll(1, 1, 32))
         if read % width or written % width

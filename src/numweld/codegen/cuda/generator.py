@@ -192,7 +192,7 @@ class _Writer:
         return [self.each(combiner, f"{{}}[{first} + {warp}]", arrays) for warp in range(warps)]
 
     def fold_lanes(self, combiner: Combiner, state: State) -> State:
-        """Every lane gets the same bits, because one order is used for all."""
+        """Reduce across a row's lanes. The result is broadcast from one tree, so all lanes get the same bits."""
         distance = min(self.lanes, _WARP)
         while distance := distance // 2:
             state = self.combine(combiner, state, self.shuffle(combiner, "_down", state, distance))

@@ -1,4 +1,4 @@
-"""CUDA kernels that write values at a list of indices, with NumPy's answer where indices repeat."""
+"""CUDA scatter kernels that give NumPy's result where indices repeat."""
 
 import functools
 import struct
@@ -10,7 +10,7 @@ from numweld.graph.formulas import memory_type
 from numweld.runtime import selection
 from numweld.runtime.device import DType
 
-FEW_PLACES = 4096  # totals for this many fit in a block's shared memory
+FEW_PLACES = 4096  # a histogram with this many bins fits in a block's shared memory
 TALLIES = 2048
 _BLOCK = 256
 _MOST_BLOCKS = 1 << 11
@@ -18,7 +18,7 @@ _MOST_BLOCKS = 1 << 11
 _EACH = "for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < a.count; i += (i64)gridDim.x * blockDim.x)"
 _BODIES = {
     "write": f"{_EACH} a.memory[a.indices[i]] = a.updates[i * a.step];",
-    # Of the writers to one place, the last claims it.
+    # Where an index repeats, the last update wins: each writer claims the element with atomicMax of its position.
     "clear": f"{_EACH} a.claims[a.indices[i]] = 0;",
     "claim": f"{_EACH} atomicMax(a.claims + a.indices[i], (Claim)i);",
     "write_claimed": f"{_EACH} if (a.claims[a.indices[i]] == (Claim)i) a.memory[a.indices[i]] = a.updates[i];",
@@ -29,7 +29,7 @@ _BODIES = {
   {_EACH} atomicAdd(totals + a.indices[i], a.updates[i * a.step]);
   __syncthreads();
   for (int k = threadIdx.x; k < a.size; k += blockDim.x) if (totals[k]) atomicAdd(a.memory + k, totals[k]);""",
-    # One warp to a block. Lanes with one place take turns, so the order of each total's additions is fixed.
+    # One warp per block. Lanes with the same index take turns, so each bin is summed in a fixed order.
     "tally": """__shared__ T totals[PLACES];
   for (int k = threadIdx.x; k < a.size; k += 32) totals[k] = 0;
   __syncwarp();
@@ -66,7 +66,7 @@ FOLDS = {
 
 
 def kinds(dtype: DType, fold: str, size: int, count: int, is_array: bool) -> list[str]:
-    """The kernels that write `count` values among `size` indices. The `fold` "sum" leaves rows of partial totals."""
+    """The kernels that write `count` values among `size` elements. The `fold` "sum" leaves rows of partial totals."""
     if not fold:
         width = 32 if count < 1 << 32 else 64
         return [f"{kind}{width}" for kind in ("clear", "claim", "write_claimed")] if is_array else ["write"]
@@ -78,7 +78,7 @@ def kinds(dtype: DType, fold: str, size: int, count: int, is_array: bool) -> lis
 
 
 def source(kind: str, dtype: DType, fold: str) -> str:
-    """`kind` names a body, and may end in a number: the width of its claims, or the indices in a tally."""
+    """`kind` names a body, and may end in a number: the width of its claims, or the bins in a tally."""
     body = kind.rstrip("0123456789")
     number = kind[len(body) :]
     is_ordered = dtype.kind == "f" or fold in ("maximum", "minimum")
@@ -113,7 +113,7 @@ def scatter(backend: Backend, memory: Any, indices: Any, updates: Any, fold: str
 
 def tally(backend: Backend, indices: Any, weights: Any, size: int) -> Any:
     cupy = backend.device.library
-    if backend.device.properties()["capability"] < (7, 0):  # it cannot match lanes
+    if backend.device.properties()["capability"] < (7, 0):  # __match_any_sync needs Volta
         totals = cupy.zeros((1, size), weights.dtype)
         scatter(backend, totals[0], indices, weights, "add")
         return totals

@@ -1,4 +1,4 @@
-"""How loop nests are laid on the CPU's cores and SIMD lanes, and compiled with LLVM."""
+"""The CPU back end: maps loop nests onto cores and SIMD lanes, and compiles them with LLVM."""
 
 import math
 import platform
@@ -60,9 +60,7 @@ class CpuBackend(Backend):
         if nest.large:
             lanes = min(lanes, max(2, power_of_two_above(extent)))
         unrolls = [Unroll()] * len(nest.rows)
-        if (
-            nest.transposed_axis is not None and nest.weight < 16 and not nest.length
-        ):  # use more of each line that is fetched
+        if nest.transposed_axis is not None and nest.weight < 16 and not nest.length:  # use more of each cache line
             unrolls[nest.transposed_axis], lanes = Unroll(width=min(nest.rows[nest.transposed_axis], 8)), min(lanes, 16)
         return Tiling(tuple(unrolls), Unroll(), lanes, nest.loop_innermost)
 

@@ -13,7 +13,7 @@ from numweld.codegen.llvm.memory import Operand, Ramp, as_vector, both
 from numweld.codegen.llvm.vectors import Function, Processor, scalar_type
 from numweld.graph.kernel import Combiner, Kernel, Stage, stages
 
-_TWO_VERSIONS_UP_TO = 160  # instructions; in a longer body masks cost nothing that shows, and compile time does
+_TWO_VERSIONS_UP_TO = 160  # instructions; a longer body gets only the masked version, to save compile time
 State = list[str]
 
 

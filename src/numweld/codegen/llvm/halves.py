@@ -66,5 +66,5 @@ define half @__truncsfhf2(float %x) {{
 
 @functools.cache
 def define_routines() -> None:
-    """Kernels that are loaded from now on find these before any that the process has."""
+    """Define the routines in the JIT, where later kernels find them before any in the process's libraries."""
     linker.build(_SOURCE)

@@ -30,7 +30,7 @@ def segment(f: Function, op: str, a: Ramp, b: Ramp, divisor: int | None) -> tupl
     if b.stride or (divides and divisor is not None and divisor < _SHORTEST_SEGMENT * abs(a.stride)):
         return None
     x, n, pace = _at_first_lane(f, "rem", a.first, b.first) if divides else a.first, b.first, abs(a.stride)
-    if a.stride < 0:  # seen in a mirror, it rises
+    if a.stride < 0:  # reflect a falling ramp, so that the rising case below applies
         x = f.emit(f"sub i64 {f.emit(f'sub i64 {n}, 1')}, {x}")
     edge = f.emit(f"select i1 {f.emit(f'icmp slt i64 {x}, 0')}, i64 0, i64 {n}")
     gap = f.emit(f"add i64 {f.emit(f'sub i64 {edge}, {x}')}, {pace - 1}")

@@ -50,7 +50,8 @@ def load(
         return [f.call(vector, name, [_pointers(f, type, base, address, k), *rest]) for k in range(count)]
     assert isinstance(address, Ramp) and stride is not None
     pointer, starts = _span(f, type, base, address)
-    if isinstance(when, Ramp):  # all lanes agree, so an unwanted load can read zeros at full speed
+    # the condition is uniform, so a disabled load reads from a block of zeros instead of masking
+    if isinstance(when, Ramp):
         f.globals["zeros"] = f"@zeros = internal constant [{f.lanes * WIDEST_STRIDE} x i64] zeroinitializer"
         pointer, when = f.emit(f"select i1 {when.first}, ptr {pointer}, ptr @zeros"), None
     scalar = scalar_type(type)

@@ -64,7 +64,7 @@ class Addresses:
         return found
 
     def widen_reads(self, reads: Iterable[Value]) -> None:
-        """Make each read a part of a load. One that may stray from its buffer is skipped there: its value is unused."""
+        """Merge adjacent reads into vector loads. One that may be out of bounds is predicated; its value is unused."""
         groups: dict[tuple[Expr, Terms, tuple[Value, ...]], dict[int, Value]] = defaultdict(dict)
         for read in reads:
             expr, index = read.detail
@@ -95,7 +95,7 @@ class Addresses:
         return found
 
     def _runs(self, expr: Expr, indices: dict[int, Index], alone: bool) -> Iterator[tuple[range, Value]]:
-        """Cover offsets that share their other terms with as few accesses as the device allows."""
+        """Cover addresses that differ only by a constant offset with as few accesses as the device allows."""
         offsets = sorted(indices)
         terms, size = indices[offsets[0]].terms, expr.size * formulas.width(expr.dtype)
         itemsize = bits(formulas.memory_type(expr.dtype)) // 8

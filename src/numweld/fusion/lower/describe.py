@@ -1,4 +1,4 @@
-"""Put a kernel's values in order and number them, which gives its description and its arguments."""
+"""Sorts and numbers a kernel's values, to give its description and its arguments."""
 
 import math
 from collections.abc import Iterable
@@ -73,7 +73,7 @@ def combiner(fold: Fold) -> Combiner:
 
 
 def _in_order(ends: Iterable[Value]) -> list[Value]:
-    """What `ends` need and nothing else, each after its arguments."""
+    """The values that `ends` depend on, in topological order."""
     done: dict[Value, None] = {}
     stack = [(value, iter(value.args)) for value in reversed(list(ends))]
     while stack:

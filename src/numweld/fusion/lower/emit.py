@@ -20,12 +20,12 @@ from numweld.graph.formulas import Element
 from numweld.graph.plan import Launch
 from numweld.graph.scalar import Builder, Value, type_of
 
-_SHORT_CHAIN = 16  # additions in a row that lose no more than NumPy's pairwise sum does
+_SHORT_CHAIN = 16  # a sequential sum this short is as accurate as NumPy's pairwise sum
 INT64 = numpy.dtype("int64")
 
 
 class Emitter:
-    """`carry` holds the running totals of a cut-up scan's pieces, with the index of each piece's own."""
+    """Builds one kernel. For a split scan, `carry` is the pieces' running totals and this piece's index in them."""
 
     def __init__(
         self, group: Group, placement: Placement, backend: Backend, carry: tuple[Expr, Index] | None = None
@@ -48,7 +48,7 @@ class Emitter:
                     self._elements[expr, index, choice] = self._compute(expr, index, choice)
 
     def write(self, expr: Expr, index: Index, choice: Choice, element: Element, axes: int | None = None) -> None:
-        """Store one copy of an element, where that copy is within `axes`, which are by default the index's."""
+        """Store one unrolled copy of an element, bounds-checked on `axes`, which default to those of `index`."""
         conditions = self._placement.overruns(index.axes if axes is None else axes, choice)
         if self._placement.is_shared_by_pieces(index):  # only the first piece stores it
             conditions.append((self._placement.copies[self._placement.part][0], 1))
@@ -161,7 +161,7 @@ class Emitter:
         return fold.result(self.total(expr, fold, reads[0][1], position, choice, 1 << self._loop), expr.dtype)
 
     def _scan(self, expr: Expr, index: Index, choice: Choice) -> Element:
-        """Scan the neighbours that this step holds, then add what came before them."""
+        """Scan the elements unrolled into this iteration, then combine them with the prefix of earlier iterations."""
         fold, loop, placement = self.fold_of(expr), self._loop, self._placement
         copies = [(*choice[:loop], k, *choice[loop + 1 :]) for k in range(len(placement.copies[loop]))]
         states = [self._state(expr, fold, self._group.reads[expr, index], ix.ZERO, copy) for copy in copies]

@@ -1,4 +1,4 @@
-"""One group of nodes to its launches: one, or several where a long reduction or scan is cut into pieces."""
+"""Lowers a group of nodes to one launch, or to several where a long reduction or scan is split into pieces."""
 
 import math
 from collections.abc import Iterator
@@ -80,7 +80,7 @@ class Lowering:
 
 
 def _index_of_piece(group: Group, placement: Placement, combined: int) -> tuple[Index, int]:
-    """Where a piece's total goes in an array of (outer, pieces, inner), and how many pieces a result has."""
+    """The index of a partial result in an (outer, pieces, inner) array, and the number of pieces."""
     space = group.space
     places, extents = [], []
     for k, axis in enumerate(space.axes):

@@ -1,4 +1,4 @@
-"""Lay a group's axes on a device: which become its loops, and which are unrolled into copies of the body."""
+"""Maps a group's axes onto a device: which become loops, and which are unrolled into copies of the body."""
 
 import itertools
 import math
@@ -10,15 +10,15 @@ from numweld.fusion import index as ix
 from numweld.fusion.index import Index
 from numweld.fusion.schedule.group import Group
 
-STEP = 40  # the number, among a kernel's own axes, of its loop
+STEP = 40  # the axis number reserved for the kernel's inner loop
 _CACHE_LINE = 64
 
-# Which copy is meant, for each axis of the group's space.
+# Selects one unrolled copy along each axis of the group's space.
 Choice = tuple[int, ...]
 
 
 class Placement:
-    """The pieces of a cut-up loop count as one more axis, number `part`, after those of the space."""
+    """The pieces of a split loop count as one more axis, number `part`, after those of the space."""
 
     def __init__(self, group: Group, backend: Backend) -> None:
         space = self.space = group.space
@@ -107,11 +107,11 @@ class Placement:
         return self._resolved[key]
 
     def is_shared_by_pieces(self, index: Index) -> bool:
-        """Whether the loop is cut into pieces, and all of them compute the element at `index`."""
+        """Whether the loop is split into pieces, and all of them compute the element at `index`."""
         return self.parts > 1 and not index.axes & (1 << self.part | 1 << (self.space.loop or 0))
 
     def overruns(self, axes: int, choice: Choice) -> list[tuple[Index, int]]:
-        """The conditions under which a copy is within `axes`, where unrolling does not divide them evenly."""
+        """The bounds checks that a copy needs on `axes`, where the unroll factor does not divide the extent."""
         places = [(self.copies[k][choice[k]], a.extent) for k, a in enumerate(self.space.axes) if axes >> k & 1]
         return [(place, extent) for place, extent in places if place.high >= extent]
 

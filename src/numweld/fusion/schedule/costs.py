@@ -13,7 +13,10 @@ _ENOUGH = 400
 
 
 def worth_storing(expr: Expr, here: int, elsewhere: int, stored: Container[Expr], near: Container[Expr]) -> bool:
-    """`expr`'s elements are computed `here` times in a kernel that reads `near`, and `elsewhere` times in others."""
+    """Whether to store `expr`.
+
+    Its elements are evaluated `here` times in this kernel, which also reads `near`, and `elsewhere` times in others.
+    """
     again_here = max(0, here - expr.size)
     again_elsewhere = max(0, min(here, expr.size) + elsewhere - expr.size)
     if not (again_here or again_elsewhere):
@@ -27,10 +30,10 @@ def worth_storing(expr: Expr, here: int, elsewhere: int, stored: Container[Expr]
 
 
 def _own_work(expr: Expr, stored: Container[Expr], near: Container[Expr]) -> tuple[int, int, float, float]:
-    """Instructions, loads and bytes per element of what only `expr` needs.
+    """The cost per element of recomputing `expr`: instructions, loads, bytes read, and shared bytes.
 
-    A source that is shared, or read at several offsets, counts as loaded, since it will be judged by itself.
-    Last come the bytes that this kernel would read for its sake alone, though another kernel must read them too.
+    A source with other readers, or read at several offsets, counts as a load, because it gets its own decision. Shared
+    bytes are those that this kernel reads only for `expr`, and that another kernel reads as well.
     """
     own = {expr}
     work, loads, nbytes, shared = expr.cost, 0, 0.0, 0.0

@@ -1,4 +1,4 @@
-"""A kernel's loops. They start as one flat axis, which is split only where a view needs it."""
+"""A kernel's iteration space, which starts as one flat axis and is split only where a view needs it."""
 
 import math
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Space:
-    axes: tuple[Axis, ...]  # outermost first, but for an extra axis, which is last
+    axes: tuple[Axis, ...]  # outermost first, except an extra axis, which is last
     extra_innermost: bool = False  # whether the extra axis runs along memory
     sealed: bool = False  # whether no further reduction or scan may use a loop
 
@@ -80,7 +80,7 @@ class Space:
         return [k for k, axis in enumerate(self.axes) if axis.role in roles]
 
     def absent(self, index: Index) -> list[int]:
-        """The parallel loops that `index` does not move with."""
+        """The parallel loops that `index` does not depend on."""
         return [k for k in self.rows if not index.axes >> k & 1]
 
     def evaluations(self, index: Index) -> int:

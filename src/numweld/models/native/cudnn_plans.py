@@ -62,7 +62,7 @@ def missing() -> str | None:
 
 
 def plan_for(problem: Problem, stream: Stream, buffers: list[Buffer]) -> Plan | None:
-    """None if cuDNN has none. The first time, the candidates are raced on these buffers."""
+    """None if cuDNN has none. The first time, the candidates are timed on these buffers."""
     key = stream.device.name, problem
     if key not in _plans:
         with activity.doing("compile", "cuDNN plan"):

@@ -104,7 +104,7 @@ class NativeEngine:
 
 
 def _like(inputs: Arrays, outputs: Arrays) -> Arrays:
-    """numweld's arrays stay on the device, and NumPy's come back."""
+    """Outputs stay on the device if any input was a numweld array, and are NumPy arrays otherwise."""
     if any(isinstance(x, Array) for x in inputs.values()):
         return outputs
     return {name: tensors.on_host(x) for name, x in outputs.items()}

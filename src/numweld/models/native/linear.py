@@ -57,7 +57,7 @@ class Linear:
         return y if fits else _finished(y, None, addend, relu)
 
     def _pack(self, x: Any, window: Window) -> tuple[Any, Window]:
-        """A photo has too few channels to fill a tensor core, so each stride's pixels become channels of one."""
+        """Space-to-depth: an image has too few channels for tensor cores, so each stride's pixels become channels."""
         if self._blocks is None:
             return x, window
         if max(self._blocks) == 1:

@@ -22,7 +22,7 @@ from numweld.runtime.device import Device, DType
 _POOLS = ("AveragePool", "MaxPool")
 KNOWN = frozenset({*OPERATORS, *_POOLS, "BatchNormalization", "Conv", "Gemm", "MatMul"} - {"Affine"})
 
-# Told of each layer's number and the values that are still needed, once the layer has been recorded.
+# Called after each layer is recorded, with its number and the values that are still live.
 After = Callable[[int, Arrays], None]
 
 

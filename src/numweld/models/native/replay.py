@@ -12,11 +12,11 @@ from numweld.runtime import activity, progress
 from numweld.runtime.cuda import graphs
 from numweld.runtime.device import Stream
 
-LAYERS_PER_MARK = 8  # Each mark of progress costs a replay about as much as a small layer does.
+LAYERS_PER_MARK = 8  # Each progress marker costs a replay about as much as a small layer does.
 
 
 class _UncapturableWork:
-    """Notes work that a graph cannot hold: copies, and libraries other than cuDNN."""
+    """Detects work that a CUDA graph cannot capture: copies, and libraries other than cuDNN."""
 
     keeps_time = False
     found = False
@@ -39,7 +39,7 @@ class Replay:
         if not all(math.prod(shape) for _, shape in layout.values()):
             return
         with tensors.working_on(self._capture):
-            # Plans are raced on these, and a GPU runs faster on zeros than it will on data.
+            # cuDNN's plans are timed on these inputs, and a GPU runs faster on zeros than on real data.
             random = numpy.random.default_rng(0).standard_normal(1 << 16)
             self._inputs = {
                 name: tensors.placed(numpy.resize(random.astype(dtype), shape), program.device)

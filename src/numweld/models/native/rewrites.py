@@ -54,7 +54,7 @@ def _canonical(layer: Layer, constants: Arrays) -> list[Layer]:
 
 
 def _merged(network: Network, merge: Merge) -> Network:
-    """Offer each layer the linear one before it, if nothing else reads that. The pair takes the later one's place."""
+    """Try to merge each layer into the linear layer that only it reads. The result takes the later one's place."""
     readers = Counter([*network.outputs, *(name for layer in network.layers for name in layer.inputs)])
     makers: dict[str, Layer] = {}
     for layer in network.layers:

@@ -17,7 +17,7 @@ from numweld.runtime.device import Buffer, Device, DType, Stream
 
 @contextmanager
 def working_on(stream: Stream) -> Iterator[None]:
-    """Inside, no operation is left to the host for being small, or for the sake of `numpy.errstate`."""
+    """Run every operation on `stream`'s device, even those that would go to NumPy for their size or `errstate`."""
     with lock, selection.using(stream), stream, numpy.errstate(all="ignore"):
         pending.begin(stream)
         small, config.small = config.small, 0
@@ -37,12 +37,12 @@ def placed(x: Any, device: Device) -> Any:
 
 
 def on_host(x: Any) -> Any:
-    """A NumPy array of its own."""
+    """A copy of `x` as a NumPy array."""
     return numpy.array(values.peek(x) if isinstance(x, Array) else x, order="C")
 
 
 def issue(arrays: Iterable[Any]) -> None:
-    """Queue the work that these wait on."""
+    """Launch the pending work that these arrays depend on."""
     device_memory.leaves_of(x for x in arrays if isinstance(x, Array) and not is_wrapper(x))
 
 

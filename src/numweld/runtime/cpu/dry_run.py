@@ -1,4 +1,4 @@
-"""A device on which the CPU plays a GPU's part, so that a machine with none can find the CUDA kernels a script uses."""
+"""A CPU device that simulates a GPU, so that a machine without one can find the CUDA kernels that a script uses."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ class _CopyingStream(CpuStream):
 
 
 class DryRunDevice(CpuDevice):
-    """Its memory is said not to be the host's, so arrays take a GPU's paths. `note` is given each kernel's source."""
+    """It reports its memory as off the host, so arrays take the GPU's code paths. `note` gets each kernel's source."""
 
     is_host = False
 

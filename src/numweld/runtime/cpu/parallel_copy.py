@@ -1,4 +1,4 @@
-"""A pool of threads for one copy in host memory that is too short to start threads for, or even to wake them."""
+"""A parallel memcpy on spinning threads, for copies too short to repay starting or waking a thread."""
 
 import ctypes
 import functools
@@ -34,7 +34,7 @@ def _pool() -> tuple[ThreadPool, int]:
 
 
 def copy(target: int, source: int, nbytes: int) -> None:
-    """The first call loads LLVM. One copy runs at a time, and it is never empty."""
+    """Not reentrant, and `nbytes` must be positive. The first call loads LLVM."""
     pool, function = _pool()
     ends = (ctypes.c_void_p * 2)(target, source)
     pool.run(function, ctypes.addressof(ends), nbytes, _PIECE)

@@ -14,7 +14,7 @@ _SPINS = 1000  # each yields the core; together they last about as long as the P
 
 
 class ThreadPool:
-    """One kernel runs at a time: callers hold the recorder's lock."""
+    """One kernel runs at a time: callers hold `lazy.lock`."""
 
     def __init__(self, size: int, lead: int, help: int) -> None:
         self._size = size

@@ -39,7 +39,7 @@ class CudaEvent(Event):
 
 
 class _Block(Buffer):
-    """CuPy's pool gives a freed block back to the stream that allocated it, which must wait for its last user."""
+    """CuPy's pool reuses a freed block on the stream that allocated it, so that stream must wait for its last user."""
 
     __slots__ = ("home",)
     home: "CudaStream"
@@ -142,7 +142,7 @@ class CudaStream(Stream):
         return out_of_memory.track(block)
 
     def _synchronize_if_timed(self) -> None:
-        """While someone is watching, keep queued kernels out of a copy's time, and the copy out of theirs."""
+        """While profiling, drain the stream, so that copies and kernels are timed separately."""
         if activity.is_timed():
             check(driver.cuStreamSynchronize(self.handle))
 
@@ -160,7 +160,7 @@ class CudaDevice(Device):
         self._allocator: Allocator | None = None
         self._own_limit = settings.MEMORY_LIMIT.get()
         self._pool_limit: int | None = None
-        self._share: int | None = None  # by this process's leases
+        self._share: int | None = None  # the memory that this process's leases allow
         self.default_stream = CudaStream(self, cupy.cuda.Stream.null)
         self.transfers = Transfers(lambda: _runtime.setDevice(ordinal))
         self._facts = _runtime.getDeviceProperties(ordinal)
@@ -261,7 +261,7 @@ class CudaDevice(Device):
 
 
 class _UserAllocation:
-    """Memory from a user's allocator, which knows nothing of streams: it goes back only when the GPU is idle."""
+    """Memory from a user's allocator. That is not stream-ordered, so the GPU is synchronised before it is freed."""
 
     total: ClassVar[Counter[int]] = Counter()  # bytes, by GPU
 

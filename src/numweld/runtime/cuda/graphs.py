@@ -1,4 +1,4 @@
-"""CUDA graphs: a stream's work is recorded once, with the memory that it uses, and replayed in one call."""
+"""CUDA graphs: a stream's work is captured once, with the memory that it uses, and replayed in one call."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from numweld.runtime.cuda.device import CudaDevice, CudaStream
 from numweld.runtime.cuda.driver import check, driver
 from numweld.runtime.device import Buffer, Stream
 
-_EXTERNAL = 1  # Such an event is recorded by each replay, rather than taken for an edge of the graph.
+_EXTERNAL = 1  # cudaEventRecordExternal: each replay records the event, instead of treating it as a graph edge.
 _TIMED_REPEATS, _TIMED_ROUNDS = 6, 3
 
 
@@ -25,7 +25,7 @@ class _GraphBuffer(Buffer):
 
 
 class CaptureStream(CudaStream):
-    """A stream that reuses freed buffers but never gives them back, since its graph goes on using their addresses."""
+    """A stream for graph capture. It reuses freed buffers but never releases them: the graph keeps their addresses."""
 
     def __init__(self, device: Any) -> None:
         assert isinstance(device, CudaDevice)
@@ -45,7 +45,8 @@ class CaptureStream(CudaStream):
         if spare:
             memory = spare.pop()
         else:
-            # The pool keeps a freed block for the stream that allocated it, and this one will be gone by then.
+            # Allocate on the default stream: CuPy's pool reuses a block only on its own stream, and this one is
+            # temporary.
             with self.device.default_stream as home:
                 memory = out_of_memory.with_retry(self.device, nbytes, lambda: self.device.allocate(nbytes))
                 home.synchronize()
@@ -55,7 +56,7 @@ class CaptureStream(CudaStream):
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
-        """Do the same work once beforehand, so that nothing is left to compile, allocate or wait for."""
+        """Capture the `with` block. Run the same work once first, since capture cannot compile, allocate or wait."""
         with self, _unwatched():
             check(driver.cuStreamBeginCapture(self.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
             try:
@@ -72,12 +73,12 @@ class CaptureStream(CudaStream):
                 driver.cuGraphDestroy(graph)
 
     def record_timestamp(self) -> None:
-        """While recording: have each replay note when it passes here."""
+        """During capture: add an event that each replay records at this point."""
         self._events.append(cupy.cuda.Event())
         check(driver.cuEventRecordWithFlags(self._events[-1].ptr, self.handle, _EXTERNAL))
 
     def intervals(self) -> list[float]:
-        """The seconds between those notes in the latest replay, once it has finished."""
+        """The seconds between consecutive timestamps in the latest replay. It waits for that replay."""
         self._last.synchronize()
         pairs = zip(self._events, self._events[1:], strict=False)
         return [cupy.cuda.get_elapsed_time(*pair) / 1000 for pair in pairs]
@@ -99,7 +100,7 @@ class CaptureStream(CudaStream):
 
 @contextmanager
 def _unwatched() -> Iterator[None]:
-    """Work that is only being recorded never finishes, and a watcher that timed it would spoil the recording."""
+    """Detach the watchers: captured work does not run, and a watcher's events or waits would break the capture."""
     watchers = activity.watchers.copy()
     activity.watchers.clear()
     try:

@@ -1,4 +1,4 @@
-"""Words of host memory that a GPU's streams write as they pass, which stay readable while a kernel is stuck."""
+"""Flags in mapped host memory that a GPU's streams write, and the host can read even while a kernel is stuck."""
 
 import ctypes
 from typing import Any
@@ -48,7 +48,7 @@ class MappedFlags:
         return bool(address) and not driver.cuStreamWriteValue32(stream.handle, address + 4 * word, value, 0)[0]
 
     def write_in_graph(self, stream: Stream, word: int, value: int) -> None:
-        """The same by a kernel, since a graph that holds the stream's own writes is far slower to launch."""
+        """As `write`, but with a kernel, because stream memory operations make a CUDA graph far slower to launch."""
         if address := self.device_address(stream):
             if stream.device not in self._kernels:
                 module = check(driver.cuModuleLoadData(_WRITE_PTX))

@@ -1,8 +1,8 @@
-"""Copies between ordinary host memory and a GPU, staged through a bounded amount of pinned memory.
+"""Copies between pageable host memory and a GPU, staged through a bounded amount of pinned memory.
 
-The GPU reads only pinned memory at full speed, and one core cannot fill that as fast as the link empties it.
-So several lanes work at once, each filling one of its two slots while the other is on the link.
-A copy too short to start threads for takes one lane, whose slots a spinning thread pool fills together.
+The GPU reads only pinned memory at full speed, and one core cannot fill that as fast as the link drains it. So several
+threads each fill one half of a double buffer while the other half is in transit. A copy too short to start threads for
+uses one double buffer, which a spinning thread pool fills.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ from numweld.runtime.threads import parallel_map
 _SLOT = 4 << 20
 _DIRECT_BELOW = 512 << 10  # up to here, the driver's own staging is as quick
 _ONE_BUFFER_BELOW = 16 << 20
-_POOL_AFTER = 64 << 20  # bytes of one-lane copies; a program that makes fewer should not wait for LLVM to load
+_POOL_AFTER = 64 << 20  # bytes of one-buffer copies; a program that makes fewer should not wait for LLVM to load
 _MOST_BUFFERS = 8
 
 Copy = Callable[[int, int, int], object]
@@ -66,7 +66,7 @@ class _DoubleBuffer:
 
 
 class Transfers:
-    """One GPU's staging area. One copy runs at a time: callers hold the recorder's lock."""
+    """One GPU's staging area. One copy runs at a time: callers hold `lazy.lock`."""
 
     def __init__(self, make_current: Callable[[], None]) -> None:
         self._most_buffers = min(_MOST_BUFFERS, settings.THREADS.get())
