@@ -17,6 +17,7 @@ if _typing.TYPE_CHECKING:  # Editors and type checkers see all of NumPy's names,
     from numweld import errors as errors
     from numweld import models as models
     from numweld import tasks as tasks
+    from numweld._numpy_names import *  # noqa: F403
     from numweld.control import memory as memory
     from numweld.control.batches import fit_batch as fit_batch
     from numweld.control.devices import Device as Device
@@ -28,6 +29,8 @@ if _typing.TYPE_CHECKING:  # Editors and type checkers see all of NumPy's names,
     from numweld.control.waiting import synchronize as synchronize
     from numweld.control.waiting import to_numpy as to_numpy
     from numweld.errors import OutOfMemoryError as OutOfMemoryError
+    from numweld.scripts.notebook import load_ipython_extension as load_ipython_extension
+    from numweld.scripts.notebook import unload_ipython_extension as unload_ipython_extension
 
 _OWN = {
     "Device": "control.devices",

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
+from numpy.typing import DTypeLike
+
 from numweld.cluster import bootstrap, consistency, extras, lists, monitors, packing
 from numweld.cluster.consistency import LEAVING, Call
 from numweld.cluster.lists import ArrayList
 from numweld.cluster.transports import Mpi, Nccl
 from numweld.cluster.watchdog import Watchdog
 from numweld.control.devices import Device
+from numweld.control.protocols import HostOrGpuArray
 from numweld.errors import ClusterError
 from numweld.runtime import device as runtime
 from numweld.runtime import selection
@@ -59,7 +62,9 @@ class Communicator:
         # MPI_Finalize deletes this attribute first, so `close` runs even if the program finalises MPI itself.
         mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self.close()), None)
 
-    def allreduce(self, arrays: Iterable[Any], op: str = "mean", dtype: Any = None) -> None:
+    def allreduce(
+        self, arrays: Iterable[HostOrGpuArray | None], op: str = "mean", dtype: DTypeLike | None = None
+    ) -> None:
         """Replace each array by its "mean" or "sum" over the ranks. They travel as `dtype`, by default their widest."""
 
         def describe() -> str:
@@ -73,7 +78,7 @@ class Communicator:
         before = 0.5 ** (self.size - 1).bit_length() if op == "mean" and sent.itemsize == 2 else 1.0
         self._exchange("allreduce", items, sent, before, self._transport.sum, after / before)
 
-    def broadcast(self, arrays: Iterable[Any], root: int = 0) -> None:
+    def broadcast(self, arrays: Iterable[HostOrGpuArray | None], root: int = 0) -> None:
         """Replace each array by the one on rank `root`."""
 
         def describe() -> str:
@@ -100,7 +105,9 @@ class Communicator:
         if self._lease is not None:
             self._lease.release()
 
-    def _check_call(self, describe: Callable[[], str], arrays: Iterable[Any], dtype: Any) -> tuple[ArrayList, DType]:
+    def _check_call(
+        self, describe: Callable[[], str], arrays: Iterable[HostOrGpuArray | None], dtype: DTypeLike | None
+    ) -> tuple[ArrayList, DType]:
         """Check that all ranks make this call. One with bad arguments tells the others before it raises."""
         if not self._is_open or os.getpid() != self._process:
             raise ClusterError(

@@ -1,9 +1,11 @@
 """Registers numweld's arrays as chunks of `dask.array`, with Dask's hooks to size, tokenize and serialise them."""
 
 import functools
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy
+from numpy.typing import ArrayLike
 
 import numweld
 from numweld.arrays.api.ndarray import ndarray
@@ -11,23 +13,31 @@ from numweld.arrays.core.array import Array
 from numweld.cluster import extras
 from numweld.control.waiting import synchronize, to_numpy
 
+if TYPE_CHECKING:
+    import dask.array
 
-def dask_array(source: Any, chunks: Any = None) -> Any:
+# As in Dask: a size or "auto" for all axes, one for each axis, or each axis's list of sizes.
+AxisChunks = int | str | tuple[int, ...] | None
+Chunks = int | str | Sequence[AxisChunks] | Mapping[int, AxisChunks]
+
+
+def dask_array(source: "ArrayLike | dask.array.Array", chunks: Chunks | None = None) -> "dask.array.Array":
     """A `dask.array` whose chunks are numweld arrays, from another one or from whatever `from_array` takes.
 
     Each chunk is converted by the worker that needs it, so it lands on that worker's device.
     """
     arrays = extras.dask("dask.array")
     register()
+    chunked: Any = source
     if not isinstance(source, arrays.Array):
         host = to_numpy(source) if isinstance(source, Array) else source
-        source = arrays.from_array(host, "auto" if chunks is None else chunks)
+        chunked = arrays.from_array(host, "auto" if chunks is None else chunks)
     elif chunks is not None:
-        source = source.rechunk(chunks)
-    if isinstance(source._meta, numpy.ma.MaskedArray):
+        chunked = chunked.rechunk(chunks)
+    if isinstance(chunked._meta, numpy.ma.MaskedArray):
         raise TypeError("A masked array's chunks cannot be numweld's, which have no mask. Fill it first.")
-    return source.map_blocks(
-        _as_numweld, meta=_as_numweld(numpy.empty((0,) * source.ndim, source.dtype)), token="numweld"
+    return chunked.map_blocks(
+        _as_numweld, meta=_as_numweld(numpy.empty((0,) * chunked.ndim, chunked.dtype)), token="numweld"
     )
 
 

@@ -3,18 +3,26 @@
 import numbers
 from collections import Counter
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numweld import cgroups, settings
 from numweld.cluster import dask_chunks, extras
 from numweld.hardware import gpus
 
+if TYPE_CHECKING:
+    from distributed import Client
+    from distributed.deploy import Cluster
+
 _CORES_PER_WORKER = 4
 
 
 def dask_client(
-    existing: Any = None, *, memory: str | int | None = None, wait: float | None = None, **options: Any
-) -> Any:
+    existing: "Client | Cluster | str | None" = None,
+    *,
+    memory: str | int | None = None,
+    wait: float | None = None,
+    **options: object,
+) -> "Client":
     """A `distributed.Client` whose workers each lease a GPU or take the CPU, and exchange numweld's arrays.
 
     `existing` is a client, a cluster or a scheduler's address. Without one, a `LocalCluster` is started with

@@ -2,9 +2,10 @@
 
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy
+from numpy.typing import DTypeLike, NDArray
 
 from numweld.arrays.core import device_memory, layouts, residency, values
 from numweld.arrays.core.addresses import Addresses
@@ -12,6 +13,7 @@ from numweld.arrays.core.array import Array, wrap
 from numweld.cluster import lists
 from numweld.cluster.lists import ArrayList
 from numweld.codegen import table_copy
+from numweld.control.protocols import HostOrGpuArray
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
@@ -19,17 +21,19 @@ from numweld.runtime.device import Device, DType, Stream
 from numweld.runtime.sites import user_site
 
 
-def pack(arrays: Iterable[Any], dtype: Any = None, *, scale: float = 1.0) -> Array:
+def pack(
+    arrays: Iterable[HostOrGpuArray | None], dtype: DTypeLike | None = None, *, scale: float = 1.0
+) -> NDArray[Any]:
     """The elements of `arrays` in C order, end to end and times `scale`, as one new flat array.
 
     `dtype` is a float type, by default the widest in the list. Empty arrays and None take no room.
     """
     items = lists.checked_list(arrays)
     chosen = items.packing.widest if dtype is None else lists.float_type(dtype)
-    return gather(items, chosen, _real(scale), device_for(items.arrays))
+    return cast("NDArray[Any]", gather(items, chosen, _real(scale), device_for(items.arrays)))
 
 
-def unpack(buffer: Any, arrays: Iterable[Any], scale: float = 1.0) -> None:
+def unpack(buffer: HostOrGpuArray, arrays: Iterable[HostOrGpuArray | None], scale: float = 1.0) -> None:
     """Write a packed `buffer`, times `scale`, into `arrays`, which have the shapes that it was packed from."""
     items, flat = lists.checked_list(arrays), lists.as_array(buffer, "The buffer")
     lists.float_type(flat.dtype)

@@ -3,19 +3,37 @@
 import gc
 import sys
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from numweld.control.waiting import synchronize
 from numweld.errors import OutOfMemoryError
 from numweld.lazy import pending
 from numweld.runtime import selection
 
+Bucket = TypeVar("Bucket", bound=Hashable)
+
 _MOST = 1 << 40
 
 
+@overload
 def fit_batch(
-    step: Callable[..., Any], buckets: Iterable[Hashable] | None = None, *, minimum: int = 1, maximum: int | None = None
-) -> Any:
+    step: Callable[[int], object], buckets: None = None, *, minimum: int = 1, maximum: int | None = None
+) -> int: ...
+
+
+@overload
+def fit_batch(
+    step: Callable[[int, Bucket], object], buckets: Iterable[Bucket], *, minimum: int = 1, maximum: int | None = None
+) -> dict[Bucket, int]: ...
+
+
+def fit_batch(
+    step: Callable[..., object],
+    buckets: Iterable[Bucket] | None = None,
+    *,
+    minimum: int = 1,
+    maximum: int | None = None,
+) -> int | dict[Bucket, int]:
     """The largest `size` for which `step(size)` has enough memory, found by doubling and then bisecting.
 
     With `buckets`, it calls `step(size, bucket)` and returns a dict of each bucket's size. All that a step leaves
@@ -33,7 +51,7 @@ def fit_batch(
     return {bucket: _search(step, (bucket,), minimum, maximum) for bucket in buckets}
 
 
-def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maximum: int | None) -> int:
+def _search(step: Callable[..., object], rest: tuple[Any, ...], minimum: int, maximum: int | None) -> int:
     if (reason := _try_size(step, minimum, rest)) is not None:
         where = f" for {rest[0]!r}" if rest else ""
         raise OutOfMemoryError(f"Not even the smallest batch, {minimum}, fits{where}. {reason}")
@@ -46,7 +64,7 @@ def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maxim
     return fits
 
 
-def _try_size(step: Callable[..., Any], size: int, rest: tuple[Any, ...]) -> str | None:
+def _try_size(step: Callable[..., object], size: int, rest: tuple[Any, ...]) -> str | None:
     """Run one step, and return the out-of-memory message, or None if it fits."""
     try:
         with pending.keeping_unread():

@@ -3,12 +3,20 @@
 import builtins
 import threading
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import NotRequired, Self, TypedDict, cast
 
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
 from numweld.lazy.tape import tape
 from numweld.runtime import selection
+from numweld.runtime.device import Stream
+
+
+class Properties(TypedDict):
+    name: str
+    memory: int
+    processors: int
+    capability: NotRequired[tuple[int, int]]
 
 
 class _Entered(threading.local):
@@ -17,7 +25,7 @@ class _Entered(threading.local):
     def __init__(self) -> None:
         self.blocks: list[ExitStack] = []
 
-    def enter(self, stream: Any) -> None:
+    def enter(self, stream: Stream) -> None:
         block = ExitStack()
         block.enter_context(selection.using(stream))
         self.blocks.append(block)
@@ -59,9 +67,9 @@ class Device(str):
         return self.partition(":")[0]
 
     @property
-    def properties(self) -> dict[str, Any]:
+    def properties(self) -> Properties:
         """Its product `name`, its `memory` in bytes and its `processors`; for a GPU, its compute `capability`."""
-        return selection.device_named(self).properties()
+        return cast(Properties, selection.device_named(self).properties())
 
     def use(self) -> Self:
         """Make it this thread's current device, where new arrays go."""

@@ -6,7 +6,7 @@ Each function acts on the current device unless it is given another.
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numweld.control.devices import Device
 from numweld.lazy import pending
@@ -18,7 +18,7 @@ from numweld.settings import parse_size
 
 __all__ = ["Stats", "allocator", "pinned_allocator", "release_cached", "set_allocator", "set_limit", "stats"]
 
-_allocators: dict[runtime.Device, Callable[[int], Any] | None] = {}
+_allocators: dict[runtime.Device, Callable[[int], object] | None] = {}
 
 
 class Stats(NamedTuple):
@@ -52,7 +52,7 @@ def release_cached(device: str | int | None = None) -> None:
         _device(device).release_cached()
 
 
-def set_allocator(allocate: Callable[[int], Any] | None, device: str | int | None = None) -> None:
+def set_allocator(allocate: Callable[[int], object] | None, device: str | int | None = None) -> None:
     """Take new arrays' memory from `allocate(nbytes)`, or from the pool again if that is None.
 
     It returns an owner of that many bytes, aligned to 16, which is dropped when they are no longer needed. For a GPU
@@ -69,7 +69,7 @@ def set_allocator(allocate: Callable[[int], Any] | None, device: str | int | Non
 
 
 @contextmanager
-def allocator(allocate: Callable[[int], Any] | None, device: str | int | None = None) -> Iterator[None]:
+def allocator(allocate: Callable[[int], object] | None, device: str | int | None = None) -> Iterator[None]:
     """`set_allocator` for the length of a `with` block."""
     name = Device(device)
     before = _allocators.get(_device(name))
@@ -83,6 +83,6 @@ def allocator(allocate: Callable[[int], Any] | None, device: str | int | None = 
             _device(name).set_allocator(before)
 
 
-def pinned_allocator(nbytes: int) -> Any:
+def pinned_allocator(nbytes: int) -> object:
     """An allocator of pinned host memory, for arrays larger than the GPU. Kernels reach it at the link's speed."""
     return selection.current_stream().device.allocate_on_host(nbytes)

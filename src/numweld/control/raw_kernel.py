@@ -11,12 +11,16 @@ import numpy
 from numweld.arrays.core import device_memory, ownership, residency
 from numweld.arrays.core.array import Array, is_wrapper, offset_of
 from numweld.codegen.targets import backend_for
+from numweld.control.protocols import HostOrGpuArray
 from numweld.control.streams import Stream
 from numweld.errors import DeviceError
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.sites import user_site
+
+Extents = int | numpy.integer[Any] | Sequence[int | numpy.integer[Any]]
+Argument = HostOrGpuArray | numpy.generic | complex | None
 
 _POINTER = 8
 
@@ -37,14 +41,22 @@ class RawKernel:
         self._on(selection.current_stream().device)
 
     def __call__(
-        self, grid: Any, block: Any, args: Sequence[Any] = (), *, shared_mem: int = 0, stream: Stream | None = None
+        self,
+        grid: Extents,
+        block: Extents,
+        args: Sequence[Argument] = (),
+        *,
+        shared_mem: int = 0,
+        stream: Stream | None = None,
     ) -> None:
         """`grid` and `block` are one to three extents. An array is passed as a pointer to its first element."""
         grid, block = _extents("grid", grid), _extents("block", block)
         if not isinstance(args, (tuple, list)):
             raise TypeError(f"A kernel's arguments come in a tuple, not as {type(args).__name__}.")
-        args = [ownership.from_gpu(x) if not isinstance(x, Array) and ownership.is_gpu_array(x) else x for x in args]
-        home = residency.device_of([x for x in args if isinstance(x, Array)])
+        given: list[Any] = [
+            ownership.from_gpu(x) if not isinstance(x, Array) and ownership.is_gpu_array(x) else x for x in args
+        ]
+        home = residency.device_of([x for x in given if isinstance(x, Array)])
         queue: Any = stream._stream if stream else selection.stream_on(home) if home else selection.current_stream()
         kernel = self._on(queue.device)
         if len(args) != len(kernel.parameters):
@@ -52,7 +64,7 @@ class RawKernel:
         kernel.check(block, operator.index(shared_mem))
         with lock:
             pending.begin(queue)
-            used = [self._on_gpu(k, x, queue.device) if isinstance(x, Array) else x for k, x in enumerate(args)]
+            used = [self._on_gpu(k, x, queue.device) if isinstance(x, Array) else x for k, x in enumerate(given)]
             buffers = {id(x): device_memory.buffer_of(x, writing=True) for x in used if isinstance(x, Array) and x.size}
             cells = [
                 self._packed(k, x, parameter, buffers.get(id(x)))

@@ -1,8 +1,9 @@
 """`Stream` and `Event`. Arrays need no manual synchronisation: each buffer remembers the stream that used it last."""
 
-from typing import Any, Self
+from typing import Self
 
 from numweld.control.devices import Device, entered
+from numweld.control.protocols import ExternalStream
 from numweld.errors import DeviceError
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
@@ -35,8 +36,9 @@ class Stream:
         return cls._of(selection.current_stream())
 
     @classmethod
-    def from_external(cls, stream: Any, device: str | int | None = None) -> Self:
+    def from_external(cls, stream: ExternalStream, device: str | int | None = None) -> Self:
         """A stream of CuPy's or torch's, anything with `__cuda_stream__`, or a raw handle, which must outlive it."""
+        handle: object
         if hasattr(stream, "__cuda_stream__"):
             handle = stream.__cuda_stream__()[1]
         else:

@@ -6,6 +6,8 @@ from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from numpy.typing import ArrayLike, NDArray
+
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
 from numweld.models.description import Arrays, Description, checked_inputs
@@ -88,7 +90,9 @@ class Task:
         self._model: Model | None = model
         self._folder, self._layers = folder, layers
 
-    def run(self, inputs: Any, *, timeout: float | None = None) -> Arrays:
+    def run(
+        self, inputs: ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike], *, timeout: float | None = None
+    ) -> dict[str, NDArray[Any]]:
         """The outputs by name, for one array, a sequence in the order of `model.inputs`, or a mapping by name."""
         if self._model is None:
             raise ModelError("This task is closed. Make another with model.task().")
@@ -118,7 +122,7 @@ def load(
     engine: str = "auto",
     dtype: str | None = None,
     provider: str | None = None,
-    provider_options: Mapping[str, Any] | None = None,
+    provider_options: Mapping[str, object] | None = None,
 ) -> Model:
     """Load a model into this process, unsupervised, on the current device. `Worker.load` takes the same."""
     choice = LoadOptions(engine, dtype, provider, dict(provider_options or {}))

@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from numweld.leases import acquire_for_command
 from numweld.tasks.serialization import pickled_call
@@ -48,7 +48,7 @@ class Worker:
         """The id of the present process; None once it has ended, until the next call starts another."""
         return self._supervisor.pid
 
-    def call(self, function: Callable[..., T], /, *args: Any, timeout: float | None = None, **kwargs: Any) -> T:
+    def call(self, function: Callable[..., T], /, *args: object, timeout: float | None = None, **kwargs: object) -> T:
         """Run `function(*args, **kwargs)` in the worker, and return its value or raise its exception.
 
         After `timeout` seconds, `TaskTimeout` is raised; if the process dies, `TaskCrash`. Either carries a `report`.
@@ -68,7 +68,7 @@ class Worker:
         engine: str = "auto",
         dtype: str | None = None,
         provider: str | None = None,
-        provider_options: Mapping[str, Any] | None = None,
+        provider_options: Mapping[str, object] | None = None,
         timeout: float | None = 600,
     ) -> "Model":
         """Load an ONNX model into the worker. `timeout` limits that, and the preparing for each new input shape."""
