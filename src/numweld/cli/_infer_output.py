@@ -11,10 +11,10 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from numweld.leases.wording import plain
 from numweld.models import Model, Task
-from numweld.models.albums import Skipped
 from numweld.models.benchmark import Benchmark
-from numweld.models.classify import Verdict
+from numweld.models.classify import Prediction
 from numweld.models.description import Arrays, Port
+from numweld.models.photo_files import Skipped
 from numweld.settings import format_size
 
 _JSON_VERSION = 1
@@ -22,7 +22,7 @@ _SKIPPED_NAMED = 3
 
 
 class Output:
-    """Has a progress bar, which a terminal gets on standard error."""
+    """Prints results, with a progress bar on standard error if that is a terminal."""
 
     def __init__(self, model_name: str, as_json: bool) -> None:
         self.document: dict[str, Any] = {"version": _JSON_VERSION, "model": model_name, "photos": [], "batches": []}
@@ -53,8 +53,8 @@ class Output:
         self.document["benchmark"] = {field: getattr(result, field) for field in fields}
         self._say(str(result))
 
-    def verdicts(self, verdicts: list[Verdict]) -> None:
-        for path, guesses, error in verdicts:
+    def predictions(self, predictions: list[Prediction]) -> None:
+        for path, guesses, error in predictions:
             top = [guess._asdict() for guess in guesses]
             self.document["photos"].append({"path": str(path), "top": top, "error": error})
             if error is None:
@@ -63,7 +63,7 @@ class Output:
             else:
                 self._note(f"{plain(str(path))}: {error}")
 
-    def findings(self, task: Task) -> None:
+    def diagnostics(self, task: Task) -> None:
         if (profile := task.profile) is not None:
             layers, operators = [row._asdict() for row in profile.layers], [row._asdict() for row in profile.operators]
             self.document["batches"].append({"layers": layers, "operators": operators})
@@ -83,7 +83,7 @@ class Output:
 
     def finish(self) -> None:
         dumps = [batch for batch in self.document["batches"] if "bytes" in batch]
-        if len(dumps) > (0 if self._as_json else 1):  # Otherwise it has just been said.
+        if len(dumps) > (0 if self._as_json else 1):  # A single dump has already printed its own total.
             size, files = (sum(dump[key] for dump in dumps) for key in ("bytes", "files"))
             self._note(f"debug mode wrote {format_size(size)} in {files} files in all")
         if self._as_json:
@@ -100,7 +100,7 @@ class Output:
 
     @contextmanager
     def _bar_hidden(self) -> Iterator[None]:
-        """It shares the terminal with the results."""
+        """Hide the bar while printing, since it shares the terminal with the results."""
         is_shown = self.bar.live.is_started
         if is_shown:
             self.bar.stop()

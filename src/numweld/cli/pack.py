@@ -15,8 +15,8 @@ from numweld.cli._lease_options import lease_options, show_lease_messages
 from numweld.errors import ScriptError, WheelError
 from numweld.hardware.gpus import has_real_gpu
 from numweld.leases import exit_like, run_command
+from numweld.scripts.device_choice import lease_for_script
 from numweld.scripts.launch import check_script, launch
-from numweld.scripts.seating import lease_for_script
 from numweld.wheels.archs import listed, parse_arch
 from numweld.wheels.kernel_pack import check_compiler, write_pack
 
@@ -39,7 +39,7 @@ def command(argv: tuple[str, ...], targets: str, out: Path, as_json: bool, name:
     stem = Path(argv[0]).stem
     try:
         out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()  # Before the script's run, not after.
+        tempfile.TemporaryFile(dir=out).close()  # Fail on an unwritable folder before the script runs.
         kernels = _record(argv, stem[:200] if name is None else name, request)
         output.note(f"numweld: compiling {len(kernels)} kernel{'s' * (len(kernels) != 1)} for {listed(archs)}")
         wheel = write_pack(stem, kernels, archs, out)

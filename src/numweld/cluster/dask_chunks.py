@@ -1,9 +1,11 @@
-"""Make numweld's arrays chunks of `dask.array`: how Dask joins, weighs, names and sends them."""
+"""Registers numweld's arrays as chunks of `dask.array`, with Dask's hooks to size, tokenize and serialise them."""
 
 import functools
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy
+from numpy.typing import ArrayLike
 
 import numweld
 from numweld.arrays.api.ndarray import ndarray
@@ -11,26 +13,36 @@ from numweld.arrays.core.array import Array
 from numweld.cluster import extras
 from numweld.control.waiting import synchronize, to_numpy
 
+if TYPE_CHECKING:
+    import dask.array
 
-def dask_array(source: Any, chunks: Any = None) -> Any:
+# As in Dask: a size or "auto" for all axes, one for each axis, or each axis's list of sizes.
+AxisChunks = int | str | tuple[int, ...] | None
+Chunks = int | str | Sequence[AxisChunks] | Mapping[int, AxisChunks]
+
+
+def dask_array(source: "ArrayLike | dask.array.Array", chunks: Chunks | None = None) -> "dask.array.Array":
     """A `dask.array` whose chunks are numweld arrays, from another one or from whatever `from_array` takes.
 
     Each chunk is converted by the worker that needs it, so it lands on that worker's device.
     """
     arrays = extras.dask("dask.array")
     register()
+    chunked: Any = source
     if not isinstance(source, arrays.Array):
         host = to_numpy(source) if isinstance(source, Array) else source
-        source = arrays.from_array(host, "auto" if chunks is None else chunks)
+        chunked = arrays.from_array(host, "auto" if chunks is None else chunks)
     elif chunks is not None:
-        source = source.rechunk(chunks)
-    if isinstance(source._meta, numpy.ma.MaskedArray):
+        chunked = chunked.rechunk(chunks)
+    if isinstance(chunked._meta, numpy.ma.MaskedArray):
         raise TypeError("A masked array's chunks cannot be numweld's, which have no mask. Fill it first.")
-    return source.map_blocks(_ours, meta=_ours(numpy.empty((0,) * source.ndim, source.dtype)), token="numweld")
+    return chunked.map_blocks(
+        _as_numweld, meta=_as_numweld(numpy.empty((0,) * chunked.ndim, chunked.dtype)), token="numweld"
+    )
 
 
-def _ours(chunk: Any) -> Any:
-    """A copy, because operations on memory that others can touch are not deferred, and so do not fuse."""
+def _as_numweld(chunk: Any) -> Any:
+    """Copy the chunk: operations on memory shared with NumPy are not deferred, and so would not fuse."""
     return chunk if isinstance(chunk, Array) else numweld.array(chunk)
 
 
@@ -51,8 +63,8 @@ def register_distributed() -> None:
     protocol = extras.dask("distributed.protocol")
 
     @extras.dask("dask.sizeof").sizeof.register(ndarray)  # type: ignore[untyped-decorator]
-    def weigh(x: Array) -> int:
-        # A worker asks as each task ends. A pending result would keep its inputs alive, unseen by the memory limit.
+    def size_of(x: Array) -> int:
+        # Dask calls this after each task. Compute now: a pending result holds inputs that Dask cannot account for.
         synchronize(x)
         return x.nbytes
 
@@ -62,4 +74,4 @@ def register_distributed() -> None:
 
     @protocol.dask_deserialize.register(ndarray)  # type: ignore[untyped-decorator]
     def receive(header: Any, frames: Any) -> Any:
-        return _ours(protocol.dask_deserialize.dispatch(numpy.ndarray)(header, frames))
+        return _as_numweld(protocol.dask_deserialize.dispatch(numpy.ndarray)(header, frames))

@@ -3,25 +3,33 @@
 import numbers
 from collections import Counter
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numweld import cgroups, settings
 from numweld.cluster import dask_chunks, extras
 from numweld.hardware import gpus
 
+if TYPE_CHECKING:
+    from distributed import Client
+    from distributed.deploy import Cluster
+
 _CORES_PER_WORKER = 4
 
 
 def dask_client(
-    existing: Any = None, *, memory: str | int | None = None, wait: float | None = None, **options: Any
-) -> Any:
+    existing: "Client | Cluster | str | None" = None,
+    *,
+    memory: str | int | None = None,
+    wait: float | None = None,
+    **options: object,
+) -> "Client":
     """A `distributed.Client` whose workers each lease a GPU or take the CPU, and exchange numweld's arrays.
 
     `existing` is a client, a cluster or a scheduler's address. Without one, a `LocalCluster` is started with
     `options`, and closed with the client. `memory` and `wait` are as for `numweld.lease`.
     """
     distributed = extras.dask("distributed")
-    from numweld.cluster.dask_worker import Prepare
+    from numweld.cluster.dask_worker import SetupPlugin
 
     if existing is not None and options:
         raise TypeError(f"{', '.join(options)} can be given only to start a new cluster, not with an existing one.")
@@ -34,8 +42,8 @@ def dask_client(
         else:
             client = distributed.Client(**_local(options)) if existing is None else distributed.Client(existing)
             on_failure.callback(client.close)
-        crowds = Counter(map(distributed.comm.get_address_host, client.nthreads()))
-        plugin = Prepare({"memory": memory, "wait": wait}, dict(crowds))
+        workers_per_host = Counter(map(distributed.comm.get_address_host, client.nthreads()))
+        plugin = SetupPlugin({"memory": memory, "wait": wait}, dict(workers_per_host))
         try:
             client.register_plugin(plugin)
         except Exception:

@@ -1,4 +1,4 @@
-"""What the planner asks of a device: how to lay a loop nest on it, and how to compile the result."""
+"""The back-end interface: how to map a loop nest onto a device, and how to compile the result."""
 
 import hashlib
 import math
@@ -13,44 +13,44 @@ from numweld.errors import DeviceError
 from numweld.graph.kernel import Kernel
 from numweld.runtime import activity
 from numweld.runtime.device import Device, Geometry
-from numweld.runtime.threads import side_by_side
+from numweld.runtime.threads import parallel_map
 
 # Stands for the function's name in generated source. The real name has the source's hash in it.
 NAME = "numweld_kernel"
 
 
-class Nest(NamedTuple):
-    """A kernel's loops and work, before they are laid on a device."""
+class LoopNest(NamedTuple):
+    """A kernel's loops and their cost, before they are mapped onto a device."""
 
     rows: tuple[int, ...]  # extents of the parallel axes, outermost first
     length: int  # of the loop within a row; 0 if there is none
-    loop_innermost: bool  # whether neighbouring steps are neighbours in memory
+    loop_innermost: bool  # whether consecutive iterations are adjacent in memory
     unrolled: int  # copies of the body already made for tiny axes
     weight: int  # instructions for one point, with those copies
     narrowest: int  # bytes in the smallest element that is loaded or stored
     widest: int  # bytes in the largest element that is computed
     widest_stored: int  # and in the largest that is stored
-    rereads: bool  # whether an input is read at several offsets, as a stencil's is
-    crosswise: int | None  # a row axis other than the last that a large input lies along, as in a transpose
+    is_stencil: bool  # whether an input is read at several offsets, as a stencil's is
+    transposed_axis: int | None  # a row axis, not the last, along which a large input is contiguous
     scans: bool
     parts: int  # pieces that the loop is cut into, each a row of its own
     large: bool  # whether the work is worth a kernel specialised to its alignment and tiny extents
 
 
-class Cut(NamedTuple):
-    """Unrolling of one axis: each point handles `far` evenly spaced runs of `near` neighbours.
+class Unroll(NamedTuple):
+    """Unrolling of one axis: each point handles `runs` evenly spaced runs of `width` adjacent elements.
 
-    Points that lie `together` along each axis make a tile, whose points are run side by side.
+    `tile_size` consecutive points along each axis form a tile, which neighbouring threads run.
     """
 
-    far: int = 1
-    near: int = 1
-    together: int = 1
+    runs: int = 1
+    width: int = 1
+    tile_size: int = 1
 
 
 class Tiling(NamedTuple):
-    rows: tuple[Cut, ...]
-    loop: Cut
+    rows: tuple[Unroll, ...]
+    loop: Unroll
     lanes: int
     along_loop: bool
     one_step: bool = False
@@ -67,10 +67,10 @@ class Backend(ABC):
 
     @abstractmethod
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
-        """Into how many pieces to cut a loop to keep the device busy. Sums depend on it, so it ignores the model."""
+        """How many pieces to split a loop into. This changes a sum's rounding, so it ignores the hardware model."""
 
     @abstractmethod
-    def tile(self, nest: Nest) -> Tiling: ...
+    def tile(self, nest: LoopNest) -> Tiling: ...
 
     @abstractmethod
     def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
@@ -91,12 +91,12 @@ class Backend(ABC):
     def compile(self, source: str) -> bytes: ...
 
     @abstractmethod
-    def scatter(self, memory: Any, places: Any, news: Any, fold: str) -> None:
-        """On the library's arrays: `memory[places] = news` where the last write wins, or the ufunc `fold`'s `at`."""
+    def scatter(self, memory: Any, indices: Any, updates: Any, fold: str) -> None:
+        """On library arrays: `memory[indices] = updates`, where the last write wins, or `ufunc.at` for `fold`."""
 
     @abstractmethod
-    def tally(self, places: Any, weights: Any, size: int) -> Any:
-        """Rows of partial totals of the weights at each of `size` places."""
+    def tally(self, indices: Any, weights: Any, size: int) -> Any:
+        """A weighted histogram with `size` bins, as rows of partial sums for the caller to add up."""
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
         """Compile and load a user's CUDA C."""
@@ -126,14 +126,14 @@ class Backend(ABC):
 
 
 def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes]) -> list[bytes]:
-    """Each source's binary, from the disk cache or an installed pack, or else compiled side by side."""
+    """Each source's binary, from the disk cache or an installed pack, or else compiled in parallel."""
     if settings.DEBUG.get() >= 2:
         print(*sources, sep="\n", file=sys.stderr)
     found = {source: cache.read(compiler, source) or packs.read(compiler, source) for source in sources}
     missing = [source for source, binary in found.items() if binary is None]
     if missing:
         with activity.doing("compile", "compile", pieces=len(missing)):
-            for source, binary in zip(missing, side_by_side(compile, missing, settings.THREADS.get()), strict=True):
+            for source, binary in zip(missing, parallel_map(compile, missing, settings.THREADS.get()), strict=True):
                 cache.write(compiler, source, binary)
                 found[source] = binary
     packs.offer(compiler, found)

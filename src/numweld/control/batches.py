@@ -3,20 +3,38 @@
 import gc
 import sys
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from numweld.control.waiting import synchronize
 from numweld.errors import OutOfMemoryError
 from numweld.lazy import pending
 from numweld.runtime import selection
 
+Bucket = TypeVar("Bucket", bound=Hashable)
+
 _MOST = 1 << 40
 
 
+@overload
 def fit_batch(
-    step: Callable[..., Any], buckets: Iterable[Hashable] | None = None, *, minimum: int = 1, maximum: int | None = None
-) -> Any:
-    """The largest `size` for which `step(size)` has enough memory, found by doubling and then halving.
+    step: Callable[[int], object], buckets: None = None, *, minimum: int = 1, maximum: int | None = None
+) -> int: ...
+
+
+@overload
+def fit_batch(
+    step: Callable[[int, Bucket], object], buckets: Iterable[Bucket], *, minimum: int = 1, maximum: int | None = None
+) -> dict[Bucket, int]: ...
+
+
+def fit_batch(
+    step: Callable[..., object],
+    buckets: Iterable[Bucket] | None = None,
+    *,
+    minimum: int = 1,
+    maximum: int | None = None,
+) -> int | dict[Bucket, int]:
+    """The largest `size` for which `step(size)` has enough memory, found by doubling and then bisecting.
 
     With `buckets`, it calls `step(size, bucket)` and returns a dict of each bucket's size. All that a step leaves
     pending is computed, and counts. Errors other than running out of memory pass through.
@@ -33,8 +51,8 @@ def fit_batch(
     return {bucket: _search(step, (bucket,), minimum, maximum) for bucket in buckets}
 
 
-def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maximum: int | None) -> int:
-    if (reason := _shortage(step, minimum, rest)) is not None:
+def _search(step: Callable[..., object], rest: tuple[Any, ...], minimum: int, maximum: int | None) -> int:
+    if (reason := _try_size(step, minimum, rest)) is not None:
         where = f" for {rest[0]!r}" if rest else ""
         raise OutOfMemoryError(f"Not even the smallest batch, {minimum}, fits{where}. {reason}")
     fits, fails = minimum, None
@@ -42,12 +60,12 @@ def _search(step: Callable[..., Any], rest: tuple[Any, ...], minimum: int, maxim
         if fits >= _MOST:
             raise ValueError(f"A batch of {fits} fits, so `step` does not seem to use its size. Give a maximum.")
         size = min(2 * fits, maximum or _MOST) if fails is None else (fits + fails) // 2
-        fits, fails = (size, fails) if _shortage(step, size, rest) is None else (fits, size)
+        fits, fails = (size, fails) if _try_size(step, size, rest) is None else (fits, size)
     return fits
 
 
-def _shortage(step: Callable[..., Any], size: int, rest: tuple[Any, ...]) -> str | None:
-    """Try one size. What ran out, if anything did."""
+def _try_size(step: Callable[..., object], size: int, rest: tuple[Any, ...]) -> str | None:
+    """Run one step, and return the out-of-memory message, or None if it fits."""
     try:
         with pending.keeping_unread():
             result = step(size, *rest)
@@ -72,7 +90,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _release(collect: bool) -> None:
-    """Each try starts from the same free memory. A traceback may have left arrays in a cycle."""
+    """Free all caches, so that each try starts alike. After an error, a traceback may hold arrays in a cycle."""
     if collect:
         gc.collect()
     for device in selection.opened():

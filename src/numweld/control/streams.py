@@ -1,8 +1,9 @@
-"""`Stream` and `Event`. Arrays pass between streams with no effort: each buffer remembers which one used it last."""
+"""`Stream` and `Event`. Arrays need no manual synchronisation: each buffer remembers the stream that used it last."""
 
-from typing import Any, Self
+from typing import Self
 
 from numweld.control.devices import Device, entered
+from numweld.control.protocols import ExternalStream
 from numweld.errors import DeviceError
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
@@ -35,8 +36,9 @@ class Stream:
         return cls._of(selection.current_stream())
 
     @classmethod
-    def from_external(cls, stream: Any, device: str | int | None = None) -> Self:
+    def from_external(cls, stream: ExternalStream, device: str | int | None = None) -> Self:
         """A stream of CuPy's or torch's, anything with `__cuda_stream__`, or a raw handle, which must outlive it."""
+        handle: object
         if hasattr(stream, "__cuda_stream__"):
             handle = stream.__cuda_stream__()[1]
         else:
@@ -67,11 +69,11 @@ class Stream:
         return self
 
     def record(self, event: "Event | None" = None) -> "Event":
-        """Mark the point after all that has been asked of this stream."""
+        """Record an event after all the work issued to this stream so far."""
         return (event or Event()).record(self)
 
     def wait(self, other: "Event | Stream") -> None:
-        """Make later work on this stream wait for an event, or for all that has been asked of another stream."""
+        """Make later work on this stream wait for an event, or for all the work issued to another stream."""
         event = other.record() if isinstance(other, Stream) else other
         if not isinstance(event, Event):
             raise TypeError(f"A stream waits for an Event or a Stream, not for {type(other).__name__}.")
@@ -115,7 +117,7 @@ class Event:
         self._device: runtime.Device | None = None
 
     def record(self, stream: Stream | None = None) -> Self:
-        """Mark the point after all that has been asked of `stream`, by default the current one."""
+        """Record it after all the work issued to `stream`, by default the current one."""
         queue = selection.current_stream() if stream is None else stream._stream
         _issue(queue)
         self._event, self._device = queue.record(), queue.device

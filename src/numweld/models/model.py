@@ -6,12 +6,14 @@ from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from numpy.typing import ArrayLike, NDArray
+
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
 from numweld.models.description import Arrays, Description, checked_inputs
 from numweld.models.dump import Dump
 from numweld.models.hub import locate
-from numweld.models.session import Choice, Findings, Session
+from numweld.models.session import Diagnostics, LoadOptions, Session
 from numweld.models.timings import Timings
 
 MODES = ("normal", "profile", "debug")
@@ -19,13 +21,13 @@ _log = logging.getLogger("numweld.models")
 
 
 class Runner(Protocol):
-    """A session in this process, or the way to one in a worker."""
+    """A session in this process, or a proxy for one in a worker."""
 
     description: Description
 
     def run(
         self, mode: str, inputs: Arrays, folder: Path, timeout: float | None, layers: Sequence[str] = ()
-    ) -> tuple[Arrays, Findings]: ...
+    ) -> tuple[Arrays, Diagnostics]: ...
 
     def timed_runs(self, inputs: Arrays, timeout: float | None) -> Generator[float, None, None]: ...
 
@@ -88,7 +90,9 @@ class Task:
         self._model: Model | None = model
         self._folder, self._layers = folder, layers
 
-    def run(self, inputs: Any, *, timeout: float | None = None) -> Arrays:
+    def run(
+        self, inputs: ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike], *, timeout: float | None = None
+    ) -> dict[str, NDArray[Any]]:
         """The outputs by name, for one array, a sequence in the order of `model.inputs`, or a mapping by name."""
         if self._model is None:
             raise ModelError("This task is closed. Make another with model.task().")
@@ -118,8 +122,8 @@ def load(
     engine: str = "auto",
     dtype: str | None = None,
     provider: str | None = None,
-    provider_options: Mapping[str, Any] | None = None,
+    provider_options: Mapping[str, object] | None = None,
 ) -> Model:
     """Load a model into this process, unsupervised, on the current device. `Worker.load` takes the same."""
-    choice = Choice(engine, dtype, provider, dict(provider_options or {}))
+    choice = LoadOptions(engine, dtype, provider, dict(provider_options or {}))
     return Model(Session(locate(source), choice))

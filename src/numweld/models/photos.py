@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from numweld.errors import ModelError
 from numweld.leases.wording import plain
-from numweld.models.albums import FORMATS, Skipped, opened, photos_under
 from numweld.models.extras import needed
 from numweld.models.model import Model
+from numweld.models.photo_files import FORMATS, Skipped, opened, photos_under
 
 _IMAGENET: dict[str, Any] = {
     "image_mean": [0.485, 0.456, 0.406],
@@ -70,7 +70,7 @@ class Recipe:
 
 
 def recipe_for(model: Model) -> Recipe:
-    """From the model's input and metadata. Where that is silent, ImageNet's usual numbers."""
+    """From the model's input and metadata. Where that says nothing, ImageNet's usual numbers."""
     needed("PIL.Image").init()  # now, since photos are read in several threads
     title = plain(model.name)
     shape = model.inputs[0].shape or () if len(model.inputs) == 1 else ()

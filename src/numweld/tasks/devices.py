@@ -1,4 +1,4 @@
-"""The state of a lease's GPUs and who else is on them, asked in a way that a stuck driver cannot hold up."""
+"""Queries the state and other users of a lease's GPUs in a thread, so that a stuck driver cannot block a report."""
 
 import os
 import threading
@@ -11,11 +11,11 @@ from numweld.leases.status import machine_status
 from numweld.tasks.report import DeviceState
 
 
-class Inquiry(threading.Thread):
+class DeviceQuery(threading.Thread):
     """`states` is None until the driver has answered."""
 
     def __init__(self, lease: Lease) -> None:
-        super().__init__(name="numweld-inquiry", daemon=True)
+        super().__init__(name="numweld-device-query", daemon=True)
         self._lease = lease
         self.states: list[DeviceState] | None = None
         self.start()

@@ -1,4 +1,4 @@
-"""Python's stacks from a process that cannot run Python: faulthandler writes them from a signal handler."""
+"""Gets Python stacks from a stuck or crashed process, which faulthandler writes from a signal handler."""
 
 import faulthandler
 import linecache
@@ -13,7 +13,7 @@ from pathlib import Path
 from numweld.tasks.report import Frame, Thread
 
 FATAL = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
-_ASK = signal.SIGRTMIN + 4
+_DUMP_SIGNAL = signal.SIGRTMIN + 4
 _QUIET_SECONDS = 0.015  # the dump has no end mark, so it is taken as whole once it stops growing
 _THREAD = re.compile(r"(Current thread|Thread) 0x([0-9a-f]+)")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')
@@ -22,18 +22,18 @@ _OURS = f"{Path(__file__).parent.parent}/"
 _LIBRARIES = (_OURS, "<frozen ", *{f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib")})
 
 
-def offer(descriptor: int) -> None:
-    """Have this process write its stacks there when it is asked, and when it crashes."""
+def install_handlers(descriptor: int) -> None:
+    """Make this process write its stacks to `descriptor` on request, and when it crashes."""
     faulthandler.enable(descriptor)
-    faulthandler.register(_ASK, descriptor)
+    faulthandler.register(_DUMP_SIGNAL, descriptor)
 
 
-def ask(pid: int, descriptor: int, patience: float) -> str:
-    """Another process's dump; empty if it is stopped, blocks the signal, or is deep in a driver."""
+def request(pid: int, descriptor: int, timeout: float) -> str:
+    """Signal a process and read its dump. Empty if it is stopped, blocks the signal, or is inside a driver."""
     start = size = os.fstat(descriptor).st_size
     with suppress(OSError):
-        os.kill(pid, _ASK)
-    give_up = time.monotonic() + patience
+        os.kill(pid, _DUMP_SIGNAL)
+    give_up = time.monotonic() + timeout
     while time.monotonic() < give_up:
         time.sleep(_QUIET_SECONDS)
         before, size = size, os.fstat(descriptor).st_size
@@ -61,7 +61,7 @@ def parse(dump: str, main: int, crashed: bool) -> list[Thread]:
 
 
 def frame_at(file: str, line: int, function: str | None = None) -> Frame:
-    """The source is looked up in this process, which is the one that knows a notebook's cells."""
+    """A frame with its source line, looked up in the owner because the worker cannot read a notebook's cells."""
     linecache.checkcache(file)
     return Frame(file, line, function, linecache.getline(file, line).strip() or None)
 

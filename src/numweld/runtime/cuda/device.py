@@ -10,7 +10,7 @@ import cupy
 
 from numweld import leases, settings
 from numweld.errors import DeviceError
-from numweld.runtime import activity, host_memory, shortage
+from numweld.runtime import activity, host_memory, out_of_memory
 from numweld.runtime.cuda.driver import check, driver, fault, is_fault
 from numweld.runtime.cuda.transfers import Transfers
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
@@ -86,7 +86,7 @@ class CudaStream(Stream):
             raise fault(error.status) from None
 
     def allocate(self, nbytes: int) -> Buffer:
-        return self._block(shortage.with_room(self.device, nbytes, lambda: self.device.allocate(nbytes)), nbytes)
+        return self._block(out_of_memory.with_retry(self.device, nbytes, lambda: self.device.allocate(nbytes)), nbytes)
 
     def claim(self, buffer: Buffer) -> None:
         if buffer.stream is not self:
@@ -97,16 +97,16 @@ class CudaStream(Stream):
 
     def take(self, host: Bytes) -> Buffer:
         buffer = self.allocate(host.nbytes)
-        self._settle()
+        self._synchronize_if_timed()
         with activity.doing("upload", "upload", host.nbytes):
             self.device.transfers.upload(buffer.address, host_memory.address_of(host), host.nbytes, self.handle)
-            self._settle()
+            self._synchronize_if_timed()
         return buffer
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         self.claim(buffer)
         host, address = host_memory.pool.allocate(stop - start)
-        self._settle()
+        self._synchronize_if_timed()
         with activity.doing("download", "download", host.nbytes):
             self.device.transfers.download(buffer.address + start, address, host.nbytes, self.handle)
         return host
@@ -150,10 +150,10 @@ class CudaStream(Stream):
     def _block(self, pointer: Any, nbytes: int) -> Buffer:
         block = _Block(pointer.ptr, nbytes, pointer, self)
         block.home = self
-        return shortage.track(block)
+        return out_of_memory.track(block)
 
-    def _settle(self) -> None:
-        """While someone is watching, keep queued kernels out of a copy's time, and the copy out of theirs."""
+    def _synchronize_if_timed(self) -> None:
+        """While profiling, drain the stream, so that copies and kernels are timed separately."""
         if activity.is_timed():
             check(driver.cuStreamSynchronize(self.handle))
 
@@ -171,7 +171,7 @@ class CudaDevice(Device):
         self._allocator: Allocator | None = None
         self._own_limit = settings.MEMORY_LIMIT.get()
         self._pool_limit: int | None = None
-        self._share: int | None = None  # by this process's leases
+        self._share: int | None = None  # the memory that this process's leases allow
         self.default_stream = CudaStream(self, cupy.cuda.Stream.null)
         self.transfers = Transfers(lambda: _runtime.setDevice(ordinal))
         self._facts = _runtime.getDeviceProperties(ordinal)
@@ -215,7 +215,7 @@ class CudaDevice(Device):
 
     def load(self, binary: bytes, name: str) -> Any:
         with self.default_stream:
-            module = shortage.with_room(self, None, lambda: check(driver.cuModuleLoadData(binary)))
+            module = out_of_memory.with_retry(self, None, lambda: check(driver.cuModuleLoadData(binary)))
             return check(driver.cuModuleGetFunction(module, name.encode()))
 
     def argument_block(self, nbytes: int) -> tuple[Any, Any]:
@@ -239,7 +239,7 @@ class CudaDevice(Device):
         address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]
         host_memory.check_aligned(address)
         return cupy.cuda.MemoryPointer(
-            cupy.cuda.UnownedMemory(address, nbytes, _Lent(owner, nbytes, self), self.ordinal), 0
+            cupy.cuda.UnownedMemory(address, nbytes, _UserAllocation(owner, nbytes, self), self.ordinal), 0
         )
 
     def allocate_on_host(self, nbytes: int) -> Any:
@@ -253,7 +253,7 @@ class CudaDevice(Device):
 
     def memory_in_use(self) -> tuple[int, int]:
         with self.default_stream:
-            return self._pool.used_bytes() + _Lent.total[self.ordinal], self._pool.free_bytes()
+            return self._pool.used_bytes() + _UserAllocation.total[self.ordinal], self._pool.free_bytes()
 
     def release_cached(self) -> None:
         with self.default_stream:
@@ -271,8 +271,8 @@ class CudaDevice(Device):
             check(driver.cuCtxSynchronize())
 
 
-class _Lent:
-    """Memory from a user's allocator, which knows nothing of streams: it goes back only when the GPU is idle."""
+class _UserAllocation:
+    """Memory from a user's allocator. That is not stream-ordered, so the GPU is synchronised before it is freed."""
 
     total: ClassVar[Counter[int]] = Counter()  # bytes, by GPU
 

@@ -1,4 +1,4 @@
-"""Packs functions, values and exceptions for another process of the same Python."""
+"""Pickles functions, values and exceptions for another process of the same Python."""
 
 import io
 import linecache
@@ -26,8 +26,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-class Parcel:
-    """A value made ready to send. Arrays are not copied into the pickle, but straight into the mailbox."""
+class Payload:
+    """A pickled value. Array data stays out of band, so that it is copied only once, into the channel."""
 
     def __init__(self, value: Any) -> None:
         file = io.BytesIO()
@@ -37,9 +37,9 @@ class Parcel:
         self.buffers = [buffer.raw() for buffer in buffers]
 
 
-def packed_call(task: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parcel:
+def pickled_call(task: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Payload:
     try:
-        return Parcel((function, args, kwargs))
+        return Payload((function, args, kwargs))
     except UNSENDABLE as error:
         raise TaskError(
             f"{task} cannot be sent to the worker, because of an argument or a variable that it uses: {error}"
@@ -50,25 +50,25 @@ class WorkerTraceback(Exception):
     """The cause of an exception that was raised in a worker: its traceback there, as text."""
 
 
-class Raised:
-    """An exception on its way back, which arrives as its own type if that is possible and safe."""
+class RemoteException:
+    """An exception sent from a worker. It is raised in the owner as its own type, where that is possible and safe."""
 
     def __init__(self, error: BaseException) -> None:
         below_ours = error.__traceback__ and error.__traceback__.tb_next
         self._text = "".join(traceback.format_exception(type(error), error, below_ours))
         self._kind, self._message = type(error).__name__, _message(error)
-        self._forms: list[bytes] = []
-        if isinstance(error, Exception):  # SystemExit and its kin would end the owner
-            for form in (error, _Rebuilt(error)):
+        self._pickles: list[bytes] = []
+        if isinstance(error, Exception):  # SystemExit or KeyboardInterrupt would end the owner
+            for candidate in (error, _Rebuilt(error)):
                 with suppress(Exception):
-                    self._forms.append(cloudpickle.dumps(form))
+                    self._pickles.append(cloudpickle.dumps(candidate))
 
     def error(self) -> BaseException:
         errors = []
-        for form in self._forms:
+        for candidate in self._pickles:
             with suppress(Exception):
-                errors.append(pickle.loads(form))
-        # A class whose __init__ words its own message comes out of an ordinary pickle with that message worded twice.
+                errors.append(pickle.loads(candidate))
+        # If a class's __init__ formats its message, an ordinary pickle formats it twice, so prefer an exact copy.
         faithful = [each for each in errors if _message(each) == self._message]
         error = next(iter(faithful + errors), None)
         if error is None:
@@ -102,6 +102,6 @@ def _message(error: BaseException) -> str:
 
 
 def _with_source(frame: re.Match[str]) -> str:
-    """Only the owner knows the text of a notebook's cells."""
+    """Add a frame's source line in the owner, because the worker cannot read a notebook's cells."""
     source = linecache.getline(frame[2], int(frame[3])).strip()
     return frame[0] + (f"{frame[1]}  {source}\n" if source else "")

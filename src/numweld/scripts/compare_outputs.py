@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-# A word takes its digits with it, so that float64 is no number. Spaces are skipped: NumPy pads to the widest number.
+# A word includes its digits, so "float64" is not a number. Spaces are skipped, since NumPy's padding varies.
 _TOKEN = re.compile(r"(?P<number>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?:nan|inf)(?=j?\b)))|[^\W\d]\w*|\S")
-_ROUNDED_DIGITS = 4  # From this many on, the last may have been rounded the other way.
+_ROUNDED_DIGITS = 4  # A number with this many digits may differ by one in the last, from rounding alone.
 _SHOWN = 5
 
 
@@ -25,15 +25,15 @@ class Difference(NamedTuple):
 
 
 @dataclass
-class Agreement:
+class OutputDiff:
     numbers: int = 0
     differing: int = 0
     largest_relative_difference: float = 0.0  # among the numbers that agree, and not only by `atol`
     differences: list[Difference] = field(default_factory=list)  # the first few
 
 
-def compare_outputs(ours: str, theirs: str, rtol: float, atol: float) -> Agreement:
-    found, line = Agreement(), 1
+def compare_outputs(ours: str, theirs: str, rtol: float, atol: float) -> OutputDiff:
+    found, line = OutputDiff(), 1
     for a, b in itertools.zip_longest(_tokens(ours), _tokens(theirs)):
         line = a.line if a else line
         if a and b and a.is_number and b.is_number:
@@ -46,7 +46,7 @@ def compare_outputs(ours: str, theirs: str, rtol: float, atol: float) -> Agreeme
         found.differing += 1
         if len(found.differences) < _SHOWN:
             found.differences.append(Difference(line, a.text if a else None, b.text if b else None))
-        if not (a and b and a.is_number == b.is_number):  # What follows is out of step.
+        if not (a and b and a.is_number == b.is_number):  # The outputs no longer line up, so stop comparing.
             break
     return found
 

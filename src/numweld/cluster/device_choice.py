@@ -9,7 +9,7 @@ from numweld.hardware import gpus
 from numweld.runtime import selection
 
 
-def take(name: str, **request: Any) -> lease | None:
+def lease_gpu(name: str, **request: Any) -> lease | None:
     """Lease a GPU and make it current in this thread, unless a device has been chosen already.
 
     With none free, `NUMWELD_DEVICE=cuda` is an error and `auto` takes the CPU.
@@ -25,7 +25,7 @@ def cores() -> frozenset[int]:
 
 
 def share_cores(processes: int) -> None:
-    """Keep to a fair part of the cores that so many `processes` run on, unless NUMWELD_THREADS says otherwise."""
+    """Use an equal share of the cores among `processes`, unless NUMWELD_THREADS is set."""
     if not os.environ.get(settings.THREADS.name):
         cpu: Any = selection.device_named("cpu")
         cpu.threads = max(1, cgroups.usable_cores() // processes)

@@ -9,7 +9,7 @@ from typing import Any
 from numweld import settings
 from numweld.scripts.redirect import Redirect
 
-_PRELUDE = f"import {__name__} as _family; _family.join(); "
+_PRELUDE = f"import {__name__} as _numweld; _numweld.inherit_redirect(); "
 
 
 def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStack:
@@ -24,7 +24,8 @@ def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStac
     undo.callback(os.environ.pop, settings.REDIRECT.name, None)
     spawn = multiprocessing.util.spawnv_passfds
 
-    # Both "spawn" and "forkserver" start Python here, and import the user's modules before any hook of theirs is run.
+    # "spawn" and "forkserver" both start Python through this function. They import the user's modules before any
+    # initializer runs, so the redirect goes on the command line.
     def spawn_redirected(path: Any, args: Any, passfds: Any) -> int:
         if "-c" in args:
             place = args.index("-c") + 1
@@ -36,7 +37,7 @@ def redirected(folder: str, recording: dict[str, Any] | None = None) -> ExitStac
     return undo
 
 
-def join() -> None:
-    """The first thing that such an interpreter does."""
+def inherit_redirect() -> None:
+    """Run first in each interpreter that `multiprocessing` starts."""
     if inherited := settings.REDIRECT.get():
         redirected(**json.loads(inherited))

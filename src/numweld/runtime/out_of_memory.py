@@ -1,4 +1,4 @@
-"""What happens when a device runs out of memory: make room and retry, or say what holds it."""
+"""Handles a device running out of memory: frees caches and retries, or reports the largest arrays."""
 
 import gc
 import weakref
@@ -12,18 +12,18 @@ from numweld.settings import format_size
 
 T = TypeVar("T")
 
-WORTH_NAMING = 1 << 16
-_named: set[weakref.ref[Buffer]] = set()  # not a WeakSet, whose callback is Python and could swallow an interrupt
+TRACKED_FROM = 1 << 16
+_tracked: set[weakref.ref[Buffer]] = set()  # not a WeakSet, whose callback is Python and could swallow an interrupt
 
 
 def track(buffer: Buffer) -> Buffer:
     """Remember a large buffer for the report below."""
-    if buffer.nbytes >= WORTH_NAMING:
-        _named.add(weakref.ref(buffer, _named.discard))
+    if buffer.nbytes >= TRACKED_FROM:
+        _tracked.add(weakref.ref(buffer, _tracked.discard))
     return buffer
 
 
-def with_room(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> T:
+def with_retry(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> T:
     """Call `attempt`; if memory is short, drop caches and unreachable arrays, and call it once more."""
     try:
         return attempt()
@@ -47,7 +47,7 @@ def _report(device: Device, request: str) -> str:
     else:
         bound = f"the device has {format_size(device.properties()['memory'])}, shared with other programs"
     lines = [f"{device.name} has no room for {request}: {format_size(used)} is in use and {bound}."]
-    buffers = filter(None, [reference() for reference in list(_named)])
+    buffers = filter(None, [reference() for reference in list(_tracked)])
     live = sorted((b for b in buffers if b.stream.device is device), key=lambda b: -b.nbytes)
     if live:
         lines.append("The largest live arrays:")

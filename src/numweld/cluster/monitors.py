@@ -1,4 +1,4 @@
-"""Small processes that speak for a rank when it cannot: after its death, or while MPI's start holds it."""
+"""Small child processes that report for a rank when it cannot: after its death, or while it is stuck in MPI_Init."""
 
 import faulthandler
 import os
@@ -14,18 +14,18 @@ _ON_DELAY = """
 import os, select, sys
 if not select.select([0], [], [], float(sys.argv[1]))[0]:
     os.write(2, os.fsencode(sys.argv[2] + "\\n"))
-    if not select.select([0], [], [], 2)[0]:  # time for the other ranks' witnesses to speak
+    if not select.select([0], [], [], 2)[0]:  # time for the other ranks' monitors to print
         os.kill(os.getppid(), 9)
 """
 _LONGEST_WAIT = 1e8  # `select` takes no infinity
 _RANKS = "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"
 
 
-class LastWords:
-    """Prints `message` if this process dies before it is dismissed, since not every `mpiexec` names a dead rank.
+class DeathNotifier:
+    """Prints `message` if this process dies before `dismiss()`, since not every `mpiexec` names a dead rank.
 
-    It shares the rank's descriptors, whose closing is what makes `mpiexec` kill the others, so it has time to speak.
-    It is in the rank's process group, so the others' witnesses go silently with them.
+    `mpiexec` kills the job when the rank's descriptors close, so the monitor holds them open until it has printed. It
+    is in the rank's process group, so the surviving ranks' monitors are killed with them and print nothing.
     """
 
     def __init__(self, message: str) -> None:
@@ -35,19 +35,19 @@ class LastWords:
         self._writer: int | None = writer
         self._shell = subprocess.Popen(["/bin/sh", "-c", _ON_DEATH, "sh", message], stdin=reader, pass_fds=kept)
         os.close(reader)
-        # MPICH's gforker ends each survivor alone, by this signal. Any line tells the witness to keep quiet.
+        # MPICH's gforker sends SIGQUIT to each surviving rank only. The dump written to the pipe silences the monitor.
         self._hears_quit = signal.getsignal(signal.SIGQUIT) == signal.SIG_DFL
         if self._hears_quit:
             faulthandler.register(signal.SIGQUIT, writer, all_threads=True, chain=True)
-        os.register_at_fork(after_in_child=self._let_go)
+        os.register_at_fork(after_in_child=self._close_pipe)
 
     def dismiss(self) -> None:
         if self._writer is not None:
             self._shell.kill()
             self._shell.wait()
-            self._let_go()
+            self._close_pipe()
 
-    def _let_go(self) -> None:
+    def _close_pipe(self) -> None:
         writer, self._writer = self._writer, None
         if writer is not None:
             if self._hears_quit:
@@ -56,7 +56,7 @@ class LastWords:
 
 
 @contextmanager
-def starting_within(seconds: float) -> Iterator[None]:
+def startup_deadline(seconds: float) -> Iterator[None]:
     """End this rank if the block lasts longer. Until MPI is up, a rank cannot ask which of the others are missing."""
     rank = next((os.environ[name] for name in _RANKS if os.environ.get(name, "").isdecimal()), None)
     if rank is None:
@@ -67,8 +67,8 @@ def starting_within(seconds: float) -> Iterator[None]:
         "Any rank that does not print this line never got there."
     )
     command = [sys.executable, "-I", "-S", "-c", _ON_DELAY, str(min(seconds, _LONGEST_WAIT)), message]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as witness:
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as monitor:
         try:
             yield
         finally:
-            witness.kill()
+            monitor.kill()
