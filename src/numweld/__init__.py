@@ -51,6 +51,14 @@ _NUMPYS_DUNDERS = "__all__", "__version__", "__config__", "__array_api_version__
 
 
 def __getattr__(name: str) -> _typing.Any:
+    locks = _sys.modules.get(f"{__name__}.lazy.lock")
+    if locks is None or not hasattr(locks, "call_unlocked") or _is_ours(name):
+        return _look_up(name)
+    with locks.lock:  # a signal handler that reads arrays must not find one of our modules half imported
+        return locks.call_unlocked(_look_up, name)
+
+
+def _look_up(name: str) -> _typing.Any:
     if name in _OWN:
         found = _builtins.getattr(_importlib.import_module(f"{__name__}.{_OWN[name]}"), name)
     elif name in _OWN_MODULES:

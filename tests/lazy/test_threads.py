@@ -78,6 +78,8 @@ def test_two_threads_matmuls_overlap(monkeypatch, n, read):
         return product
 
     monkeypatch.setattr(matmul, "_MATMUL", Routine("matmul", multiply))
+    monkeypatch.setattr(matmul, "_learn_recipe", lambda *args: None)
+    matmul.recipes.clear()
     hosts = [sample((n, n), "int64", k) * 1.0 for k in range(2)]
     operands = [np.array(host) for host in hosts]
     assert_same(_in_threads(work, 2), [host @ host for host in hosts])

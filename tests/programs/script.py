@@ -12,7 +12,7 @@ from oracle import assert_same, sample
 import numweld
 from numweld import thresholds
 from numweld.arrays.dispatch import policy
-from numweld.arrays.functions import matmul
+from numweld.arrays.functions import fft, matmul
 from numweld.lazy import plan_cache
 from numweld.lazy.tape import tape
 
@@ -123,6 +123,8 @@ def _forget_decisions():
     tape.restart(0)
     plan_cache.plans.clear()
     matmul._product_of.cache_clear()
+    matmul.recipes.clear()
+    fft._recipe.cache_clear()
 
 
 def _run_line(code, theirs, ours):

@@ -10,13 +10,13 @@ from typing import Any
 
 from numweld.graph.listing import Listing
 from numweld.graph.node import Node, op
-from numweld.graph.plan import Allocate, Call, Copy, Free, Publish, Reuse
+from numweld.graph.plan import Allocate, Copy, Free, Publish, Reuse
 from numweld.lazy import library_calls
-from numweld.lazy.lock import raise_if_interrupted
+from numweld.lazy.lock import held_back, raise_if_interrupted
 from numweld.lazy.plan_cache import LoadedLaunch, LoadedPlan
 from numweld.runtime import activity
 from numweld.runtime.device import Stream
-from numweld.runtime.sites import Site, describe
+from numweld.runtime.sites import describe
 
 
 class Progress:
@@ -67,30 +67,38 @@ def _run(plan: LoadedPlan, listing: Listing, stream: Stream, progress: Progress 
             kind = command.__class__
             if kind is Publish:
                 slot, leaf = command
-                node = nodes[slot]
-                buffers[slot].site = node.site or site
-                node.op, node.args, node.buffer, node.site = leaf, (), buffers[slot], None
-                del node
+                node, buffer = nodes[slot], buffers[slot]
+                buffer.site = node.site or site
+                node.op, node.args, node.buffer, node.site = leaf, (), buffer, None
+                del node, buffer
                 may_stop = True
                 continue
-            if may_stop:
+            if kind is Free:
+                del buffers[command[0]]
+                nodes.pop(command[0], None)
+                continue
+            if may_stop and held_back:
                 raise_if_interrupted()
-                may_stop = False
+            may_stop = False
             if kind is LoadedLaunch:
-                pointers = [buffers[slot].address for slot in command.buffers]
-                command.pack_into(command.block, 0, *pointers, *[scalars[k] for k in command.scalars])
-                _launch(command, stream, site := nodes[command.slot].site, plan.is_traced)
+                function, geometry, pack_into, block, arguments, used, own_scalars, label, slot, nbytes = command
+                pack_into(block, 0, *[buffers[k].address for k in used], *map(scalars.__getitem__, own_scalars))
+                activity.recent_launches.append((label, site := nodes[slot].site))
+                if activity.watchers:
+                    with activity.doing("kernel", label, nbytes, stream, site):
+                        stream.launch(function, geometry, arguments)
+                else:
+                    stream.launch(function, geometry, arguments)
+                if plan.is_traced:
+                    print(f"numweld: {stream.device.name} runs {label} for {describe(site)}", file=sys.stderr)
             elif kind is Allocate:
                 buffers[command.buffer] = stream.allocate(command.nbytes)
-            elif kind is Free:
-                del buffers[command.buffer]
-                nodes.pop(command.buffer, None)
             elif kind is Reuse:
                 buffers[command.buffer] = buffers[command.donor]
                 _forget(nodes.pop(command.donor, None))
             elif kind is Copy:
                 stream.copy(buffers[command.buffer], buffers[command.source])
-            elif kind is Call:
+            else:
                 site = nodes[command.buffer].site
                 library_calls.run(command, buffers, scalars, stream, site, progress is not None, plan.is_traced)
                 if progress is not None and progress.is_overtaken:
@@ -102,14 +110,3 @@ def _forget(donor: Node | None) -> None:
     """Pending work may still list a donor without using its elements. It must not find another value's buffer there."""
     if donor is not None:
         donor.op, donor.buffer = op("empty", donor.op.dtype, donor.op.size), None
-
-
-def _launch(launch: LoadedLaunch, stream: Stream, site: Site | None, is_traced: bool) -> None:
-    activity.recent_launches.append((launch.label, site))
-    if activity.watchers:
-        with activity.doing("kernel", launch.label, launch.nbytes, stream, site):
-            stream.launch(launch.function, launch.geometry, launch.arguments)
-    else:
-        stream.launch(launch.function, launch.geometry, launch.arguments)
-    if is_traced:
-        print(f"numweld: {stream.device.name} runs {launch.label} for {describe(site)}", file=sys.stderr)

@@ -2,20 +2,19 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy
 
 from numweld.errors import NumweldError
-from numweld.graph.library import Strided
 from numweld.graph.plan import Call
-from numweld.lazy.lock import unlocked
+from numweld.lazy.lock import call_unlocked
 from numweld.runtime import activity, out_of_memory
 from numweld.runtime.device import Buffer, Stream
 from numweld.runtime.sites import Site, describe
 
-T = TypeVar("T")
+_quietly = numpy.errstate(all="ignore")
 
 
 def run(
@@ -29,49 +28,42 @@ def run(
 ) -> None:
     """One command of a plan. Call it inside `with stream`."""
     (routine, options, operands, result, reason), device = command.call, stream.device
-    places = [
-        (buffers[command.buffer], result),
-        *zip(map(buffers.__getitem__, command.operands), operands, strict=False),
-    ]
-    others = [*[scalars[k] for k in command.scalars], *options]
-    function = routine.on_cuda if device.kind == "cuda" and routine.on_cuda else routine.run
-    views = [stream.view(buffer, *strided) for buffer, strided in places]
-    nbytes = sum([view.nbytes for view in views]) if activity.watchers else 0
-    with activity.doing("library", routine.name, nbytes, stream, site, reason=reason):
-        try:
-            compute(stream, lambda: function(device.library, *views, *others), may_unlock)
-        except NumweldError:
+    views = [stream.borrow(buffers[command.buffer], result)]
+    views += map(stream.borrow, map(buffers.__getitem__, command.operands), operands)
+    others = [*map(scalars.__getitem__, command.scalars), *options]
+    function = routine.on_cuda if routine.on_cuda and device.kind == "cuda" else routine.run
+    try:
+        if activity.watchers:
+            with activity.doing("library", routine.name, sum(x.nbytes for x in views), stream, site, reason=reason):
+                compute(stream, may_unlock, function, *views, *others)
+        else:
+            compute(stream, may_unlock, function, *views, *others)
+    except NumweldError:
+        raise
+    except Exception as refusal:
+        if device.kind == "cpu":
             raise
-        except Exception as refusal:
-            if device.kind == "cpu":
-                raise
-            # NumPy has accepted the call, and the program has gone on, so it needs an answer even if CuPy has none.
-            with activity.doing("fallback", routine.name, nbytes, None, site, reason=f"CuPy raised {refusal!r}"):
-                _on_the_host(lambda *arrays: routine.run(numpy, *arrays, *others), places, stream)
+        # NumPy has accepted the call, and the program has gone on, so it needs an answer even if CuPy has none.
+        with activity.doing("fallback", routine.name, 0, None, site, reason=f"CuPy raised {refusal!r}"):
+            _on_the_host(command, buffers, others, stream)
     if is_traced:
         print(f"numweld: {device.name} calls {routine.name} for {describe(site)}: {reason}", file=sys.stderr)
 
 
-def compute(stream: Stream, function: Callable[[], T], may_unlock: bool) -> T:
-    """Call `function`, and again if memory was short. Like a kernel, it issues no floating-point warnings."""
-
-    def attempt() -> T:
-        with unlocked() if may_unlock else nullcontext():
-            if stream.device.kind != "cpu":
-                return function()
-            with numpy.errstate(all="ignore"):
-                return function()
-
-    return out_of_memory.with_retry(stream.device, None, attempt)
+def compute(stream: Stream, may_unlock: bool, function: Callable[..., Any], *args: Any) -> Any:
+    """`function(xp, *args)`, and again if memory was short. Like a kernel, it issues no floating-point warnings."""
+    device = stream.device
+    function = _quietly(function) if device.kind == "cpu" else function
+    attempt = partial(call_unlocked, function) if may_unlock else function
+    return out_of_memory.with_retry(device, None, partial(attempt, device.library, *args))
 
 
-def _on_the_host(function: Callable[..., Any], places: list[tuple[Buffer, Strided]], stream: Stream) -> None:
-    """The first of `places` is the result."""
-    hosts = [stream.fetch(buffer, 0, buffer.nbytes) for buffer, _ in places]
+def _on_the_host(command: Call, buffers: dict[int, Buffer], others: list[Any], stream: Stream) -> None:
+    call, used = command.call, [buffers[number] for number in (command.buffer, *command.operands)]
+    hosts = [stream.fetch(buffer, 0, buffer.nbytes) for buffer in used]
     arrays = [
         numpy.ndarray(strided.shape, strided.dtype, host, strided.offset, strided.strides)
-        for host, (_, strided) in zip(hosts, places, strict=True)
+        for host, strided in zip(hosts, (call.result, *call.operands), strict=False)
     ]
-    with numpy.errstate(all="ignore"):
-        function(*arrays)
-    stream.copy(places[0][0], stream.take(hosts[0]))
+    _quietly(call.routine.run)(numpy, *arrays, *others)
+    stream.copy(used[0], stream.take(hosts[0]))

@@ -9,14 +9,15 @@ import _signal  # type: ignore[import-not-found]
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _raw: Any = threading.RLock()
-_held_back: dict[int, tuple[Callable[..., Any], FrameType | None]] = {}  # like the system, it keeps one of each signal
-_outside: set[int] = set()  # threads that have let go of the lock in the middle of a plan
+held_back: dict[int, tuple[Callable[..., Any], FrameType | None]] = {}  # like the system, it keeps one of each signal
+_unlocked: list[int] = []  # threads that do not have the lock, and must not run a handler all the same
 _set_handler, _get_handler = _signal.signal, _signal.getsignal
 
 
@@ -25,7 +26,7 @@ class _Lock:
 
     def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
         _raw.release()
-        if _held_back and threading.current_thread() is threading.main_thread():
+        if held_back and threading.current_thread() is threading.main_thread():
             _run_handlers()
 
     release = __exit__
@@ -34,24 +35,22 @@ class _Lock:
 lock: Any = _Lock()
 
 
-@contextmanager
-def unlocked() -> Iterator[None]:
-    """Let other threads in, unless a caller further up has taken the lock as well. Handlers still wait."""
-    thread = threading.get_ident()
-    _outside.add(thread)
+def call_unlocked(function: Callable[..., T], *args: Any) -> T:
+    """Let other threads in meanwhile, unless a caller further up has taken the lock as well. Handlers still wait."""
+    _unlocked.append(thread := threading.get_ident())
     _raw.release()
     try:
-        yield
+        return function(*args)
     finally:
         _raw.acquire()
-        _outside.discard(thread)
+        _unlocked.remove(thread)
 
 
 def raise_if_interrupted() -> None:
     """Answer Ctrl-C now. Call it only where an exception does no harm."""
-    waiting = _held_back.get(signal.SIGINT)
+    waiting = held_back.get(signal.SIGINT)
     if waiting and waiting[0] is signal.default_int_handler and threading.current_thread() is threading.main_thread():
-        del _held_back[signal.SIGINT]
+        del held_back[signal.SIGINT]
         raise KeyboardInterrupt
 
 
@@ -70,7 +69,7 @@ class _Handler:
         self.handler = handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        _held_back[number] = self.handler, frame
+        held_back[number] = self.handler, frame
         _run_handlers()
 
 
@@ -83,10 +82,10 @@ def _unwrapped(handler: Any) -> Any:
 
 
 def _run_handlers() -> None:
-    if _raw._is_owned() or threading.get_ident() in _outside:
+    if _raw._is_owned() or threading.get_ident() in _unlocked:
         return
-    for number in list(_held_back):
-        if waiting := _held_back.pop(number, None):
+    for number in list(held_back):
+        if waiting := held_back.pop(number, None):
             try:
                 waiting[0](number, waiting[1])
             finally:  # one that raises must not leave the others waiting
@@ -94,8 +93,8 @@ def _run_handlers() -> None:
 
 
 def _after_fork_in_child() -> None:
-    _held_back.clear()
-    _outside.clear()
+    held_back.clear()
+    _unlocked.clear()
     _raw.release()
 
 

@@ -125,9 +125,9 @@ class Storage:
         with lock:
             host = self.to_host()
             lent = self.export() if self.export is not None else None
-            if lent is None:
-                lent = host_memory.bytes_from(host, host.nbytes)
-                self.export = weakref.ref(lent)
+            if not isinstance(lent, numpy.ndarray):
+                is_shared, lent = lent is not None, host_memory.bytes_from(host, host.nbytes)
+                self.export = self.export if is_shared else weakref.ref(lent)
             return lent
 
     def free(self) -> None:

@@ -78,6 +78,10 @@ class Stream(AbstractContextManager["Stream"]):
     def view(self, buffer: Buffer, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Any:
         """An array of the device's library over `buffer`, without a copy."""
 
+    def borrow(self, buffer: Buffer, place: tuple[int, tuple[int, ...], tuple[int, ...], DType]) -> Any:
+        """As `view`, for one call on a buffer that this stream has claimed. It may not keep the buffer alive."""
+        return self.view(buffer, *place)
+
     @abstractmethod
     def adopt(self, array: Any, nbytes: int) -> Buffer:
         """The `nbytes` from the first element of one of the library's arrays, without a copy."""

@@ -9,7 +9,7 @@ import numpy
 from numweld.arrays.core import shortcuts
 from numweld.arrays.core.array import classes, is_wrapper
 from numweld.arrays.dispatch import fallback
-from numweld.arrays.functions import ufuncs
+from numweld.arrays.functions import matmul, ufuncs
 from numweld.arrays.indexing.masks import whole
 
 Function = Callable[..., Any]
@@ -30,6 +30,8 @@ _UNARY = {"neg": numpy.negative, "pos": numpy.positive, "abs": numpy.absolute, "
 
 def _recipes(ufunc: Any) -> shortcuts.Recipes:
     """A power has none, since its formula depends on the value of its exponent and not only on its type."""
+    if ufunc is numpy.matmul:
+        return matmul.recipes
     return {} if ufunc is numpy.power else ufuncs.plain_rule(ufunc).recipes
 
 

@@ -16,7 +16,7 @@ from numweld.runtime.host_memory import address_of
 
 
 class Addresses:
-    """Where the first element of each array is. Hold the recorder's lock from here until the kernel is launched.
+    """Where the first element of each array is. Hold the lock from here until the kernel is launched.
 
     For a GPU, the arrays on the host are `staged`: they travel together, in one copy for each dtype.
     """
@@ -43,12 +43,12 @@ class Addresses:
             else:
                 raise DeviceError(f"Arrays on {x._storage.device.name} cannot be packed or unpacked on {device.name}.")
         if self._hosts:
-            self._keep_families_together(arrays)
+            self._keep_views_together(arrays)
         if waiting:
             pending.compute(waiting)
         self._arrays = arrays
 
-    def _keep_families_together(self, arrays: Sequence[Array]) -> None:
+    def _keep_views_together(self, arrays: Sequence[Array]) -> None:
         """A small view may have been found on the host before a large one moved their storage to the device."""
         for place in list(self._hosts):
             if arrays[place]._host is None and arrays[place]._storage.host is None:

@@ -143,7 +143,7 @@ def note_view(base: Array, view: Array) -> None:
             base._views = alive
 
 
-def family(x: Array) -> list[Array]:
+def base_and_views(x: Array) -> list[Array]:
     """The root of `x` and all its views."""
     first = root(x)
     return [first, *(view for reference in first._views or () if (view := reference()) is not None)]

@@ -7,7 +7,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld.arrays.core import layouts
-from numweld.arrays.core.array import Array, become, family, over, root, wrap
+from numweld.arrays.core.array import Array, base_and_views, become, over, root, wrap
 from numweld.arrays.core.config import small_on
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.lazy.lock import lock
@@ -106,7 +106,7 @@ def promote(x: Array, device: Device) -> bool:
     whole = [first._host if first._host.base is None else first._host.base]
     if whole[0].__class__ is not numpy.ndarray or not whole[0].flags.owndata:
         return False
-    members = [first] if sys.getrefcount(whole[0]) == _ALONE + 1 else family(x)
+    members = [first] if sys.getrefcount(whole[0]) == _ALONE + 1 else base_and_views(x)
     if sys.getrefcount(whole[0]) != _ALONE + len(members):
         return False
     if any(y._host is not whole[0] and sys.getrefcount(y._host) > _ALONE for y in members):

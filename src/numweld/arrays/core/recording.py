@@ -23,15 +23,20 @@ _new: Any = object.__new__
 
 
 class Recipe:
-    """An operation on operands of known layouts. Each has an Access, or a function that converts a scalar."""
+    """An operation on operands of known layouts. Each has an Access, or a function that converts a scalar.
 
-    __slots__ = ("accesses", "layout", "lead", "op")
+    `then` are operations that follow, each on the last one's result. `size` is what the policy takes for its size.
+    """
 
-    def __init__(self, op: Op, layout: Layout, accesses: Sequence[Any]) -> None:
+    __slots__ = ("accesses", "layout", "lead", "op", "size", "then")
+
+    def __init__(self, op: Op, layout: Layout, accesses: Sequence[Any], then: Sequence[Op] = (), size: int = 0) -> None:
         self.op = op
         self.layout = layout  # of the result
         self.accesses = tuple(enumerate(accesses))
         self.lead = next((place for place, access in self.accesses if access.__class__ is Access), None)
+        self.then = then
+        self.size = size or op.size
 
 
 def record(
@@ -46,7 +51,7 @@ def record(
         if device is None:
             storage = (out if recipe.lead is None else operands[recipe.lead])._storage
             device, node = storage.device, storage.node
-            if node is None or (recipe.op.size < config.small and node.buffer) or error_state() is not config.calm:
+            if node is None or (recipe.size < config.small and node.buffer) or error_state() is not config.calm:
                 return None
             if out is not None and (out._storage.node is None or out._storage.device is not device):
                 return None
@@ -67,6 +72,8 @@ def record(
                 elif node.op.run == access.run and storage.export is None:
                     args.append(node)
                     continue
+                if is_trial and recipe.op.name == "call":  # the library can read a part of an array where it lies
+                    return None
                 args.append(read(x, access))
             elif access is None:
                 args.append(x)
@@ -81,6 +88,8 @@ def record(
         node.op = recipe.op
         node.args = tuple(args)
         node.buffer = node.notes = node.owner = node.site = None
+        for later in recipe.then:
+            node = Node(later, (node,))
         try:
             frame = _getframe(depth)
         except ValueError:  # called from C, as a thread's or an exit handler's whole body

@@ -7,7 +7,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld.arrays.core import layouts
-from numweld.arrays.core.array import Array, become, family, over, root, wrap
+from numweld.arrays.core.array import Array, base_and_views, become, over, root, wrap
 from numweld.arrays.core.config import config, small_on
 from numweld.arrays.core.layouts import Layout
 from numweld.errors import DeviceError
@@ -114,6 +114,6 @@ def free(x: Array) -> None:
     if x._host is None:
         return x._storage.free()
     freed = Storage(selection.device_named("cpu"))
-    for member in family(x):
+    for member in base_and_views(x):
         if member._host is not None:
             become(member, over(freed, layouts.layout_of(member._host)))

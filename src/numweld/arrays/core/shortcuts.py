@@ -4,7 +4,7 @@ Each stands in front of a `general` function with the same meaning. It settles t
 small arrays go to NumPy, and an operation whose recipe is known is recorded.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -15,12 +15,13 @@ from numweld.arrays.core.array import INTEGERS, SCALARS, Array, blank, classes, 
 from numweld.arrays.core.config import config
 from numweld.arrays.core.recording import Recipe, record
 from numweld.arrays.core.residency import at_rest
+from numweld.arrays.core.values import uploaded_before
 from numweld.graph.node import FUSABLE
 from numweld.lazy.lock import lock
 from numweld.runtime.host_memory import address_of
 
 Function = Callable[..., Any]
-Recipes = dict[tuple[Any, ...], Recipe]
+Recipes = Mapping[tuple[Any, ...], Recipe | None]
 PLAIN = frozenset[type]([bool, int, float, complex, str, type, NoneType, *(dtype.type for dtype in FUSABLE)])
 _REAL = numpy.ndarray
 _ONLY_REAL = frozenset([numpy.ndarray])
@@ -57,6 +58,10 @@ def binary(native: Function, recipes: Recipes, general: Function, depth: int, re
             if q is ndarray:
                 y = b._host
                 if x is None:
+                    if y is not None and (copy := uploaded_before(b, a._storage.device)) is not None:
+                        recipe = recipes.get((a._layout, copy._layout))
+                        found = recipe and record(recipe, (a, copy), None, None, depth)
+                        return general(a, b) if found is None else found
                     recipe = recipes.get((a._layout, b._layout))
                 elif y is not None and (
                     (x.size < config.small and x.shape == y.shape) or 0 < x.size * y.size < config.small

@@ -28,7 +28,7 @@ from numweld.runtime.device import Device, Stream
 from numweld.runtime.sites import user_site
 
 _SMALL_UPLOADS_KEPT = 16
-_small_uploads: dict[int, tuple[bytes, Layout, Array]] = {}  # by the id of the wrapper
+_small_uploads: dict[int, tuple[tuple[Any, ...], Array]] = {}  # by the id of the wrapper
 
 
 def bring(x: Array, device: Device, size: int) -> Array:
@@ -52,13 +52,21 @@ def bring(x: Array, device: Device, size: int) -> Array:
 
 def _upload_small(x: Array, host: NDArray[Any], device: Device) -> Array:
     """A loop often meets the same small operand in every turn. Comparing its bytes costs far less than sending them."""
-    contents, layout, earlier = host.tobytes(), layouts.layout_of(host), _small_uploads.pop(id(x), None)
-    is_same = earlier and earlier[:2] == (contents, layout) and earlier[2]._storage.device is device
-    copy = earlier[2] if earlier and is_same else upload(host, device)
-    _small_uploads[id(x)] = contents, layout, copy
-    if len(_small_uploads) > _SMALL_UPLOADS_KEPT:
-        del _small_uploads[next(iter(_small_uploads))]
+    copy = uploaded_before(x, device)
+    if copy is None:
+        if len(_small_uploads) >= _SMALL_UPLOADS_KEPT:
+            del _small_uploads[next(iter(_small_uploads))]
+        copy = upload(host, device)
+        _small_uploads[id(x)] = (device, host.shape, host.strides, host.dtype, host.tobytes()), copy
     return copy
+
+
+def uploaded_before(x: Array, device: Device) -> Array | None:
+    """A copy of the wrapper `x` on a GPU, if one was made lately and `x` has not changed since."""
+    host, earlier = x._host, _small_uploads.get(id(x))
+    if earlier is None or host.size >= config.small:
+        return None
+    return earlier[1] if earlier[0] == (device, host.shape, host.strides, host.dtype, host.tobytes()) else None
 
 
 def upload(host: NDArray[Any], device: Device) -> Array:

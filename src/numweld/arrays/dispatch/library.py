@@ -9,13 +9,17 @@ from numweld.arrays.core import device_memory, layouts, ownership, values
 from numweld.arrays.core.array import Array, is_wrapper, layout_of, relaid, storage_of
 from numweld.arrays.core.declined import Declined, fusable
 from numweld.arrays.core.layouts import Layout
+from numweld.arrays.core.recording import Recipe
 from numweld.arrays.dispatch import policy
 from numweld.errors import NumweldError
 from numweld.graph.library import LibraryCall, Routine, Strided
+from numweld.graph.node import op
 from numweld.lazy import library_calls, pending
 from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.device import Device, Stream
+
+_NO_KERNEL = "only the library has this algorithm"
 
 
 def record(
@@ -26,7 +30,7 @@ def record(
     options: tuple[Any, ...] = (),
     scalars: tuple[Any, ...] = (),
     work: int = 0,
-    reason: str = "no fused kernel does this",
+    reason: str = _NO_KERNEL,
 ) -> Array:
     """A new array of the dense `layout`, for a call that can no longer fail. `work` is its multiply-adds, roughly.
 
@@ -38,6 +42,24 @@ def record(
         return LibraryCall(routine, options, places, result, reason)
 
     return values.call_library(device, layout, describe, operands, scalars, policy.calls_at_once(device, work))
+
+
+def recipe(
+    routine: Routine,
+    device: Device,
+    layout: Layout,
+    *operands: Layout,
+    options: tuple[Any, ...] = (),
+    work: int = 0,
+    reason: str = _NO_KERNEL,
+) -> Recipe | None:
+    """A quicker way to `record` such a call again, if its operands are dense and it waits in a plan."""
+    accesses = [operand.own_access() for operand in operands]
+    if policy.calls_at_once(device, work) or not all(access.flat and not access.shift for access in accesses):
+        return None
+    result, *places = (Strided(0, x.shape, x.strides, x.dtype) for x in (layout, *operands))
+    call = op("call", layout.dtype, layout.size, LibraryCall(routine, options, tuple(places), result, reason))
+    return Recipe(call, layout, accesses, size=max(x.size for x in (layout, *operands)))
 
 
 def call_now(name: str, function: Callable[..., Any], device: Device, *args: Any, writes: bool = False) -> Any:
@@ -58,7 +80,7 @@ def call_now(name: str, function: Callable[..., Any], device: Device, *args: Any
         with stream, activity.doing("library", name, sum(x.nbytes for x in arrays), stream, reason=reason):
             views = [device_memory.in_library(x, stream) if isinstance(x, Array) else x for x in brought]
             try:
-                result = library_calls.compute(stream, lambda: function(device.library, *views), not writes)
+                result = library_calls.compute(stream, not writes, function, *views)
             except NumweldError:
                 raise
             except Exception as error:

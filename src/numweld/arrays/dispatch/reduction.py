@@ -104,7 +104,7 @@ def _reduction(
 
 
 def folded(name: str, node: Node, runs: Runs, dtype: DType) -> Node:
-    for step in _steps(name, runs, dtype):
+    for step in steps(name, runs, dtype):
         node = Node(step, (node,))
     return node
 
@@ -124,15 +124,15 @@ def runs_of(source: Layout, axes: Shape, result: Layout, in_c_order: bool = Fals
 
 
 @functools.lru_cache(1 << 10)
-def _steps(name: str, runs: Runs, dtype: DType) -> list[Op]:
+def steps(name: str, runs: Runs, dtype: DType) -> list[Op]:
     """One reduction for each folded run, the innermost first."""
-    steps, inner = [], 1
+    folds, inner = [], 1
     for place, (is_folded, length) in reversed(list(enumerate(runs))):
         if is_folded:
-            steps.append((math.prod(n for _, n in runs[:place]), length, inner))
+            folds.append((math.prod(n for _, n in runs[:place]), length, inner))
         else:
             inner *= length
-    steps = steps or [(inner, 1, 1)]
+    folds = folds or [(inner, 1, 1)]
     # Partial sums of float16 are kept wide, as NumPy's are.
     between = numpy.dtype("float32") if dtype.char == "e" else dtype
-    return [op("reduce", dtype if step is steps[-1] else between, step[0] * step[2], (name, *step)) for step in steps]
+    return [op("reduce", dtype if fold is folds[-1] else between, fold[0] * fold[2], (name, *fold)) for fold in folds]

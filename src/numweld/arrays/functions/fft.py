@@ -2,19 +2,23 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy
 
 from numweld import settings
 from numweld.arrays.core import layouts, values
-from numweld.arrays.core.array import INTEGERS, Array, layout_of
+from numweld.arrays.core.array import INTEGERS, Array, layout_of, storage_of
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
+from numweld.arrays.core.recording import Recipe, record
 from numweld.arrays.dispatch import library, policy
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import LIBRARY, function_for, implements
+from numweld.arrays.functions import cufft
 from numweld.graph.library import Routine
 from numweld.graph.node import FUSABLE
 from numweld.runtime.device import Device
@@ -24,6 +28,8 @@ _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn
 _WORTH_A_THREAD = 1 << 16  # elements
 _PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
 _CUFFT_AXES = 3
+_LISTS = list, tuple, type(None)
+_NORMS = str, type(None)
 
 
 def _on_threads(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:
@@ -50,44 +56,23 @@ def _on_threads(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shap
     parallel_map(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
 
 
-def _on_cuda(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:
-    """cuFFT's unscaled transform of the last axes of a C-ordered array, straight into `out`."""
-    plans = xp.fft.config.get_plan_cache()
-    key = "numweld", x.shape, x.dtype.char, lengths, "fft" if kind == "ifft" else kind
-    plan = plans.get(key)
-    if plan is None:
-        from cupyx.scipy.fftpack import get_fft_plan
-
-        plan = plans[key] = get_fft_plan(x, lengths, axes, {"rfft": "R2C", "irfft": "C2R"}.get(kind, "C2C"))
-    if kind == "irfft":
-        extents = (1, 1, *x.shape[axes[0] :])[-3:]
-        x = _symmetric_copy(xp)(x, *extents, -1 if lengths[-1] % 2 else lengths[-1] // 2, xp.empty_like(x))
-    plan.fft(x, out, 1 if kind[0] == "i" else -1)
+_FFT = Routine("fft", _on_threads, cufft.transform)
 
 
-@functools.cache
-def _symmetric_copy(cupy: Any) -> Any:
-    """cuFFT destroys the spectrum of a real signal, and assumes that its first and last frequencies are symmetric.
-
-    NumPy makes them so, and so does this kernel as it copies.
-    """
-    body = """
-        const long long k = i % n2, j1 = i / n2 % n1, j0 = i / n2 / n1 % n0, batch = i / n2 / n1 / n0;
-        y = x[i];
-        if (k == 0 || k == last)
-            y = (y + conj(x[((batch * n0 + (n0 - j0) % n0) * n1 + (n1 - j1) % n1) * n2 + k])) * T(0.5);
-    """
-    return cupy.ElementwiseKernel("raw T x, int64 n0, int64 n1, int64 n2, int64 last", "T y", body, "numweld_symmetric")
-
-
-_FFT = Routine("fft", _on_threads, _on_cuda)
-
-
-class _Transform(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Transform:
     kind: str  # the name of its one-dimensional form
     lengths: Shape
     axes: Shape
+    norm: str | None
+    source: Layout
     sample: Any
+
+    @property
+    def scale(self) -> float:
+        if self.norm == "ortho":
+            return math.prod(self.lengths) ** -0.5
+        return 1 / math.prod(self.lengths) if (self.norm == "forward") != (self.kind[0] == "i") else 1.0
 
 
 @functools.lru_cache(1 << 8, typed=True)
@@ -99,30 +84,58 @@ def _settle(name: str, source: Layout, sizes: Shape | None, axes: Shape | None, 
         raise Declined("it has no axis, one of length 1, or lengths that do not match its axes")
     size, axis = (2, axes[0]) if name[-1] == "t" else ([2] * len(axes), axes)
     sample = ask_numpy(getattr(numpy.fft, name), source.sample(), size, axis, norm)
-    lengths = list(sizes or [source.shape[axis] for axis in axes])
+    lengths = list(map(int, sizes or [source.shape[axis] for axis in axes]))
     if sizes is None and kind in ("irfft", "hfft"):
         lengths[-1] = 2 * (lengths[-1] - 1)
-    return _Transform(kind, tuple(lengths), axes, sample)
+    return _Transform(kind, tuple(lengths), axes, norm, source, sample)
 
 
 def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
     x = as_array(a)
+    if not x.size or not INTEGERS.issuperset(map(type, (*(sizes or ()), *(axes or ())))) or type(norm) not in _NORMS:
+        raise Declined("it is empty, a length or an axis is not an integer, or `norm` is not text")
+    transform = _settle(
+        name, layout_of(x), sizes if sizes is None else tuple(sizes), axes if axes is None else tuple(axes), norm
+    )
+    if (storage := storage_of(x)) is not None:
+        known, scale = _recipe(transform, storage.device, config.thorough)
+        if known and (found := record(known, (x,))) is not None:
+            return found if scale == 1 else found * scale
     device = policy.device_for([x], x.size)
-    if not INTEGERS.issuperset(map(type, (*(sizes or ()), *(axes or ())))) or not isinstance(norm, str | None):
-        raise Declined("a length or an axis is not an integer, or `norm` is not text")
-    sizes, axes = (items if items is None else tuple(map(int, items)) for items in (sizes, axes))
-    kind, lengths, axes, sample = _settle(name, layout_of(x), sizes, axes, norm)
+    kind, lengths, axes, sample = transform.kind, transform.lengths, transform.axes, transform.sample
     if not policy.is_built_from_parts(device):
         return _record(device, x, kind, lengths, axes, norm, layouts.like(sample, _shape(x, kind, lengths, axes)))
     if x.dtype.char not in "fdFD":
         x = x.astype("float32" if x.dtype.char == "e" else "float64")
     result = _unscaled(device, x, kind, lengths, axes)
-    if norm == "ortho" or (norm == "forward") != (kind[0] == "i"):
-        result = result * math.prod(lengths) ** (-0.5 if norm == "ortho" else -1)
-    return library.arranged(result, sample)
+    return library.arranged(result if transform.scale == 1 else result * transform.scale, sample)
 
 
-def _shape(x: Array, kind: str, lengths: Shape, axes: Shape, of_input: bool = False) -> Shape:
+@functools.lru_cache(1 << 8)
+def _recipe(transform: _Transform, device: Device, thorough: bool) -> tuple[Recipe | None, float]:
+    """For the transforms that go to the library as they are: their recipe, and the scale to apply afterwards."""
+    kind, lengths, axes, source = transform.kind, transform.lengths, transform.axes, transform.source
+    layout, norm, scale = layouts.like(transform.sample, _shape(source, kind, lengths, axes)), transform.norm, 1.0
+    if policy.is_built_from_parts(device):
+        is_dense = all(x is layouts.dense(x.shape, x.dtype) for x in (source, layout))
+        is_last = axes == tuple(range(len(source.shape)))[-min(len(axes), _CUFFT_AXES) :] and 1 not in lengths
+        fits = source.dtype.char in ("fd" if kind == "rfft" else "FD") and kind not in ("hfft", "ihfft")
+        if not (is_dense and is_last and fits and _shape(source, kind, lengths, axes, of_input=True) == source.shape):
+            return None, scale
+        norm, scale = _unscaled_norm(kind), transform.scale
+    options = kind, lengths, axes, norm
+    return library.recipe(_FFT, device, layout, source, options=options, work=_work(layout, lengths)), scale
+
+
+def _unscaled_norm(kind: str) -> str:
+    return "forward" if kind[0] == "i" else "backward"
+
+
+def _work(result: Layout, lengths: Shape) -> int:
+    return 8 * result.size * math.prod(lengths).bit_length()
+
+
+def _shape(x: Array | Layout, kind: str, lengths: Shape, axes: Shape, of_input: bool = False) -> Shape:
     """The shape of the result, or the shape that the input is cut or padded to."""
     shape = list(x.shape)
     for axis, length in zip(axes, lengths, strict=True):
@@ -133,8 +146,7 @@ def _shape(x: Array, kind: str, lengths: Shape, axes: Shape, of_input: bool = Fa
 
 
 def _record(device: Device, x: Array, kind: str, lengths: Shape, axes: Shape, norm: Any, layout: Layout) -> Array:
-    work = 8 * layout.size * math.prod(lengths).bit_length()
-    return library.record(_FFT, device, layout, x, options=(kind, lengths, axes, norm), work=work)
+    return library.record(_FFT, device, layout, x, options=(kind, lengths, axes, norm), work=_work(layout, lengths))
 
 
 def _unscaled(device: Device, x: Any, kind: str, lengths: Shape, axes: Shape) -> Any:
@@ -161,7 +173,7 @@ def _unscaled(device: Device, x: Any, kind: str, lengths: Shape, axes: Shape) ->
         x = values.copied(x, dense, device)
     dtype = FUSABLE[numpy.dtype(spectrum.char.lower())] if kind == "irfft" else spectrum
     layout = layouts.dense(_shape(x, kind, lengths, axes), dtype)
-    return _record(device, x, kind, lengths, axes, "forward" if kind[0] == "i" else "backward", layout)
+    return _record(device, x, kind, lengths, axes, _unscaled_norm(kind), layout)
 
 
 def _register(name: str) -> None:
@@ -171,7 +183,7 @@ def _register(name: str) -> None:
     def along_several(
         a: Any, s: Any = None, axes: Any = (-2, -1) if name[-1] == "2" else None, norm: Any = None
     ) -> Array:
-        if not all(item is None or item.__class__ in (list, tuple) for item in (s, axes)):
+        if s.__class__ not in _LISTS or axes.__class__ not in _LISTS:
             raise Declined("its lengths or its axes are not a list")
         return _transform(name, a, s, axes, norm)
 

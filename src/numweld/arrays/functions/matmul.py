@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy
 
 from numweld.arrays.core import layouts, reading, values
-from numweld.arrays.core.array import Array, layout_of
+from numweld.arrays.core.array import Array, is_wrapper, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Access, Layout, Shape
 from numweld.arrays.core.ownership import as_array
+from numweld.arrays.core.recording import Recipe, record
+from numweld.arrays.core.shortcuts import recipe_key
 from numweld.arrays.dispatch import library, policy, reduction
 from numweld.arrays.dispatch.elementwise import broadcast
 from numweld.arrays.dispatch.registry import GPU_FUSED, LIBRARY, both, function_for, implements
@@ -23,6 +25,8 @@ from numweld.lazy import pending
 from numweld.lazy.lock import lock
 from numweld.runtime.device import Device, DType
 
+_MOST_RECIPES = 256
+recipes: dict[tuple[Any, ...], Recipe | None] = {}  # by the operands' layouts
 _HALF, _SINGLE = (FUSABLE[numpy.dtype(code)] for code in "ef")
 
 
@@ -114,8 +118,29 @@ def _aligned(a: Layout, b: Layout) -> tuple[Layout, ...]:
     return tuple(layouts.layout_of(x[(None,) * (ndim - x.ndim)]) for x in (left, right))
 
 
+def _learn_recipe(a: Array, b: Array, device: Device) -> None:
+    """Where a product needs no cast and no copy, the next one on these layouts is recorded in one step."""
+    if is_wrapper(a) or is_wrapper(b) or (key := recipe_key((a, b))) in recipes:
+        return
+    shape, sample, volume, largest, reason, summed = _product_of(*key)
+    layout, known = layouts.like(sample, shape), None
+    if reason is None:
+        plan = _sum_over(_aligned(*key), (summed,), layout.dtype)
+        if shape and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
+            known = Recipe(
+                plan.multiply, layout, plan.accesses, reduction.steps("dot", plan.runs, layout.dtype), largest
+            )
+    elif a.dtype == b.dtype == layout.dtype and layout is layouts.dense(shape, layout.dtype):
+        known = library.recipe(_MATMUL, device, layout, *key, work=volume, reason=reason)
+    if len(recipes) >= _MOST_RECIPES:
+        recipes.clear()
+    recipes[key] = known
+
+
 @implements(numpy.matmul, runs=LIBRARY, scalars=True)
 def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    if out is None and (known := recipes.get(recipe_key((x1, x2)))) and (found := record(known, (x1, x2))) is not None:
+        return found
     a, b = as_array(x1), as_array(x2)
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out
     shape, sample, volume, largest, reason, summed = _product_of(layout_of(a), layout_of(b))
@@ -124,6 +149,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         isinstance(out, Array) and out.shape == shape and numpy.can_cast(dtype, out.dtype, "same_kind")
     ):
         raise Declined("`out` is not an array of ours that can take the result")
+    if out is None:
+        _learn_recipe(a, b, device)
     if reason is None:
         result = _record_sum([a, b], _aligned, (summed,), dtype, device)
     else:

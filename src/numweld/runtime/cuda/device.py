@@ -1,6 +1,7 @@
 """An NVIDIA GPU as a device: CuPy's pool, streams and libraries, with our kernels launched through the driver."""
 
 import ctypes
+import functools
 import os
 import threading
 from collections import Counter
@@ -127,6 +128,9 @@ class CudaStream(Stream):
         # The view keeps the buffer, not just its block, so that the block is freed in stream order.
         memory = cupy.cuda.UnownedMemory(buffer.address, buffer.nbytes, buffer, self.device.ordinal)
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset), strides)
+
+    def borrow(self, buffer: Buffer, place: tuple[int, tuple[int, ...], tuple[int, ...], DType]) -> Any:
+        return _borrowed(buffer.address, buffer.nbytes, self.device.ordinal, place)
 
     def adopt(self, array: Any, nbytes: int) -> Buffer:
         return self._block(array.data, nbytes)
@@ -296,6 +300,14 @@ class _ForeignStream:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self._handle
+
+
+@functools.lru_cache(256)
+def _borrowed(address: int, nbytes: int, ordinal: int, place: Any) -> Any:
+    """A loop gets the same few addresses from the pool again and again, and a CuPy array takes microseconds to make."""
+    offset, shape, strides, dtype = place
+    memory = cupy.cuda.UnownedMemory(address, nbytes, None, ordinal)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset), strides)
 
 
 def _finished(result: tuple[Any, ...]) -> bool:
