@@ -39,8 +39,11 @@ def select(gpus: list[Gpu]) -> list[Gpu]:
 
 
 def environment_showing(gpus: Sequence[Gpu]) -> dict[str, str]:
-    """The variables that show a new process just these GPUs: by index, which more programs can read, except for MIG."""
-    by_uuid = any(gpu.is_mig for gpu in gpus)
+    """The variables that show a new process just these GPUs: by index where possible, since more programs read that."""
+    # CUDA does not count a card that this user may not open, so NVML's indices after such a card are too high for it.
+    answering = {gpu.index for gpu in real_gpus()}
+    closed = set(range(max(answering, default=0))) - answering
+    by_uuid = any(gpu.is_mig or gpu.index > min(closed, default=gpu.index) for gpu in gpus)
     entries = (gpu.uuid if by_uuid else str(gpu.index) for gpu in gpus)
     return {"CUDA_VISIBLE_DEVICES": ",".join(entries), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
