@@ -60,6 +60,7 @@ def main() -> None:
     logging.getLogger("numweld.leases").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as root:
         os.environ["NUMWELD_LEASE_DIR"] = f"{root}/leases"
+        os.environ["NUMWELD_LIMITS"] = os.devnull
         if not real:
             inventory = Path(root, "inventory.json")
             inventory.write_text(json.dumps([{"uuid": f"GPU-{n}", "name": "H100", "memory": "80GB"} for n in "abcd"]))

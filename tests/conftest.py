@@ -7,7 +7,10 @@ import pytest
 
 
 def pytest_configure(config):
-    """Kernels go to a folder of the run's own, which its workers and child processes share."""
+    """Kernels and the job history go to folders of the run's own, which its workers and child processes share."""
+    state = tempfile.TemporaryDirectory(prefix="numweld-tests-")
+    config.add_cleanup(state.cleanup)
+    os.environ["XDG_STATE_HOME"] = state.name
     if "NUMWELD_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="numweld-tests-")
         config.add_cleanup(folder.cleanup)

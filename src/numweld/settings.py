@@ -95,6 +95,7 @@ CACHE_SIZE = Setting("NUMWELD_CACHE_SIZE", parse_size, lambda: 10**9)
 MEMORY_LIMIT: Setting[int | None] = Setting("NUMWELD_MEMORY_LIMIT", parse_size, lambda: None)
 INVENTORY: Setting[Path | None] = Setting("NUMWELD_INVENTORY", _path, lambda: None)
 LEASE_DIR: Setting[Path | None] = Setting("NUMWELD_LEASE_DIR", _path, lambda: None)
+LIMITS: Setting[Path | None] = Setting("NUMWELD_LIMITS", _path, lambda: None)
 
 # Set by numweld for its own child processes, never by users.
 LEASE_PARENT = Setting("NUMWELD_LEASE_PARENT", str, lambda: "")

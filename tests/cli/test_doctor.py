@@ -22,6 +22,8 @@ PIP = f"{shlex.quote(sys.executable)} -m pip"
 CUDA_12 = f'{PIP} install "cupy-cuda12x[ctk]" "cuda-bindings==12.*"'
 CUDA_13 = f'{PIP} install "cupy-cuda13x[ctk]" "cuda-bindings==13.*"'
 
+MEND = "mend that file, or ask whoever looks after this machine to"
+
 
 @pytest.fixture
 def environment(tmp_path):
@@ -81,8 +83,19 @@ def test_a_broken_library_cannot_take_doctor_down(environment, library, outcome)
 def test_bad_settings_are_problems_and_do_not_stop_the_kernel(environment):
     report = doctor(environment, NUMWELD_THREADS="many", NUMWELD_DEVICE="cuda", NUMWELD_INVENTORY=os.devnull)
     fixes = [problem["fix"] for problem in report["problems"]]
-    assert fixes == ["unset NUMWELD_THREADS", "unset NUMWELD_INVENTORY", "unset NUMWELD_DEVICE"]
+    assert fixes == ["unset NUMWELD_THREADS", MEND, "unset NUMWELD_DEVICE"]
     assert report["kernels"] == {"cpu": "ok"}
+
+
+def test_what_would_stop_a_lease_is_a_problem(environment, tmp_path):
+    write_files(tmp_path, {"leases": "", "gpus.json": '[{"uuid": "GPU-a"},]', "limits.toml": 'timeuot = "2h"'})
+    files = {"NUMWELD_LEASE_DIR": "leases", "NUMWELD_INVENTORY": "gpus.json", "NUMWELD_LIMITS": "limits.toml"}
+    report = doctor(environment, "--timeout", "2m", **{name: str(tmp_path / file) for name, file in files.items()})
+    inventory, folder, limits = report["problems"]
+    assert "is not JSON" in inventory["problem"] and "line 1 column" in inventory["problem"]
+    assert "is not a folder" in folder["problem"] and "NUMWELD_LEASE_DIR" in folder["fix"]
+    assert "unknown key 'timeuot'" in limits["problem"]
+    assert inventory["fix"] == limits["fix"] == MEND
 
 
 def machine(capability=(9, 0), newest=(13, 0), cuda=13, **changes):

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from leases.machine import NUMWELD, PATIENCE, Machine, holders, queue, read_line, until
+from leases.machine import LEASE, PATIENCE, Machine, holders, queue, read_line, until
 
 from numweld.cli.lease import command
 from numweld.leases import acquire
 
-LEASE = [*NUMWELD, "lease"]
 SHOW = ["sh", "-c", 'echo "[$CUDA_VISIBLE_DEVICES] $CUDA_DEVICE_ORDER"']
 NAME_SIGNALS = """
 import signal
@@ -94,12 +93,14 @@ def test_the_lease_outlives_a_killed_wrapper_and_ends_with_the_command(machine):
     until(lambda: holders()[0] == [])
 
 
-def test_what_the_command_leaves_running_does_not_keep_the_lease(machine):
-    job = machine.start(*LEASE, "--", "sh", "-c", "sleep 600 & echo $!")
+@pytest.mark.parametrize("start", ["nohup sleep 600", "env -i setsid sleep 600"])
+def test_what_the_command_leaves_running_loses_the_lease_with_a_warning(machine, start):
+    job = machine.start(*LEASE, "--", "sh", "-c", f"{start} >/dev/null 2>&1 & echo $!", stderr=subprocess.PIPE)
     pid = int(read_line(job))
     try:
         assert job.wait(PATIENCE) == 0
         assert holders()[0] == []
+        assert f"process {pid} (sleep 600) ran under it and goes on without one" in job.stderr.read()
     finally:
         os.kill(pid, signal.SIGKILL)
 
@@ -147,6 +148,9 @@ def test_a_file_that_is_no_program_gives_126(machine):
         (["--memory", "lots", "true"], 2, "expected a size"),
         (["--memory", "20", "true"], 2, "with its unit"),
         (["--wait", "soon", "true"], 2, "--wait"),
+        (["--timeout", "0", "true"], 2, "above 0"),
+        (["--index", "0;1", "true"], 2, "--index"),
+        (["--min-memory", "40", "true"], 2, "with its unit"),
         (["--fallback", "tpu", "true"], 2, "--fallback"),
         (["--wait", "inf", "no-such-program"], 127, "command not found"),
         ([os.devnull], 126, "not an executable file"),

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import signal
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -40,13 +41,17 @@ def test_holders_come_first_and_then_the_queue(machine, monkeypatch):
     status = json.loads(ps("--json"))
     (holder,), (job,) = status["gpus"][0]["holders"], status["queue"]
     assert holder.pop("age") >= job.pop("age") >= 0
-    assert holder == {"name": "trainer", "user": USER, "pid": os.getpid(), "memory": 20 * GB, "within": None}
-    assert job == {"name": "large", "user": USER, "pid": waiter.pid, "gpus": 2, "memory": None}
+    assert holder.items() >= {"name": "trainer", "user": USER, "pid": os.getpid(), "memory": 20 * GB}.items()
+    assert job.items() >= {"name": "large", "user": USER, "pid": waiter.pid, "gpus": 2, "memory": None}.items()
+    assert (holder["id"], holder["within"], holder["idle"], job["id"], job["stopped"]) == (1, None, None, 2, False)
+    assert job["command"].endswith("actor.py")
 
-    _, first, second, _, _, waiting = ps().splitlines()
-    assert "unknown of 80 GB" in first and f"trainer ({USER}, " in first and "20 GB)" in first
-    assert "free" in second
-    assert waiting.split()[:5] == ["1", "large", USER, "2", "GPUs"]
+    _, first, also_first, second, _, headings, running, waiting = ps().splitlines()
+    assert "unknown of 80 GB" in first and f"trainer ({USER}, job 1, 20 GB)" in first
+    assert all(f"kept for large ({USER}, job 2)" in line for line in (also_first, second))
+    assert headings.split() == ["ID", "State", "GPUs", "PID", "User", "Age", "Command"]
+    assert running.split()[:5] == ["1", "running", "0", str(os.getpid()), USER]
+    assert waiting.split()[:6] == ["2", "waiting", "2", "GPUs", str(waiter.pid), USER] and "large: " in waiting
 
 
 def test_names_are_plain_text(machine):
@@ -56,15 +61,22 @@ def test_names_are_plain_text(machine):
     assert json.loads(ps("--json"))["gpus"][0]["holders"][0]["name"] == name
 
 
+def test_commands_are_plain_text(machine):
+    job = machine.start(*NUMWELD, "lease", "--", "sh", "-c", "echo; cat", "[red]\x1b[2J\n", b"\xff", "x" * 100_000)
+    read_line(job)
+    assert r"sh -c 'echo; cat' '[red]\x1b[2J\n' '\udcff' xxx" in ps()
+    assert len(json.loads(ps("--json"))["gpus"][0]["holders"][0]["command"]) == 1000
+
+
 def test_looking_creates_nothing(machine):
-    assert "No job is waiting" in ps()
+    assert "No job is running or waiting" in ps()
     assert not machine.folder.exists()
 
 
 def test_a_machine_with_no_gpu_says_so(machine):
     machine.declare(0)
     assert "No GPU" in ps()
-    assert json.loads(ps("--json")) == {"version": 1, "gpus": [], "queue": []}
+    assert json.loads(ps("--json")) == {"version": 1, "gpus": [], "queue": [], "cpu": []}
 
 
 def test_memory_load_and_unleased_use_come_from_the_driver(machine):
@@ -72,6 +84,23 @@ def test_memory_load_and_unleased_use_come_from_the_driver(machine):
     machine.simulate(f"gpu GPU-a H100 {80 * GB}", f"compute GPU-a {other} {2 * GB}")
     row = machine.run(*NUMWELD, "ps").stdout.splitlines()[1]
     assert " ".join(row.split()) == f"0 H100 3 GB of 80 GB 42% none pid {other} ({USER}, 2 GB)"
+
+
+def test_a_holder_s_memory_and_idle_time_come_from_the_driver(machine):
+    def holder():
+        return json.loads(machine.run(*NUMWELD, "ps", "--json").stdout)["gpus"][0]["holders"][0]
+
+    card = f"gpu GPU-a H100 {80 * GB}"
+    machine.simulate(card)
+    pid = read_line(machine.start(*NUMWELD, "lease", "--", "sh", "-c", "echo $$; exec cat"))
+    machine.simulate(card, f"compute GPU-a {pid} {7 * GB}")
+    assert (holder()["memory_used"], holder()["idle"]) == (7 * GB, 0)
+    record = machine.records()[0]
+    os.utime(record, (0, 0))
+    until(lambda: record.stat().st_mtime > 0)  # While its GPU is busy, the holder says so.
+    machine.simulate(card, f"compute GPU-a {pid} {7 * GB}", "load GPU-a - 0")
+    until(lambda: os.utime(record, (0, time.time() - 7200)) or holder()["idle"] >= 7200)
+    assert machine.run(*NUMWELD, "ps").stdout.split("\n")[-2].split()[7:11] == ["7", "GB", "2", "h"]
 
 
 def test_watching_as_json_gives_a_line_for_each_look(machine):

@@ -41,6 +41,31 @@ def test_named_leases_on_declared_gpus(tmp_path):
     assert printed.splitlines() == ["cuda:0 cuda:1 cuda:2 70000.0", "True", "cuda:0 cuda:1 cuda:2"]
 
 
+def test_a_cell_that_is_run_again_holds_one_lease(tmp_path):
+    if np.Device.list() != ["cpu"]:
+        pytest.skip("declared GPUs that do not exist are tried only where there is no real one")
+    (tmp_path / "gpus.json").write_text('[{"uuid": "GPU-a"}, {"uuid": "GPU-b"}]')
+    code = """
+        import numweld as np
+        from IPython import InteractiveShell
+        from numweld.leases.status import machine_status
+
+        def cell(source):
+            InteractiveShell.instance(user_ns=globals()).run_cell(source)
+            print(*(holder["id"] for gpu in machine_status()["gpus"] for holder in gpu["holders"]), end="|")
+
+        cell('held = np.lease("nb")')
+        cell('held = np.lease("nb")')
+        cell('held = np.lease("nb", gpus=2)')
+        cell('try: held = np.lease("nb", gpus=-1)\\nexcept ValueError: pass')
+        cell('held.release()')
+        cell('with np.lease("nb") as a, np.lease("nb") as b: print(*a.devices, *b.devices, end="")')
+    """
+    files = {"NUMWELD_INVENTORY": "gpus.json", "NUMWELD_LEASE_DIR": "leases", "IPYTHONDIR": "ipython"}
+    printed = run_python(code, **{name: str(tmp_path / file) for name, file in files.items()})
+    assert printed.strip() == "1|1|2 2|2 2||cuda:0 cuda:1|"
+
+
 @pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="other workers would be unleased users of the GPU")
 def test_a_share_binds_the_pool(tmp_path):
     if not has_real_gpu():

@@ -4,6 +4,10 @@
  *   gpu UUID NAME BYTES    a card, in PCI order; with BYTES 0 it answers few queries, as under WSL
  *   mig UUID NAME BYTES    an instance of the card above
  *   compute UUID PID BYTES, graphics UUID PID BYTES
+ *   closed UUID - 0        a card above that this user may not open
+ *   load UUID - PERCENT    42 unless given
+ *   capability - - NUMBER  of every card, such as 60; 90 unless given
+ *   driver - - NUMBER      the newest CUDA, such as 13000; 12080 unless given
  *   cuda UUID - 0          CUDA's own order
  * A process has a context on cuda:N if its FAKE_CONTEXT is N.
  */
@@ -12,7 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, TOO_SMALL = 7, NO_DRIVER = 9 };
+enum { OK = 0, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, TOO_SMALL = 7, NO_DRIVER = 9 };
 typedef struct { char kind[16], uuid[96], word[64]; unsigned long long bytes; } Line;
 typedef struct { unsigned pid; unsigned long long bytes; unsigned instance, slice; } Process;
 
@@ -32,6 +36,11 @@ static intptr_t nth(const char *kind, unsigned index) {
     return 0;
 }
 static unsigned count(const char *kind) { unsigned n = 0; while (nth(kind, n)) n++; return n; }
+static long long number(const char *kind, const char *uuid, long long otherwise) {
+    for (unsigned i = 0; i < count(kind); i++)
+        if (!strcmp(line(nth(kind, i)).uuid, uuid)) return line(nth(kind, i)).bytes;
+    return otherwise;
+}
 
 static int processes(const char *kind, intptr_t device, unsigned *room, Process *out) {
     unsigned n = 0;
@@ -49,12 +58,19 @@ static int processes(const char *kind, intptr_t device, unsigned *room, Process 
 
 int nvmlInitWithFlags(unsigned flags) { return count("gpu") ? OK : NO_DRIVER; }
 int nvmlSystemGetDriverVersion(char *out, unsigned n) { strcpy(out, "570.86.10"); return OK; }
-int nvmlSystemGetCudaDriverVersion(int *out) { *out = 12080; return OK; }
+int nvmlSystemGetCudaDriverVersion(int *out) { *out = number("driver", "-", 12080); return OK; }
 int nvmlDeviceGetCount_v2(unsigned *out) { *out = count("gpu"); return OK; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, intptr_t *out) { *out = nth("gpu", index); return OK; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, intptr_t *out) {
+    *out = nth("gpu", index);
+    return number("closed", line(*out).uuid, 1) ? OK : NO_PERMISSION;
+}
 int nvmlDeviceGetUUID(intptr_t device, char *out, unsigned n) { strcpy(out, line(device).uuid); return OK; }
 int nvmlDeviceGetName(intptr_t device, char *out, unsigned n) { strcpy(out, line(device).word); return OK; }
-int nvmlDeviceGetCudaComputeCapability(intptr_t device, int *major, int *minor) { *major = 9; *minor = 0; return OK; }
+int nvmlDeviceGetCudaComputeCapability(intptr_t device, int *major, int *minor) {
+    *major = number("capability", "-", 90) / 10;
+    *minor = number("capability", "-", 90) % 10;
+    return OK;
+}
 int nvmlDeviceGetMigMode(intptr_t device, unsigned *now, unsigned *next) {
     *now = *next = is(device + 1, "mig");
     return *now ? OK : NOT_SUPPORTED;
@@ -71,7 +87,7 @@ int nvmlDeviceGetMemoryInfo(intptr_t device, unsigned long long *out) {
     return out[0] ? OK : NOT_SUPPORTED;
 }
 int nvmlDeviceGetUtilizationRates(intptr_t device, unsigned *out) {
-    out[0] = 42;
+    out[0] = number("load", line(device).uuid, 42);
     return is(device, "gpu") && line(device).bytes ? OK : NOT_SUPPORTED;
 }
 int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t d, unsigned *n, Process *p) { return processes("compute", d, n, p); }

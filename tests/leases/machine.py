@@ -13,10 +13,14 @@ from pathlib import Path
 
 import pytest
 
+from numweld.hardware import processes
 from numweld.leases import lease
+from numweld.leases.members import end, members
 from numweld.leases.status import machine_status
 
 NUMWELD = [sys.executable, "-m", "numweld"]
+LEASE = [*NUMWELD, "lease"]
+SHOW = ["sh", "-c", "echo $CUDA_VISIBLE_DEVICES"]
 PATIENCE = 120
 _HERE = Path(__file__).parent
 
@@ -50,18 +54,29 @@ class Machine:
 
     def __init__(self, root, monkeypatch):
         self.root, self.folder, self._monkeypatch, self._started = root, root / "leases", monkeypatch, []
-        for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NUMWELD_LEASE_PARENT", "NUMWELD_INVENTORY"):
+        ours = "NUMWELD_LEASE_PARENT", "NUMWELD_INVENTORY", "NUMWELD_DEVICE"
+        for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "SLURM_JOB_ID", *ours):
             monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("XDG_STATE_HOME", str(root / "state"))
+        monkeypatch.setenv("NUMWELD_LIMITS", os.devnull)
         monkeypatch.setenv("NUMWELD_LEASE_DIR", str(self.folder))
 
-    def declare(self, count):
-        inventory = [{"uuid": f"GPU-{letter}", "name": "H100", "memory": "80GB"} for letter in "abcdefgh"[:count]]
+    def records(self):
+        return list(self.folder.glob("*.lease"))
+
+    def declare(self, cards):
+        """So many H100s, or a list of names with their memory."""
+        cards = [("H100", "80GB")] * cards if isinstance(cards, int) else cards
+        inventory = [
+            {"uuid": f"GPU-{'abcdefgh'[n]}", "name": name, "memory": size} for n, (name, size) in enumerate(cards)
+        ]
         (self.root / "inventory.json").write_text(json.dumps(inventory))
         self._monkeypatch.setenv("NUMWELD_INVENTORY", str(self.root / "inventory.json"))
 
     def simulate(self, *lines):
         """Give the processes started from now on a driver that reports these lines: see `fake_driver.c`."""
-        (self.root / "driver.txt").write_text("\n".join(lines))
+        (self.root / "driver.new").write_text("\n".join(lines))
+        (self.root / "driver.new").replace(self.root / "driver.txt")
         if not (self.root / "libcuda.so.1").exists():
             if shutil.which("cc") is None:
                 pytest.skip("the simulated driver needs a C compiler")
@@ -84,6 +99,12 @@ class Machine:
         out, err = process.communicate(input, timeout=PATIENCE)
         return subprocess.CompletedProcess(command, process.returncode, out, err)
 
+    def submit(self, *arguments, **options):
+        """The id of a new background job."""
+        done = self.run(*LEASE, "--background", *arguments, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
     def actor(self, *wrapper, **options):
         return Actor(self.start(*wrapper, sys.executable, _HERE / "actor.py", **options))
 
@@ -103,6 +124,8 @@ class Machine:
                 pass
         for held in list(lease._held.values()):
             held.release()
+        if self.records():  # Background jobs are in sessions of their own.
+            end(lambda: members({path.stem for path in self.records()}), 0)
 
 
 def read_line(process):
@@ -126,3 +149,13 @@ def holders():
 
 def queue():
     return [job["name"] for job in machine_status()["queue"]]
+
+
+def enqueue(actor, name, arguments):
+    actor.send(f"held = acquire({name!r}, {arguments})\nheld")
+    until(lambda: name in queue())
+
+
+def suspend(pid):
+    os.kill(pid, signal.SIGSTOP)
+    until(lambda: processes.process(pid).is_stopped)

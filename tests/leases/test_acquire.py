@@ -21,7 +21,7 @@ def test_several_named_leases_live_in_one_process(machine):
         assert holders() == [["upscaler"], ["upscaler"], ["denoiser"], []]
         first.release()
         assert holders() == [[], [], ["denoiser"], []]
-    assert os.listdir(machine.folder) == []
+    assert machine.records() == []
     assert "NUMWELD_LEASE_PARENT" not in os.environ
 
 
@@ -83,9 +83,15 @@ def test_the_impossible_does_not_wait(machine, request_, found):
     ("argument", "values"),
     [
         ("name", ["", " ", 2, "x" * 201]),
-        ("gpus", [-1, 1.5, "2", True, None]),
+        ("gpus", [-1, 1.5, "2", True, "every"]),
         ("memory", ["lots", 0, -5, True, "9" * 400]),
-        ("wait", [-1, math.nan, "5", True]),
+        ("wait", [-1, math.nan, "soon", "-5m", True]),
+        ("timeout", [0, "0s", "1,5h", "9" * 400 + "h"]),
+        ("idle_timeout", [0, [1]]),
+        ("kind", ["", "-", 100]),
+        ("min_memory", ["lots", 0]),
+        ("index", [-1, "0", [], [0, 0], [0.5], True]),
+        ("share", ["yes", 1]),
         ("fallback", ["gpu", True]),
     ],
 )
@@ -100,9 +106,9 @@ def test_budgets_fill_one_gpu_before_the_next(machine):
     assert [acquire(name, memory="30GB").devices for name in "ab"] == [["cuda:0"], ["cuda:0"]]
     with acquire("whole") as whole:
         assert whole.devices == ["cuda:1"]
-        with pytest.raises(LeaseError, match="asked for 21 GB on 1 GPU, and 0 of 2 are free"):
-            acquire("c", memory="21GB")
-    assert acquire("c", memory=20 * GB).devices == ["cuda:0"]
+        with pytest.raises(LeaseError, match="asked for 19 GB on 1 GPU, and 0 of 2 are free"):
+            acquire("c", memory="19GB")
+    assert acquire("c", memory=18 * GB).devices == ["cuda:0"]
     with pytest.raises(LeaseError, match="1 of 2 is free"):
         acquire("both", 2)
 

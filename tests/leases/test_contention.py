@@ -48,4 +48,13 @@ def test_grants_never_overlap_and_nobody_starves(machine):
         assert not [other for other in granted if other["asked"] > request["queued"] and other["granted"] < served]
 
     with acquire("afterwards", 4):
-        assert len(list(machine.folder.iterdir())) == 1
+        assert len(machine.records()) == len(list(machine.folder.glob("*.job"))) == 1
+
+
+def test_background_jobs_that_are_stopped_and_killed_at_random(machine):
+    """A share of the benchmark. How long a GPU may lie idle is a matter of speed, and is judged there."""
+    script = Path(__file__).parents[2] / "benchmarks" / "lease_stress.py"
+    sizes = "--jobs 24 --longest-job 0.4 --longest-stop 2 --most-idle 60"
+    result = machine.run(sys.executable, script, *sizes.split())
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert json.loads(result.stdout)["stops"] > 0

@@ -16,6 +16,8 @@ from numweld.leases.records import Record, encode
 
 VALID = json.loads(encode(Record("holding", "planted", {"GPU-a": None})))
 
+OPTIONAL = "job", "command", "timeout", "shares", "kinds", "is_touched"
+
 
 @pytest.fixture
 def plant(machine):
@@ -39,12 +41,17 @@ def test_a_new_folder_is_open_to_all_users(machine):
 def test_junk_in_a_locked_file_is_passed_over(plant):
     for content in (b"", b"\xff\x00", b"[" * 60_000, b"x" * 10**6, b"9" * 5000, [], {}, {"version": 1}):
         plant(content)
-    for key in VALID.keys() - {"name", "ticket"}:
+    for key in VALID.keys() - {"name", "ticket", *OPTIONAL}:
         for value in ("text", -1, [[]], {"GPU-a": "x"}, float("nan"), 10**400):
             plant(VALID | {key: value})
     assert holders() == [[], [], [], []]
     plant(VALID)
     assert acquire("job", 3).devices == ["cuda:1", "cuda:2", "cuda:3"]
+
+
+def test_junk_in_an_optional_field_does_not_hide_a_holder(plant):
+    plant(VALID | dict.fromkeys(OPTIONAL, (-1,)))
+    assert holders()[0] == ["planted"]
 
 
 def test_links_and_special_files_are_neither_followed_nor_written(machine):
@@ -92,7 +99,8 @@ def test_a_folder_that_cannot_be_used_is_no_reason_to_fall_back(machine):
 
 def test_a_folder_that_stays_locked_is_an_error_and_not_a_hang(machine, monkeypatch):
     monkeypatch.setattr(folder, "_LOCK_PATIENCE", 0.05)
-    with folder.open_folder(machine.folder) as other, other.locked(), pytest.raises(LeaseError, match="suspended"):
+    with folder.open_folder(machine.folder) as other, pytest.raises(LeaseError, match="suspended"):
+        fcntl.flock(other.fileno(), fcntl.LOCK_EX)
         acquire("job")
 
 
@@ -105,6 +113,6 @@ def test_running_out_of_descriptors_does_not_hide_a_holder(machine):
         "folder = (opened := open_folder(location())).__enter__()\n"
         f"resource.setrlimit({resource.RLIMIT_NOFILE}, (3, 3))"
     )
-    record_id = os.listdir(machine.folder)[0].removesuffix(".lease")
+    record_id = machine.records()[0].stem
     with pytest.raises(ActorError, match="Too many open files"):
         actor(f"folder.records([{record_id!r}])")

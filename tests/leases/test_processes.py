@@ -1,23 +1,16 @@
 """Leases between real processes: the queue, kills, descendants, forks and users."""
 
 import os
-import signal
 import tempfile
 from pathlib import Path
 
 import pytest
-from leases.machine import ActorError, Machine, holders, queue, until
+from leases.machine import ActorError, Machine, enqueue, holders, queue, until
 
 from numweld.errors import LeaseError
 from numweld.leases import acquire
-from numweld.leases.folder import open_folder
 
 GB = 10**9
-
-
-def enqueue(actor, name, arguments):
-    actor.send(f"held = acquire({name!r}, {arguments})\nheld")
-    until(lambda: name in queue())
 
 
 def test_a_killed_holder_frees_its_gpus_and_a_killed_waiter_its_place(machine):
@@ -28,7 +21,7 @@ def test_a_killed_holder_frees_its_gpus_and_a_killed_waiter_its_place(machine):
         actor.process.kill()
         actor.process.wait()
     with acquire("next", 4):
-        assert len(os.listdir(machine.folder)) == 1
+        assert len(machine.records()) == 1
 
 
 def test_a_large_request_is_not_overtaken(machine):
@@ -50,18 +43,6 @@ def test_a_waiter_keeps_nobody_from_gpus_that_it_cannot_use(machine):
     acquire("first")
     enqueue(machine.actor(env={"CUDA_VISIBLE_DEVICES": "0"}), "picky", "wait=60")
     assert acquire("other", 3).devices == ["cuda:1", "cuda:2", "cuda:3"]
-
-
-def test_a_suspended_waiter_keeps_only_its_own_turn(machine):
-    waiter, first = machine.actor(), acquire("first", 4)
-    enqueue(waiter, "sleeper", "wait=60")
-    with open_folder(machine.folder) as folder, folder.locked():  # So the waiter has let go of the folder.
-        os.kill(waiter.pid, signal.SIGSTOP)
-        os.waitid(os.P_PID, waiter.pid, os.WSTOPPED)
-    first.release()
-    assert acquire("other", 3).devices == ["cuda:1", "cuda:2", "cuda:3"]
-    os.kill(waiter.pid, signal.SIGCONT)
-    assert waiter.answer() == ["cuda:0"]
 
 
 def test_descendants_lease_from_the_grant_ahead_of_outsiders(machine):
@@ -91,13 +72,13 @@ def test_descendants_divide_their_parent_s_budget(machine):
     child = machine.descendant()
     assert child("memory_budget(0)") == 20 * GB
     assert child("with acquire('all of it'): budget = memory_budget(0)\nbudget") == 20 * GB
-    with pytest.raises(ActorError, match=r"never be met.*\(20 GB\)"):
+    with pytest.raises(ActorError, match=r"never be met.*with 20 GB"):
         child("acquire('big', memory='21GB')")
     assert child("acquire('a', memory='15GB')\nmemory_budget(0)") == 15 * GB
     with pytest.raises(ActorError, match="0 of 1"):
-        child("acquire('b', memory='6GB')")
+        child("acquire('b', memory='4.5GB')")
 
-    acquire("the rest", memory="60GB")
+    acquire("the rest", memory="58GB")
     parent.release()
     assert acquire("too much", memory="6GB", fallback="cpu").devices == ["cpu"]
     assert acquire("what is left", memory="5GB").devices == ["cuda:0"]
@@ -141,7 +122,8 @@ def test_two_users_share_a_machine(monkeypatch):
         ann, bob = machine.actor(), machine.actor()
         for actor, uid in ((ann, 61001), (bob, 61002)):
             # Whatever is imported late comes first, since these users may be unable to read Python's files.
-            actor(f"gpus.all_gpus(); os.umask(0o077); os.setgroups([]); os.setgid({uid}); os.setuid({uid})\nNone")
+            actor("import encodings.utf_8_sig; gpus.all_gpus()\nNone")
+            actor(f"os.umask(0o077); os.setgroups([]); os.setgid({uid}); os.setuid({uid})\nNone")
         assert ann("acquire('anns')") == ["cuda:0"]
         assert machine.folder.stat().st_uid == 61001
         ann(f"open('{machine.folder}/{'0' * 16}.lease', 'w').close()")

@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 import pytest
-from leases.machine import NUMWELD, ActorError, Machine, until
+from leases.machine import LEASE, NUMWELD, PATIENCE, ActorError, Machine, until
 
 from numweld.hardware import nvml
 from numweld.hardware.gpus import driver, has_real_gpu
@@ -20,7 +20,6 @@ pytestmark = pytest.mark.skipif(not has_real_gpu(), reason="needs an NVIDIA GPU"
 needs_torch = pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch")
 
 GB = 10**9
-LEASE = [*NUMWELD, "lease"]
 TORCH_JOB = "import torch\nx = torch.ones(2**30, device='cuda:0')\nx[:1000].sum().item()"  # 4 GiB
 
 
@@ -99,6 +98,7 @@ def test_unleased_use_is_shown_and_passed_over(machine, gpu):
     assert row["holders"] == [] and large(row["unleased"]), row
     with pytest.raises(ActorError, match="busy with unleased process"):
         other("acquire('polite')")
+    assert machine.run(*LEASE, "--share", "--", "true").returncode == 0
     assert squatter("acquire('its own use')") == ["cuda:0"]
 
 
@@ -125,6 +125,33 @@ def test_the_pool_keeps_to_the_budget(machine, gpu, inherited):
 
     sharer = machine.run(*LEASE, "--memory", "1GB", "--", "true")
     assert sharer.returncode == 0, sharer.stderr
+
+
+@pytest.mark.parametrize(
+    ("module", "allocate", "error"),
+    [
+        ("cupy", "float(cupy.ones({}, 'float32').sum())", "OutOfMemoryError"),
+        ("jax", "float(jax.numpy.ones({}, 'float32').sum())", "RESOURCE_EXHAUSTED"),
+    ],
+)
+def test_other_allocators_keep_to_the_budget(machine, module, allocate, error):
+    if importlib.util.find_spec(module) is None:
+        pytest.skip(f"needs {module}")
+    job = machine.actor(*LEASE, "--memory", "2GB", "--")
+    assert job(f"import {module}\n{allocate.format(10**6)}") == 10**6
+    with pytest.raises(ActorError, match=error):
+        job(allocate.format(10**9))  # 4 GB
+
+
+def test_a_busy_job_is_left_alone_and_an_idle_one_is_ended(machine, gpu):
+    pytest.importorskip("cupy")
+    job = machine.actor(*LEASE, "--idle-timeout", "15", "--", stderr=subprocess.PIPE)
+    job("import cupy, time\nx = cupy.ones(10**8)\nNone")
+    job("end = time.time() + 18\nwhile time.time() < end: float(x.sum())\nNone")
+    (holder,) = until(lambda: [each for each in ps(machine, gpu)["holders"] if each["idle"] > 1], 12)
+    assert holder["memory_used"] is None or holder["memory_used"] > 0.8 * GB  # A container cannot tell.
+    assert job.process.wait(PATIENCE) == 124
+    assert "will be ended in" in job.process.stderr.read()
 
 
 def test_a_child_forked_after_a_lease_can_use_the_gpu(machine):

@@ -1,30 +1,36 @@
 """What the commands with a deadline share: reading one, and showing the report when it passes."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from numweld.leases.durations import parse_duration, parse_limit
+from numweld.leases.journal import TIMED_OUT
 from numweld.leases.wording import plain
 
 if TYPE_CHECKING:
     from numweld.tasks import Report
 
+__all__ = ["DURATION", "SECONDS", "TIMED_OUT", "show_report"]
 
-class _Seconds(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
-    name = "seconds"
+
+class _Duration(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
+    name = "duration"
+
+    def __init__(self, parse: Callable[[object], float]) -> None:
+        self._parse = parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
-            if float(value) > 0:
-                return float(value)
-        except ValueError:
-            pass
-        self.fail(f"expected a number of seconds above 0, got {value!r}", param, ctx)
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
-SECONDS = _Seconds()
-TIMED_OUT = 124  # the exit status, as timeout(1) has it
+DURATION = _Duration(parse_duration)
+SECONDS = _Duration(parse_limit)  # above 0
 
 
 def show_report(report: "Report", path: Path | None) -> None:

@@ -2,31 +2,36 @@
 
 import platform
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
 
+from numweld import settings
+from numweld.cli._deadlines import SECONDS
 from numweld.cli._wheels_output import say, say_json
+from numweld.leases.checkup import MEND_THE_FILE, lease_problems
 from numweld.settings import format_size
 from numweld.wheels.archs import dotted
-from numweld.wheels.diagnosis import diagnose
+from numweld.wheels.diagnosis import Problem, diagnose
 from numweld.wheels.survey import PASSED, Survey, take_survey
+
+_LONGEST_TIMEOUT = 86400
 
 
 @click.command("doctor")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 86400, min_open=True),
+    type=SECONDS,
     default=60,
     show_default=True,
-    help="Seconds allowed for the test kernel on each device.",
+    help="Time allowed for the test kernel on each device.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 def command(timeout: float, as_json: bool) -> None:
     """Check the GPU, driver, CUDA libraries and torch, and say how to mend each problem."""
-    survey = take_survey(timeout)
-    problems = diagnose(survey)
+    survey = take_survey(min(timeout, _LONGEST_TIMEOUT))
+    problems = _problems(survey)
     report = _report(survey)
     if as_json:
         say_json({**report, "problems": [asdict(problem) for problem in problems]})
@@ -39,6 +44,13 @@ def command(timeout: float, as_json: bool) -> None:
         if not problems:
             say("\nNo problems found." + ("" if "cuda" in survey.kernels else " numweld will use the CPU."))
     sys.exit(1 if problems else 0)
+
+
+def _problems(survey: Survey) -> list[Problem]:
+    # Without the inventory, this user would lease GPUs that the administrator has not offered.
+    inventory = survey.bad_settings.get(settings.INVENTORY.name)
+    problems = [replace(each, fix=MEND_THE_FILE) if each.problem == inventory else each for each in diagnose(survey)]
+    return problems + [Problem(problem, fix) for problem, fix in lease_problems()]
 
 
 def _report(survey: Survey) -> dict[str, Any]:

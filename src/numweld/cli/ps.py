@@ -6,27 +6,24 @@ from contextlib import suppress
 from typing import Any
 
 import click
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
-from rich.table import Column, Table
 from rich.text import Text
 
+from numweld.cli._tables import Row, command_text, new_console, optional, table
 from numweld.leases.status import machine_status
-from numweld.leases.wording import amount, duration, plain
+from numweld.leases.wording import amount, duration
 from numweld.settings import format_size
 
 _REFRESH_SECONDS = 1.0
-_UNWRAPPED_WIDTH = 1000
 
 
 @click.command("ps")
 @click.option("--watch", is_flag=True, help="Refresh every second, until Ctrl-C.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, one line a second.")
 def command(watch: bool, as_json: bool) -> None:
-    """Show each GPU's memory, load and holders, then the queue."""
-    console = Console()
-    if not console.is_terminal:
-        console.width = _UNWRAPPED_WIDTH  # A wrapped name could not be found by grep.
+    """Show each GPU's memory, load and holders, then the jobs that are running and waiting."""
+    console = new_console()
     with suppress(KeyboardInterrupt):
         if watch and console.is_terminal and not as_json:
             with Live(console=console, auto_refresh=False) as live:
@@ -44,40 +41,68 @@ def command(watch: bool, as_json: bool) -> None:
 
 
 def _render(status: dict[str, Any]) -> RenderableType:
-    if not status["gpus"]:
-        return Text("No GPU was found on this machine, so jobs run on the CPU.")
-    gpus = _table("GPU", "Name", "Memory", "Load", "Holders", "Unleased")
+    gpus = Text("No GPU was found on this machine, so jobs run on the CPU.")
+    jobs = _jobs(status)
+    return Group(
+        table([_gpu(gpu) for gpu in status["gpus"]]) if status["gpus"] else gpus,
+        Text(),
+        table(jobs) if jobs else Text("No job is running or waiting."),
+    )
+
+
+def _gpu(gpu: dict[str, Any]) -> Row:
+    holders = [_holder(holder) for holder in gpu["holders"]]
+    if kept := gpu["kept_for"]:
+        unneeded = [f"not needed for {duration(kept['needed_in'])}"] if kept["needed_in"] > 1 else []
+        holders.append(f"kept for {_named(kept, unneeded)}")
+    return {
+        "GPU": str(gpu["index"]),
+        "Name": gpu["name"],
+        "Memory": f"{_size(gpu['memory_used'])} of {_size(gpu['memory'])}",
+        "Load": "unknown" if gpu["load"] is None else f"{gpu['load']}%",
+        "Holders": holders or ("none" if gpu["unleased"] else "free"),
+        "Unleased": "unknown" if gpu["unleased"] is None else [_process(each) for each in gpu["unleased"]] or "none",
+    }
+
+
+def _jobs(status: dict[str, Any]) -> list[Row]:
+    """Those that are running, oldest first, and then the queue in its order."""
+    holdings: dict[object, list[tuple[int, dict[str, Any]]]] = {}
     for gpu in status["gpus"]:
-        memory = f"{_size(gpu['memory_used'])} of {_size(gpu['memory'])}"
-        load = "unknown" if gpu["load"] is None else f"{gpu['load']}%"
-        holders = [_holder(holder) for holder in gpu["holders"]] or ["none" if gpu["unleased"] else "free"]
-        unleased = ["unknown"] if gpu["unleased"] is None else [_process(each) for each in gpu["unleased"]] or ["none"]
-        _add_row(gpus, [str(gpu["index"])], [gpu["name"]], [memory], [load], holders, unleased)
-    if not status["queue"]:
-        return Group(gpus, Text("\nNo job is waiting."))
-    queue = _table("Queue", "Name", "User", "Asks for", "Waited")
-    for place, job in enumerate(status["queue"], 1):
-        cells = str(place), job["name"], job["user"], amount(job["gpus"], job["memory"]), duration(job["age"])
-        _add_row(queue, *([cell] for cell in cells))
-    return Group(gpus, Text(), queue)
+        for holder in gpu["holders"]:
+            holdings.setdefault((holder["id"], holder["pid"], holder["age"]), []).append((gpu["index"], holder))
+    running = [(job, "cpu") for job in status["cpu"]]
+    for holding in holdings.values():
+        sizes = [holder["memory_used"] for _, holder in holding]
+        job = holding[0][1] | {"memory_used": None if None in sizes else sum(sizes)}
+        running.append((job, ",".join(str(index) for index, _ in holding)))
+    rows = [_job(job, "running", gpus) for job, gpus in sorted(running, key=lambda pair: -pair[0]["age"])]
+    return rows + [_job(job, "waiting", amount(job["gpus"], job["memory"])) for job in status["queue"]]
 
 
-def _table(*headings: str) -> Table:
-    return Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
-
-
-def _add_row(table: Table, *cells: list[str]) -> None:
-    """Each cell is a list of lines. As `Text`, nothing in a name is taken for markup."""
-    table.add_row(*(Text("\n".join(map(plain, lines))) for lines in cells))
+def _job(job: dict[str, Any], state: str, gpus: str) -> Row:
+    return {
+        "ID": "-" if job["id"] is None else str(job["id"]),
+        "State": "stopped" if job["stopped"] else state,
+        "GPUs": gpus,
+        "PID": str(job["pid"]),
+        "User": job["user"],
+        "Age": duration(job["age"]),
+        "Limit": optional(duration, job["timeout"]),
+        "Memory": optional(format_size, job.get("memory_used")),
+        "Idle": optional(duration, job.get("idle")),
+        "Command": command_text(job["name"], job["command"]),
+    }
 
 
 def _holder(holder: dict[str, Any]) -> str:
-    facts = [holder["user"], duration(holder["age"])]
-    if holder["memory"] is not None:
-        facts.append(format_size(holder["memory"]))
-    if holder["within"] is not None:
-        facts.append(f"within {holder['within']}")
-    return f"{holder['name']} ({', '.join(facts)})"
+    facts = [] if holder["memory"] is None else [format_size(holder["memory"])]
+    return _named(holder, facts if holder["within"] is None else [*facts, f"within {holder['within']}"])
+
+
+def _named(job: dict[str, Any], facts: list[str]) -> str:
+    number = [] if job["id"] is None else [f"job {job['id']}"]
+    return f"{job['name']} ({', '.join([job['user'], *number, *facts])})"
 
 
 def _process(process: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
-from numweld.cli._lease_options import lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
 from numweld.errors import ScriptError
 from numweld.leases import exit_like, run_command
 from numweld.scripts.comparison import Comparison, compare
@@ -19,6 +19,7 @@ from numweld.scripts.launch import Run, check_script, launch
 from numweld.scripts.seating import lease_for_script
 
 _REPORT_VERSION = 1
+_REPORT_SECONDS = 5  # The lease's own limit comes this much after --timeout, so that the report is made first.
 
 
 def _tolerance(context: click.Context, parameter: click.Parameter, value: float) -> float:
@@ -59,6 +60,7 @@ def _writable(context: click.Context, parameter: click.Parameter, path: Path | N
 )
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON, on the last line of standard error.")
 @lease_options
+@choice_options
 @click.argument("argv", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.pass_context
 def command(
@@ -93,6 +95,7 @@ def command(
         if file is not None and file.exists() and file.samefile(argv[0]):
             raise click.UsageError(f"{flag} would write over the script")
     show_lease_messages()
+    request |= {"command": argv, "timeout": timeout and (timeout + _REPORT_SECONDS) * (2 if compared else 1)}
     try:
         lease, variables = lease_for_script(os.path.basename(argv[0])[:200] if name is None else name, **request)
     except KeyboardInterrupt:
@@ -119,7 +122,8 @@ def command(
     with lease:
         comparison = compare(runner, argv, trace, rtol, atol) if compared else None
         run = comparison.ours if comparison else launch(runner, argv, measure=measure, trace=trace)
-    timed_out = any(report.outcome == "timeout" for report in reports)
+        timed_out = lease.expired is not None or any(report.outcome == "timeout" for report in reports)
+        lease.status = TIMED_OUT if timed_out else comparison.status if comparison else run.status
     if as_json:
         document = _document(run, comparison, profiled) | ({"status": TIMED_OUT} if timed_out else {})
         document["report"] = json.loads(reports[0].to_json()) if reports else None
@@ -130,7 +134,7 @@ def command(
         click.echo("\n" + run.report["table"], err=True)
     if comparison and not as_json:
         click.echo("\n" + comparison.table(), err=True)
-    exit_like(TIMED_OUT if timed_out else comparison.status if comparison else run.status)
+    exit_like(lease.status)
 
 
 def _document(run: Run, comparison: Comparison | None, profiled: bool) -> dict[str, Any]:

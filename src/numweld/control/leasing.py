@@ -1,43 +1,98 @@
 """`lease()`: hold GPUs, and work on the first of them."""
 
+import os
+import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
+from datetime import timedelta
 from typing import Self
 
-from numweld import leases
 from numweld.fusion import pending
 from numweld.hardware import gpus as hardware
+from numweld.leases import Lease
+from numweld.leases.grants import grant
+from numweld.leases.request import checked_request
 from numweld.runtime import selection
+
+_Duration = float | str | timedelta | None
+
+# By process, thread and name: the leases that no `with` block will release.
+_outside_blocks: dict[tuple[int, threading.Thread, str], "lease"] = {}
 
 
 class lease:
-    """Hold `gpus` GPUs until `release()` or the end of the `with` block. `devices` names them; the first is current.
+    """Hold GPUs until `release()` or the end of the `with` block. `devices` names them; the first is current.
 
-    `memory` asks for that much of each GPU instead of all of it. `wait` queues for so many seconds.
-    `fallback="cpu"` takes the CPU in place of a `LeaseError`.
+    `gpus` is a number, by default 1, or "all". `memory` asks for that much of each GPU instead of all of it.
+    `wait` queues for so long, such as 90 or "2h". `fallback="cpu"` takes the CPU in place of a `LeaseError`, and
+    `fallback="none"` never does. `kind`, `min_memory` and `index` narrow the choice, and `share` accepts a GPU that
+    is in use without a lease. `timeout` and `idle_timeout` end this process if it holds the GPUs for too long.
+
+    A second lease of the same name, as when a notebook's cell is run again, takes the place of the first.
     """
+
+    _lease: Lease
+    _held: ExitStack
 
     def __init__(
         self,
         name: str,
-        gpus: int = 1,
+        gpus: int | str | None = None,
         *,
         memory: str | int | None = None,
-        wait: float | None = None,
+        wait: _Duration = None,
         fallback: str | None = None,
+        kind: str | None = None,
+        min_memory: str | int | None = None,
+        index: int | Sequence[int] | None = None,
+        share: bool = False,
+        timeout: _Duration = None,
+        idle_timeout: _Duration = None,
     ) -> None:
-        self._lease = leases.acquire(name, gpus, memory=memory, wait=wait, fallback=fallback)
-        self.name, self.devices, self.reason = name, self._lease.devices, self._lease.reason
+        self._request = checked_request(
+            name,
+            gpus,
+            memory=memory,
+            wait=wait,
+            fallback=fallback,
+            kind=kind,
+            min_memory=min_memory,
+            index=index,
+            share=share,
+            timeout=timeout,
+            idle_timeout=idle_timeout,
+            for_command=False,
+        )
+        self._key = os.getpid(), threading.current_thread(), name
+        earlier = _outside_blocks.pop(self._key, None)
+        if earlier is not None and earlier._request == self._request and earlier._lease.reason is None:
+            # The same GPUs, with no gap in which a waiter could take them from under the arrays.
+            self._lease, self._held = earlier._lease, earlier._held.pop_all()
+        else:
+            if earlier is not None:
+                earlier.release()
+            self._hold()
+        self.name, self.id, self.devices, self.reason = name, self._lease.id, self._lease.devices, self._lease.reason
+        _outside_blocks[self._key] = self
+
+    def _hold(self) -> None:
+        self._lease = grant(self._request)
         self._held = ExitStack()
         _tell_devices()
         self._held.callback(_tell_devices)
         self._held.callback(self._lease.release)
         self._held.callback(self._tidy)
         # A declared inventory may name GPUs that CUDA cannot open, and the holder may want them only for torch.
-        if self.devices == ["cpu"] or (hardware.has_real_gpu() and not selection.missing_extra()):
-            self._held.enter_context(selection.preferring(self.devices[0]))
+        if self._lease.devices == ["cpu"] or (hardware.has_real_gpu() and not selection.missing_extra()):
+            self._held.enter_context(selection.preferring(self._lease.devices[0]))
 
     def release(self) -> None:
+        self._forget()
         self._held.close()
+
+    def _forget(self) -> None:
+        if _outside_blocks.get(self._key) is self:
+            del _outside_blocks[self._key]
 
     def _tidy(self) -> None:
         """Finish the work on these GPUs and give back their cached memory, before anyone else is let in."""
@@ -49,6 +104,7 @@ class lease:
                     device.release_cached()
 
     def __enter__(self) -> Self:
+        self._forget()
         return self
 
     def __exit__(self, *exception: object) -> None:

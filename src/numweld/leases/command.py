@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from numweld.leases.lease import Lease
+from numweld.leases.monitor import Monitor
 
 _RELAYED = (
     signal.SIGHUP,
@@ -24,6 +25,7 @@ _RELAYED = (
 )
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 _SI_KERNEL = 0x80
+_CANNOT_START = 126
 
 # Shell scripts reuse the low descriptors, which would close the command's copy of the lock.
 _FIRST_SAFE_DESCRIPTOR = 50
@@ -51,12 +53,16 @@ def run_command(lease: Lease, command: Sequence[str], environment: Mapping[str, 
         for number in relayed:
             undo.callback(signal.signal, number, signal.signal(number, relay))
         undo.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
+        lease.status = _CANNOT_START
         pid = _spawn(command, variables, lease.child_descriptors())
+        if lease.expired is not None:  # Just now, when there was no process to end.
+            relay(signal.SIGKILL)
         for pending in early:
             relay(pending)
         _relay_until_exit(pid, relayed)
     # Reaped only now, so that no signal can go to another process with the same id.
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    lease.status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return lease.status
 
 
 def exit_like(status: int) -> NoReturn:
@@ -97,7 +103,8 @@ def _relay_until_exit(pid: int, relayed: set[signal.Signals]) -> None:
         signal.pthread_kill(main, signal.SIGCHLD)  # The kernel's own may go to any thread, and be lost there.
 
     # A signal that comes between two waits is kept for the next, unless another thread would take it and say nothing.
-    is_alone = len(glob.glob("/proc/self/task/*")) == 1
+    monitors = sum(isinstance(thread, Monitor) for thread in threading.enumerate())  # They take no signals.
+    is_alone = len(glob.glob("/proc/self/task/*")) == 1 + monitors
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *(relayed if is_alone else ())})
     try:
         threading.Thread(target=watch, daemon=True).start()

@@ -11,18 +11,20 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from numweld import settings
 from numweld.errors import LeaseError
 from numweld.leases.descriptors import Descriptor
+from numweld.leases.location import location, open_or_make
 from numweld.leases.records import Record, decode, encode
 
-_RECORD_NAME = re.compile(r"([0-9a-f]{16})\.(lease|new)")
+_RECORD_NAME = re.compile(r"[0-9a-f]{16}\.lease")
+_DRAFT_NAME = re.compile(r"[0-9a-f]{16}\.new")
 _LONGEST_RECORD = 2**16
 _LOCK_PATIENCE = 10.0  # Seconds. The folder is normally locked for under a millisecond.
+_LIFE_OF_A_DRAFT = 86400  # Seconds. A draft is unlocked just after it is made, and its writer may be suspended there.
 
 # A file that fails to open in these ways is gone, or is not a record. Any other failure might hide a holder.
 _NOT_A_RECORD = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENXIO, errno.ENODEV, errno.EAGAIN)
@@ -36,6 +38,9 @@ class Entry:
     path: Path
     lock: Descriptor
 
+    def touch(self) -> None:
+        os.utime(self.lock.fileno())
+
     def withdraw(self) -> None:
         if self.lock.is_open:  # In a forked child it is not, and the file is the parent's.
             with suppress(OSError):
@@ -43,32 +48,27 @@ class Entry:
             self.lock.close()
 
 
-def location() -> Path:
-    """The same for every user, so neither TMPDIR nor the caller's own rights have a say."""
-    chosen = settings.LEASE_DIR.get()
-    if chosen is not None:
-        return chosen
-    with suppress(OSError):
-        if os.stat("/run/lock").st_mode & stat.S_IWOTH:
-            return Path("/run/lock/numweld")
-    return Path("/tmp/numweld-leases")
-
-
 def live_records(ids: Iterable[str] | None = None) -> list[Record]:
     """A look at the folder that takes no lock and changes nothing."""
-    path = location()
+    with existing_folder() as folder:
+        return [] if folder is None else folder.records(ids)
+
+
+@contextmanager
+def existing_folder() -> Iterator["Folder | None"]:
+    """The folder, or None if no lease has made it yet."""
+    path, exists = location(), True
     with suppress(OSError):  # Any other failure gets its message from `open_folder`.
-        if not path.exists():
-            return []
-    with open_folder(path) as folder:
-        return folder.records(ids)
+        exists = path.exists()
+    with open_folder(path) if exists else nullcontext() as folder:
+        yield folder
 
 
 @contextmanager
 def open_folder(path: Path) -> Iterator["Folder"]:
     """The folder, made for all users if it is new."""
     try:
-        with _open_or_make(path) as descriptor:
+        with open_or_make(path) as descriptor:
             yield Folder(path, descriptor)
     except OSError as error:
         raise LeaseError(
@@ -77,37 +77,21 @@ def open_folder(path: Path) -> Iterator["Folder"]:
         ) from None
 
 
-def _open_or_make(path: Path) -> Descriptor:
-    flags = os.O_RDONLY | os.O_DIRECTORY
-    try:
-        found = path.lstat()
-    except FileNotFoundError:
-        with suppress(FileExistsError):
-            path.mkdir(parents=True)
-            with Descriptor(str(path), flags | os.O_NOFOLLOW) as made:
-                os.fchmod(made.fileno(), 0o1777)
-        found = path.lstat()
-    if not stat.S_ISLNK(found.st_mode):
-        if found.st_uid != os.geteuid() and not found.st_mode & stat.S_IWOTH and 0 <= time.time() - found.st_ctime < 1:
-            time.sleep(0.05)  # Another user has just made it, and is about to open it to all.
-        return Descriptor(str(path), flags | os.O_NOFOLLOW)
-    if found.st_uid not in (0, os.geteuid()):
-        raise OSError(errno.ELOOP, "it is another user's symbolic link")
-    return Descriptor(str(path), flags)
-
-
 class Folder:
     def __init__(self, path: Path, descriptor: Descriptor) -> None:
         self.path = path
-        self._descriptor = descriptor
-        self._decoded: dict[str, Record | None] = {}
+        self.fileno = descriptor.fileno
+        self._decoded: dict[str, Record] = {}
         self._locked = False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep others from publishing, so that what is read here can only become more free."""
+        """Keep out the first release of numweld, which reads and publishes under an exclusive lock on the folder.
+
+        This lock is shared, so a process that is suspended here holds up no other of this release.
+        """
         give_up = time.monotonic() + _LOCK_PATIENCE
-        while not _try_lock(self._descriptor.fileno(), fcntl.LOCK_EX):
+        while not _try_shared_lock(self.fileno()):
             if time.monotonic() > give_up:
                 raise LeaseError(
                     f"another process has kept the lease folder {str(self.path)!r} locked for {_LOCK_PATIENCE:g} s. "
@@ -119,20 +103,34 @@ class Folder:
             yield
         finally:
             self._locked = False
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+            fcntl.flock(self.fileno(), fcntl.LOCK_UN)
 
-    def records(self, ids: Iterable[str] | None = None) -> list[Record]:
-        """The live records, or those of them with these ids. While locked, this also removes dead ones."""
-        names = os.listdir(self._descriptor.fileno()) if ids is None else [f"{each}.lease" for each in ids]
-        matches = [match for name in names if (match := _RECORD_NAME.fullmatch(name))]
-        # A draft is left alone while its writer may be at work, lest a probe of its lock get in the way.
-        found = {match[0]: self._read(match[0], match[1]) for match in matches if match[2] == "lease" or self._locked}
+    def records(self, ids: Iterable[str] | None = None, *, check_waiters: bool = True) -> list[Record]:
+        """The live records, or those of them with these ids. While locked, this also removes dead ones.
+
+        Without `check_waiters`, a waiter that was alive at the last call is not looked at again: `touched` does that.
+        """
+        chosen = None if ids is None else [f"{each}.lease" for each in ids]
+        found: dict[str, Record | None] = {}
+        # A job can publish its next record and withdraw its last while they are being read. Listing again finds it.
+        while names := [
+            name for name in (os.listdir(self.fileno()) if chosen is None else chosen) if name not in found
+        ]:
+            for name in names:
+                known = self._decoded.get(name)
+                is_trusted = known is not None and known.state == "waiting" and not check_waiters
+                found[name] = known if is_trusted else self._read(name)
         self._decoded = {name: record for name, record in found.items() if record is not None}
-        return [record for record in found.values() if record is not None]
+        return list(self._decoded.values())
+
+    def touched(self, record: Record) -> float | None:
+        """When its job last touched a record; None if that job has ended."""
+        found = self._read_live(f"{record.id}.lease", 0)
+        return found and found[0].st_mtime
 
     def publish(self, record: Record) -> Entry:
         """Make a record appear, whole and already locked. The folder must be locked."""
-        folder, draft, name = self._descriptor.fileno(), f"{record.id}.new", f"{record.id}.lease"
+        folder, draft, name = self.fileno(), f"{record.id}.new", f"{record.id}.lease"
         lock = Descriptor(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -145,30 +143,41 @@ class Folder:
             raise
         return Entry(record, self.path / name, lock)
 
-    def _read(self, name: str, record_id: str) -> Record | None:
+    def _read(self, name: str) -> Record | None:
+        if not _RECORD_NAME.fullmatch(name):
+            if self._locked and _DRAFT_NAME.fullmatch(name):
+                with suppress(OSError):
+                    if time.time() - os.lstat(name, dir_fd=self.fileno()).st_mtime > _LIFE_OF_A_DRAFT:
+                        os.unlink(name, dir_fd=self.fileno())
+            return None
+        known = self._decoded.get(name)
+        found = self._read_live(name, 0 if known else _LONGEST_RECORD)
+        return found and (known or decode(found[1], name.removesuffix(".lease"), found[0]))
+
+    def _read_live(self, name: str, length: int) -> tuple[os.stat_result, bytes] | None:
+        """The status and first bytes of a plain file that is locked."""
         try:
-            file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._descriptor.fileno())
+            file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.fileno())
         except OSError as error:
             if error.errno in _NOT_A_RECORD:
                 return None
             raise
         try:
-            if _try_lock(file, fcntl.LOCK_SH):
+            if _try_shared_lock(file):
+                self._decoded.pop(name, None)
                 if self._locked:
                     with suppress(OSError):  # Another user's stays until that user's next lease.
-                        os.unlink(name, dir_fd=self._descriptor.fileno())
+                        os.unlink(name, dir_fd=self.fileno())
                 return None
-            if name in self._decoded:
-                return self._decoded[name]
             facts = os.fstat(file)
-            return decode(os.read(file, _LONGEST_RECORD), record_id, facts) if stat.S_ISREG(facts.st_mode) else None
+            return (facts, os.read(file, length)) if stat.S_ISREG(facts.st_mode) else None
         finally:
             os.close(file)
 
 
-def _try_lock(file: int, kind: int) -> bool:
+def _try_shared_lock(file: int) -> bool:
     try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -1,22 +1,18 @@
 """The rules that decide which GPUs a request gets, as pure functions of the live records."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
-from itertools import islice
 
 from numweld.leases.records import Record
 
 Budgets = dict[str, int | None]
 
+# What a process takes on a GPU before its first array. No allocator counts it, so it is kept free beside each budget.
+CONTEXT_BYTES = 600 * 10**6
+
 
 def holders_of(records: list[Record]) -> list[Record]:
-    return sorted((record for record in records if record.state == "holding"), key=lambda record: record.since)
-
-
-def queue_of(records: list[Record], now: float) -> list[Record]:
-    """The waiters, first come first. One that was suspended past its deadline has lost its place."""
-    waiting = (r for r in records if r.state == "waiting" and (r.deadline is None or r.deadline > now))
-    return sorted(waiting, key=lambda record: record.ticket)
+    holding = (record for record in records if record.state == "holding" and record.gpus)
+    return sorted(holding, key=lambda record: record.since)
 
 
 def parents_of(ancestors: Collection[str], holders: list[Record]) -> list[Record]:
@@ -31,32 +27,15 @@ def total_budget(holders: list[Record], uuid: str) -> int | None:
     return None if None in budgets else sum(budget or 0 for budget in budgets)
 
 
-def claims_before(ahead: list[Record], holders: list[Record], busy: Callable[[str], bool]) -> list[Record]:
-    """The holders, and what the waiters `ahead` have a right to, written as if they held it.
-
-    A waiter that can be served claims what it will take. One that cannot claims every GPU that it
-    could use, so that those which come free add up for it and it is never starved.
-    """
-    claims = list(holders)
-    spoken_for: dict[tuple[str, ...], set[str]] = {}
-    for waiter in ahead:
-        # In a long queue most are stuck behind a waiter like themselves, and would claim nothing new.
-        taken = spoken_for.setdefault(waiter.ancestors, set())
-        if taken.issuperset(waiter.gpus):
-            continue
-        grant = place(waiter, claims, busy)
-        if grant is None:
-            taken.update(waiter.gpus)
-        claims.append(replace(waiter, gpus=grant or dict.fromkeys(waiter.gpus)))
-    return claims
-
-
 def place(request: Record, claims: list[Record], busy: Callable[[str], bool]) -> Budgets | None:
     """All that was asked for, or nothing."""
-    chosen = dict(islice(available(request, claims, busy), min(request.count, len(request.gpus))))
-    if len(chosen) < request.count:
-        return None
-    return {uuid: chosen[uuid] for uuid in request.gpus if uuid in chosen}
+    by_kind: dict[str | None, Budgets] = {}
+    for uuid, budget in available(request, claims, busy):
+        chosen = by_kind.setdefault(request.kinds.get(uuid), {})
+        chosen[uuid] = budget
+        if len(chosen) == request.count:
+            return {uuid: chosen[uuid] for uuid in request.gpus if uuid in chosen}
+    return None
 
 
 def available(request: Record, claims: list[Record], busy: Callable[[str], bool]) -> Iterator[tuple[str, int | None]]:
@@ -77,11 +56,18 @@ def available(request: Record, claims: list[Record], busy: Callable[[str], bool]
         if request.memory is None or capacity is None:
             if not rivals:
                 fitting.append((0, uuid, request.memory or share))
-        elif (taken := total_budget(rivals, uuid)) is not None and taken + request.memory <= capacity:
-            fitting.append((capacity - taken, uuid, request.memory))
+        elif (taken := total_budget(rivals, uuid)) is not None:
+            # A lone job can crowd nobody, and a parent's budget has room for one context beside it already.
+            contexts = len(rivals) + (bool(rivals) and share is None)
+            if taken + request.memory + contexts * CONTEXT_BYTES <= capacity:
+                fitting.append((capacity - taken, uuid, request.memory))
+    in_use = []
     for _, uuid, budget in sorted(fitting, key=lambda fit: fit[0]):
         if parents or not busy(uuid):
             yield uuid, budget
+        elif request.shares:
+            in_use.append((uuid, budget))
+    yield from in_use
 
 
 def _rivals(request: Record, uuid: str, parents: list[Record], claims: list[Record]) -> list[Record]:

@@ -2,21 +2,26 @@
 
 import logging
 import math
+import random
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from numweld.errors import LeaseError
 from numweld.hardware.gpus import Gpu
-from numweld.hardware.nvml import ComputeProcess
-from numweld.leases import placement, wording
+from numweld.leases import candidates, placement, refusals
 from numweld.leases.folder import Entry, Folder
-from numweld.leases.records import Record
+from numweld.leases.job_ids import new_job_id
+from numweld.leases.limits import default_limits, finite
+from numweld.leases.look import Look
+from numweld.leases.records import Record, State
 from numweld.leases.request import Request
-from numweld.leases.unleased import busy_with_others
 
 _log = logging.getLogger("numweld.leases")
 
-_SHORTEST_NAP, _LONGEST_NAP = 0.003, 0.2
+_SHORTEST_NAP, _LONGEST_NAP, _LONGEST_NAP_FAR_BACK = 0.003, 0.2, 0.5
+_FAR_BACK = 20  # Waiters ahead.
+_LONGEST_YIELD = 1.0  # Seconds for which a waiter that could start lets those ahead start first.
 
 
 class UnavailableError(LeaseError):
@@ -27,78 +32,132 @@ class UnavailableError(LeaseError):
         self.reason = reason
 
 
-def take(folder: Folder, request: Request, offered: list[Gpu], ancestors: tuple[str, ...]) -> Entry:
-    """Publish a holder's record for some of the `offered` GPUs, or raise `UnavailableError`."""
-    started = time.monotonic()
-    sizes = {gpu.uuid: gpu.memory for gpu in offered}
-    wish = Record("waiting", request.name, sizes, ancestors, request.count, request.memory)
-    waiting = None
-    try:
+class Applicant:
+    """One request on its way to a holder's record. `on_queued` hears its id if it has to wait. Close it afterwards."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        request: Request,
+        ancestors: tuple[str, ...],
+        ids_above: int,
+        on_queued: Callable[[int], None],
+    ) -> None:
+        self._folder, self._request, self._ancestors, self._on_queued = folder, request, ancestors, on_queued
+        self._waiting: Entry | None = None
+        self.job = new_job_id(folder, ids_above)
+        self.limits = request.limits
+
+    def take(self, offered: list[Gpu]) -> Entry:
+        """Publish a holder's record for some of the `offered` GPUs, or raise `UnavailableError`."""
+        request, folder = self._request, self._folder
         with folder.locked():
             records = folder.records()
-            wish = replace(wish, ticket=max((record.ticket for record in records), default=0) + 1)
-            look = _Look(request, wish, offered, records)
-            if look.grant is not None:
-                return folder.publish(look.holder())
-            look.refuse_the_impossible()
+            for wish in self._wishes(offered, records):
+                entry, look = self._try(wish, offered, records)
+                if entry is not None:
+                    return entry
             if request.wait:
                 deadline = None if math.isinf(request.wait) else time.time() + request.wait
-                waiting = folder.publish(replace(wish, deadline=deadline))
-        if waiting is not None and _log.isEnabledFor(logging.INFO):
-            _log.info("%s\nWaiting.", look.shortage())
-        while waiting is not None and (waited := time.monotonic() - started) < request.wait:
+                self._waiting = folder.publish(replace(wish, deadline=deadline))
+        if self._waiting is not None:
+            self._on_queued(self.job)
+            if _log.isEnabledFor(logging.INFO):
+                advice = refusals.SHARING_ADVICE[request.for_command] if look.is_blocked_by_unleased_use() else ""
+                _log.info("%s\n%s", look.shortage(request), f"Waiting as job {self.job}. {advice}".strip())
+            entry, look = self._wait(self._waiting, wish, offered, look)
+            if entry is not None:
+                return entry
+        raise UnavailableError(look.shortage(request), refusals.advice(request, look.is_blocked_by_unleased_use()))
+
+    def take_cpu(self) -> Entry:
+        """A record with no GPU, so that the job can be listed, waited for and cancelled."""
+        self.limits = self._request.limits
+        with self._folder.locked():
+            return self._folder.publish(self._record("holding", {}))
+
+    def close(self) -> None:
+        if self._waiting is not None:
+            self._waiting.withdraw()
+
+    def _wishes(self, offered: list[Gpu], records: list[Record]) -> list[Record]:
+        """What to ask for, best first: GPUs of one kind, and unlike ones only if waiting cannot bring those."""
+        request = self._request
+        parents = placement.parents_of(self._ancestors, placement.holders_of(records))
+        if not parents:  # Inside another lease, that one's limits bind already.
+            self.limits = request.limits.filled_from(default_limits())
+        suitable = [gpu for gpu in offered if candidates.suits(gpu, request)]
+        wish = replace(
+            self._record("waiting", {gpu.uuid: gpu.memory for gpu in suitable}),
+            memory=request.memory,
+            shares=request.shares,
+            ticket=max((record.ticket for record in records), default=0) + 1,
+        )
+        usable = dict(placement.available(wish, parents, lambda uuid: False))
+        count = request.count or len(usable)
+        if not 0 < count <= len(usable):
+            raise UnavailableError(refusals.impossible(request, offered, parents, len(usable)))
+        wish = replace(wish, count=count, gpus={uuid: size for uuid, size in wish.gpus.items() if uuid in usable})
+        kinds = candidates.kinds_with_enough([gpu for gpu in suitable if gpu.uuid in usable], count)
+        if not kinds or count == 1 or len({gpu.name for gpu in suitable}) == 1:
+            return [wish]
+        alike = replace(wish, gpus={uuid: wish.gpus[uuid] for uuid in kinds}, kinds=kinds)
+        return [alike] if request.wait else [alike, wish]
+
+    def _wait(self, waiting: Entry, wish: Record, offered: list[Gpu], look: Look) -> tuple[Entry | None, Look]:
+        folder, patience = self._folder, self._request.wait
+        started = servable_since = time.monotonic()
+        is_servable = False
+        while (waited := time.monotonic() - started) < patience:
             # The head of a moving queue looks often, and a long wait costs next to nothing.
-            nap = max(_SHORTEST_NAP * (1 + len(look.ahead)), waited / 50)
-            time.sleep(min(nap, _LONGEST_NAP, request.wait - waited))
-            # Most looks need no lock, so a waiter that is suspended does not take the lock with it.
-            look = _Look(request, wish, offered, folder.records())
-            if look.grant is not None:
+            nap = _SHORTEST_NAP if is_servable else max(_SHORTEST_NAP * (1 + len(look.ahead)), waited / 50)
+            longest = _LONGEST_NAP if len(look.ahead) < _FAR_BACK else _LONGEST_NAP_FAR_BACK
+            time.sleep(min(nap, longest, patience - waited))
+            waiting.touch()
+            look = Look(folder, wish, offered, records := folder.records(check_waiters=False))
+            now, was_servable, is_servable = time.monotonic(), is_servable, look.grant() is not None
+            if not was_servable:
+                servable_since = now
+            # Several GPUs can come free at once, and the jobs should still start in order.
+            may_yield = now < min(servable_since + _LONGEST_YIELD, started + patience)
+            if is_servable and not (may_yield and look.is_behind_one_being_served()):
                 with folder.locked():
-                    look = _Look(request, wish, offered, folder.records())
-                    if look.grant is not None:
-                        entry = folder.publish(look.holder())
-                        waiting.withdraw()  # Under the lock, or another would count this job twice.
-                        return entry
-        raise UnavailableError(look.shortage(), wording.advice(request))
-    finally:
-        if waiting is not None:
-            waiting.withdraw()
+                    entry, look = self._try(wish, offered, records)
+                    if entry is not None:
+                        waiting.withdraw()  # Under the lock, or the first release would count this job twice.
+                        return entry, look
+        return None, look
 
+    def _try(self, wish: Record, offered: list[Gpu], records: list[Record]) -> tuple[Entry | None, Look]:
+        """Publish first and look again afterwards. Of two that reach for one GPU, at least one then sees the other.
 
-class _Look:
-    """One reading of the folder and the driver, and what it allows one request."""
+        A lock would be simpler, but a process that was suspended while it held the lock would stop the whole machine.
+        """
+        folder = self._folder
+        while (grant := (look := Look(folder, wish, offered, records)).grant()) is not None:
+            entry, is_confirmed = folder.publish(self._record("holding", grant)), False
+            try:
+                others = [each for each in folder.records(check_waiters=False) if each.id != entry.record.id]
+                chosen = replace(wish, gpus={uuid: wish.gpus[uuid] for uuid in grant})
+                is_confirmed = Look(folder, chosen, offered, others).grant() == grant
+            finally:
+                if not is_confirmed:
+                    entry.withdraw()
+            if is_confirmed:
+                return entry, look
+            time.sleep(random.SystemRandom().uniform(0, _SHORTEST_NAP))  # So that the two do not meet again.
+            records = folder.records(check_waiters=False)
+        return None, look
 
-    def __init__(self, request: Request, wish: Record, offered: list[Gpu], records: list[Record]) -> None:
-        self._request, self._wish, self._records = request, wish, records
-        self._offered = {gpu.uuid: gpu for gpu in offered}
-        self._strangers: dict[str, list[ComputeProcess]] = {}
-        self._holders = placement.holders_of(records)
-        self._parents = placement.parents_of(wish.ancestors, self._holders)
-        self.ahead = [waiter for waiter in placement.queue_of(records, time.time()) if waiter.ticket < wish.ticket]
-        self._claims = placement.claims_before(self.ahead, self._holders, self._is_busy)
-        self.grant = placement.place(wish, self._claims, self._is_busy)
-
-    def holder(self) -> Record:
-        assert self.grant is not None
-        return Record("holding", self._wish.name, self.grant, self._wish.ancestors)
-
-    def refuse_the_impossible(self) -> None:
-        usable = len(list(placement.available(self._wish, self._parents, lambda uuid: False)))
-        if usable < self._wish.count:
-            raise UnavailableError(
-                wording.impossible(self._request, list(self._offered.values()), self._parents, usable)
-            )
-
-    def shortage(self) -> str:
-        free = len(list(placement.available(self._wish, self._claims, self._is_busy)))
-        granted = {uuid for parent in self._parents for uuid in parent.gpus}
-        offered = [gpu for uuid, gpu in self._offered.items() if uuid in granted or not self._parents]
-        outside = {holder.id for holder in self._holders} - set(self._wish.ancestors)
-        holders = [holder for holder in self._holders if holder.id in outside and outside.isdisjoint(holder.ancestors)]
-        ahead = [each for each in self.ahead if placement.parents_of(each.ancestors, self._holders) == self._parents]
-        return wording.shortage(self._request, free, offered, holders, self._strangers, ahead)
-
-    def _is_busy(self, uuid: str) -> bool:
-        if uuid not in self._strangers and uuid in self._offered:
-            self._strangers[uuid] = busy_with_others(self._offered[uuid], self._records)
-        return bool(self._strangers.get(uuid))
+    def _record(self, state: State, gpus: placement.Budgets) -> Record:
+        request, timeout = self._request, finite(self.limits.timeout)
+        return Record(
+            state,
+            request.name,
+            gpus,
+            self._ancestors,
+            job=self.job,
+            command=request.command,
+            timeout=timeout,
+            is_touched=True,
+        )

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -39,13 +40,23 @@ class Record:
     pid: int = field(default_factory=os.getpid)  # Never used to judge whether the job lives: its lock says that.
     namespace: int = field(default_factory=pid_namespace)
 
+    # The first release neither writes nor reads the fields from here to `is_touched`. They are optional within
+    # version 1, because that release takes any record of a later version for a holder, even a waiter's.
+    job: int | None = None  # The id that users see. A waiter keeps it when it is served.
+    command: str | None = None
+    timeout: float | None = None  # How long it may hold its GPUs, in seconds.
+    shares: bool = False  # A waiter that accepts a GPU with unleased processes on it.
+    kinds: dict[str, str] = field(default_factory=dict)  # By UUID, for a waiter whose GPUs must all be of one kind.
+    # Whether it keeps the file's time current: a waiter at each look, and a holder whenever its GPUs are busy.
+    is_touched: bool = False
+
     # These two are the file's name and owner, and are not stored in it.
     id: str = field(default_factory=new_id)
     uid: int = field(default_factory=os.geteuid)
 
 
 def encode(record: Record) -> bytes:
-    stored = {key: getattr(record, key) for key in _CHECKS}
+    stored = {key: getattr(record, key) for key in _CHECKS | _OPTIONAL_CHECKS}
     return json.dumps({"version": VERSION, **stored}).encode()
 
 
@@ -65,7 +76,8 @@ def decode(data: bytes, record_id: str, file: os.stat_result) -> Record | None:
     if not all(key in stored and check(stored[key]) for key, check in _CHECKS.items()):
         return None
     stored["ancestors"] = tuple(stored["ancestors"])
-    return Record(**{key: stored[key] for key in _CHECKS}, id=record_id, uid=file.st_uid)
+    keys = [*_CHECKS, *(key for key, check in _OPTIONAL_CHECKS.items() if check(stored.get(key)))]
+    return Record(**{key: stored[key] for key in keys}, id=record_id, uid=file.st_uid)
 
 
 def _is_number(value: Any) -> bool:
@@ -93,4 +105,12 @@ _CHECKS = {
     "since": _is_number,
     "pid": _is_whole,
     "namespace": _is_whole,
+}
+_OPTIONAL_CHECKS: dict[str, Callable[[Any], bool]] = {
+    "job": _is_whole,
+    "command": lambda value: isinstance(value, str),
+    "timeout": _is_number,
+    "shares": lambda value: isinstance(value, bool),
+    "kinds": lambda value: isinstance(value, dict) and all(isinstance(kind, str) for kind in value.values()),
+    "is_touched": lambda value: isinstance(value, bool),
 }

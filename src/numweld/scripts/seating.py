@@ -13,7 +13,7 @@ from numweld.leases import Lease, acquire_for_command
 _log = logging.getLogger("numweld.leases")
 
 
-def lease_for_script(name: str, gpus: int, **request: Any) -> tuple[Lease, dict[str, str]]:
+def lease_for_script(name: str, gpus: int | str | None, **request: Any) -> tuple[Lease, dict[str, str]]:
     """A lease that honours NUMWELD_DEVICE, and the variables to add for the script. `request` is as for any lease."""
     for setting in settings.REGISTRY.values():  # A bad one is found now, and not in the middle of the script.
         setting.get()  # type: ignore[attr-defined]
@@ -21,19 +21,20 @@ def lease_for_script(name: str, gpus: int, **request: Any) -> tuple[Lease, dict[
     on_cpu = Lease(name, {}, None), {settings.DEVICE.name: "cpu"}
     if asked == "cpu" or gpus == 0:
         return on_cpu
+    demand = f"NUMWELD_DEVICE asks for {asked}"
+    if asked == "auto" and request.get("fallback") == "none":
+        asked, demand = "cuda", "--fallback none rules out the CPU"
     may_take_cpu = asked == "auto" or request.get("fallback") == "cpu"
     if problem := _obstacle(asked):
         if not may_take_cpu:
-            raise DeviceError(f"NUMWELD_DEVICE asks for {asked}, but {problem}")
+            raise DeviceError(f"{demand}, but {problem}")
         if hardware.all_gpus():
             _log.warning("%s", problem)
         return on_cpu
     if ":" in asked:
-        asked = _narrow_to(asked, gpus)
+        asked = _narrow_to(asked, gpus or len(request.get("index") or [0]))
     lease = acquire_for_command(name, gpus, **request)
-    if lease.reason is not None and not may_take_cpu:
-        raise DeviceError(f"NUMWELD_DEVICE asks for {asked}, but {lease.reason}")
-    return on_cpu if lease.reason is not None else (lease, {settings.DEVICE.name: asked})
+    return lease, {settings.DEVICE.name: asked if lease.reason is None else "cpu"}
 
 
 def _obstacle(asked: str) -> str | None:
@@ -47,15 +48,15 @@ def _obstacle(asked: str) -> str | None:
     return None  # They are hidden, which the lease will say, or only declared.
 
 
-def _narrow_to(asked: str, gpus: int) -> str:
+def _narrow_to(asked: str, gpus: int | str) -> str:
     """`cuda:N` names one of the machine's GPUs, or one within a lease of several. Gives its name in the script."""
     ordinal, visible = int(asked.partition(":")[2]), hardware.visible_gpus()
-    count = len(visible) if gpus == 1 else gpus
+    count = len(visible) if gpus in (1, "all") else int(gpus)
     if ordinal >= count:
         raise DeviceError(
             f"NUMWELD_DEVICE asks for {asked}, but the last GPU that the script could see is cuda:{count - 1}."
         )
-    if gpus > 1:
+    if gpus != 1:
         return asked
     os.environ.update(environment_showing([visible[ordinal]]))
     return "cuda:0"

@@ -19,20 +19,12 @@ T = TypeVar("T")
 class Worker:
     """Leases `gpus` GPUs, or the CPU where there is none, and starts a process on them.
 
-    `memory`, `wait` and `fallback` are those of `numweld.lease`. The lease lasts until `close()`, through any number of
+    The other arguments are those of `numweld.lease`. The lease lasts until `close()`, through any number of
     fresh processes. Calls from several threads take turns.
     """
 
-    def __init__(
-        self,
-        name: str,
-        gpus: int = 1,
-        *,
-        memory: str | int | None = None,
-        wait: float | None = None,
-        fallback: str | None = None,
-    ) -> None:
-        self._supervisor = Supervisor(acquire_for_command(name, gpus, memory=memory, wait=wait, fallback=fallback))
+    def __init__(self, name: str, gpus: int | str | None = None, **request: Any) -> None:
+        self._supervisor = Supervisor(acquire_for_command(name, gpus, **request))
         self.name = name
         self.devices = self._supervisor.lease.devices  # as the worker's process numbers them
         self._close = weakref.finalize(self, self._supervisor.close)
