@@ -72,10 +72,10 @@ def agreeing():
 def seated():
     from mpi4py import MPI
 
-    from numweld.leases.folder import location
+    from numweld.leases.location import location
 
     with cluster.Communicator() as world:
-        held = len(list(location().iterdir()))
+        held = len(list(location().glob("*.lease")))
         MPI.COMM_WORLD.Barrier()
         print(f"{held} leases\n", end="")
     with pytest.raises(ClusterError, match="closed"):
