@@ -132,7 +132,7 @@ def test_the_file_as_people_write_it(limits):
     [
         (b"timeout = 12h", "is not TOML.*line 1"),
         ('timeout = "12h"'.encode("utf-16"), "is not TOML.*utf-8"),
-        (b'timeout = "soon"', "timeout: expected a duration"),
+        (b'timeout = "soon"', "timeout: expected .* a duration"),
         (b"idle_timeout = 0", "idle_timeout: .*above 0"),
         (b'[limits]\ntimeout = "1h"', "unknown key 'limits'"),
         (b"version = 2", "version 2"),

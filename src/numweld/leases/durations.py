@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from numbers import Real
 
-EXAMPLES = "90, 30m, 2h or 1:00:00"
+_EXAMPLES = "90, 30m, 2h or 1:00:00"
 _AS_GOOD_AS_FOREVER = 10**9  # Seconds.
 _LONGEST_TEXT = 100
 
@@ -22,12 +22,13 @@ def parse_duration(value: object) -> float:
             with suppress(ValueError):
                 seconds = timeparse(value)
     if isinstance(seconds, bool) or not isinstance(seconds, Real) or seconds < 0 or seconds != seconds:
-        raise ValueError(f"expected a duration such as {EXAMPLES}, got {value!r}")
+        raise ValueError(f"expected a duration such as {_EXAMPLES}, got {value!r}")
     return float(seconds) if seconds <= _AS_GOOD_AS_FOREVER else math.inf
 
 
 def parse_limit(value: object) -> float:
     """A duration that is above 0."""
-    if (seconds := parse_duration(value)) == 0:
-        raise ValueError(f"expected a number of seconds above 0, or a duration such as {EXAMPLES}, got {value!r}")
-    return seconds
+    with suppress(ValueError):
+        if seconds := parse_duration(value):
+            return seconds
+    raise ValueError(f"expected a number of seconds above 0, or a duration such as {_EXAMPLES}, got {value!r}")
