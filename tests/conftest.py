@@ -7,8 +7,11 @@ import pytest
 
 
 def pytest_configure(config):
-    """Every plan is verified, and kernels go to a folder that only this run's processes share."""
+    """Every plan is verified. Kernels and the job history go to folders that only this run's processes share."""
     os.environ.setdefault("NUMWELD_VERIFY", "1")
+    state = tempfile.TemporaryDirectory(prefix="numweld-tests-")
+    config.add_cleanup(state.cleanup)
+    os.environ["XDG_STATE_HOME"] = state.name
     if "NUMWELD_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="numweld-tests-")
         config.add_cleanup(folder.cleanup)
