@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import numweld
 
-NAMES = ["Device", "Stream", "Event", "RawKernel", "fit_batch", "profile", "synchronize", "to_numpy"]
+NAMES = ["Device", "Stream", "Event", "RawKernel", "fit_batch", "lease", "profile", "synchronize", "to_numpy"]
 MODULES = ["memory", "tasks", "models", "cluster"]
 PUBLIC_DUNDERS = {"__init__", "__new__", "__call__", "__enter__", "__exit__"}
 
 
 def public_objects():
     yield from ((name, getattr(numweld, name)) for name in NAMES)
+    yield "random.device_rng", numweld.random.device_rng
+    yield "random.device_rng()", type(numweld.random.device_rng())
     for name in MODULES:
         module = getattr(numweld, name)
         yield from ((f"{name}.{each}", getattr(module, each)) for each in module.__all__)

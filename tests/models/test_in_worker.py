@@ -62,7 +62,7 @@ def test_the_native_engine_s_report_names_the_layer(worker, resnet):
 
     task = worker.load(resnet, engine="native").task()
     task.run(IMAGES)
-    worker.call(stall_after, 3)
+    worker.call(stall_after, 2)
     with pytest.raises(TaskTimeout) as caught:
         task.run(IMAGES, timeout=1)
     assert caught.value.report.step.layers == ["stages.0.layers.0.layer.1.convolution"]

@@ -42,7 +42,7 @@ def run(modules, jobs):
         folder = Path(scratch)
         (folder / "pytest.ini").touch()
         files = [_copy(module, folder) for module in modules]
-        outcomes = _pytest(folder, ["-n", str(jobs), "--max-worker-restart=50", *files])
+        outcomes = _pytest(folder, ["-n", str(jobs), "--max-worker-restart=50", *_too_slow(), *files])
         failed = {test.partition("[")[0] for test, (outcome, _) in outcomes.items() if outcome == "failed"}
         on_numpy = _pytest(folder, ["--on-numpy", *sorted(failed)]) if failed else {}
     return {
@@ -63,6 +63,11 @@ def _known_failures(mode):
     for kind in tomllib.loads((HERE / "known_failures.toml").read_text())["kind"]:
         assert kind["reason"]
         yield from (test for modes, tests in kind.items() if mode in modes.split("-") for test in tests)
+
+
+def _too_slow():
+    """It swaps half a million pairs of elements, each of which `always` makes a kernel of."""
+    return ["--deselect=_core-multiarray.py::TestMethods::test_sort_degraded"] * (current_mode() == "always")
 
 
 def _copy(module, folder):

@@ -15,8 +15,9 @@ from click.core import ParameterSource
 from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
 from numweld.cli._infer_output import Output, listed_skips
 from numweld.cli._infer_runs import classify_photos, time_runs
-from numweld.cli._lease_options import lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
 from numweld.errors import ModelError
+from numweld.leases.request import LeaseOptions
 from numweld.leases.wording import plain
 from numweld.models import Model, photos, samples
 from numweld.models.hub import locate
@@ -67,6 +68,7 @@ def _shapes(context: click.Context, parameter: click.Parameter, texts: tuple[str
 @click.option("--provider", metavar="NAME", help="One of ONNX Runtime's execution providers.")
 @click.option("--provider-option", "provider_options", multiple=True, callback=_pairs, metavar="KEY=VALUE")
 @lease_options
+@choice_options
 def command(source: str, images: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
     """Classify photos, or benchmark a model.
 
@@ -124,7 +126,8 @@ def _in_worker(
     path: Path, work: Callable[[Model, dict[str, Any], Output], None], flags: dict[str, Any], output: Output
 ) -> None:
     with ExitStack() as stack:
-        lease = {key: flags[key] for key in ("gpus", "memory", "wait", "fallback")}
+        # --timeout is the deadline of each batch, not of the lease.
+        lease = {key: flags[key] for key in ("gpus", *LeaseOptions.__annotations__) if key != "timeout"}
         worker = stack.enter_context(Worker(flags["name"] or path.stem or "infer", **lease))
         stack.enter_context(output.bar)
         model = worker.load(path, **{key: flags[key] for key in ("engine", "dtype", "provider", "provider_options")})

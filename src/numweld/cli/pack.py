@@ -11,7 +11,7 @@ import click
 
 from numweld import settings
 from numweld.cli import _wheels_output as output
-from numweld.cli._lease_options import lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
 from numweld.errors import ScriptError, WheelError
 from numweld.hardware.gpus import has_real_gpu
 from numweld.leases import exit_like, run_command
@@ -27,6 +27,7 @@ from numweld.wheels.kernel_pack import check_compiler, write_pack
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="wheelhouse", show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 @lease_options
+@choice_options
 def command(argv: tuple[str, ...], targets: str, out: Path, as_json: bool, name: str | None, **request: Any) -> None:
     """Run SCRIPT, and make a wheel of the GPU kernels that it used. No GPU is needed.
 

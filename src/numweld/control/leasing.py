@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
-from datetime import timedelta
 from typing import Self
 
 from numweld.hardware import gpus as hardware
@@ -13,10 +12,8 @@ from numweld.lazy.lock import lock
 from numweld.lazy.tape import tape
 from numweld.leases import Lease
 from numweld.leases.grants import grant
-from numweld.leases.request import checked_request
+from numweld.leases.request import Duration, checked_request
 from numweld.runtime import selection
-
-_Duration = float | str | timedelta | None
 
 # By process, thread and name: the leases that no `with` block will release.
 _outside_blocks: dict[tuple[int, threading.Thread, str], "lease"] = {}
@@ -42,14 +39,14 @@ class lease:
         gpus: int | str | None = None,
         *,
         memory: str | int | None = None,
-        wait: _Duration = None,
+        wait: Duration = None,
         fallback: str | None = None,
         kind: str | None = None,
         min_memory: str | int | None = None,
         index: int | Sequence[int] | None = None,
         share: bool = False,
-        timeout: _Duration = None,
-        idle_timeout: _Duration = None,
+        timeout: Duration = None,
+        idle_timeout: Duration = None,
     ) -> None:
         self._request = checked_request(
             name,

@@ -4,8 +4,9 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral
-from typing import Any
+from typing import Any, TypedDict
 
 from numweld import settings
 from numweld.errors import LeaseError
@@ -18,6 +19,23 @@ _LONGEST_COMMAND = 1000  # What is shown of it. A record has to stay small.
 
 class RequestError(LeaseError, ValueError):
     """An argument of a lease makes no sense."""
+
+
+Duration = float | str | timedelta | None
+
+
+class LeaseOptions(TypedDict, total=False):
+    """The keywords of `numweld.lease`, for the classes that pass them on."""
+
+    memory: str | int | None
+    wait: Duration
+    fallback: str | None
+    kind: str | None
+    min_memory: str | int | None
+    index: int | Sequence[int] | None
+    share: bool
+    timeout: Duration
+    idle_timeout: Duration
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import os
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from numweld.leases import acquire_for_command
+from numweld.leases.request import LeaseOptions
 from numweld.tasks.serialization import pickled_call
 from numweld.tasks.supervisor import Supervisor
 from numweld.tasks.watchdog import checked_limit
@@ -23,7 +24,7 @@ class Worker:
     fresh processes. Calls from several threads take turns.
     """
 
-    def __init__(self, name: str, gpus: int | str | None = None, **request: Any) -> None:
+    def __init__(self, name: str, gpus: int | str | None = None, **request: Unpack[LeaseOptions]) -> None:
         self._supervisor = Supervisor(acquire_for_command(name, gpus, **request))
         self.name = name
         self.devices = self._supervisor.lease.devices  # as the worker's process numbers them

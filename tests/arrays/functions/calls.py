@@ -95,7 +95,8 @@ np.linalg.det(s / 80), np.linalg.slogdet(s), np.linalg.svdvals(a), np.linalg.mat
 np.fft.fft(v), np.fft.ifft(z, axis=0), np.fft.fft(f, 256), np.fft.rfft(i, norm='ortho'), np.fft.irfft(z), np.fft.hfft(z)
 np.fft.fft2(z), np.fft.ifft2(f), np.fft.rfft2(t), np.fft.irfft2(z), np.fft.irfft2(z, (200, 599)), np.fft.ihfft(a)
 np.fft.fftn(t), np.fft.rfftn(t, (8, 64), (0, 2)), np.fft.irfftn(z, (128, 256), (0, 1)), np.fft.ifftn(t, axes=(1, 0))
-np.concatenate([a + 1] * 20)
+np.fft.fft(z, out=z * 0), np.fft.irfft2(z, (200, 300), out=a * 0), np.dot(a, b.T, s), np.dot(a, v[:300], v[300:500])
+np.concatenate([a + 1] * 20), np.std(a, 1, mean=b.mean(1, keepdims=True)), np.var(f, mean=f[:1, :1])
 """
 
 # By the general hand-off.

@@ -4,9 +4,11 @@ import itertools
 import math
 import operator
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
+from numpy.typing import DTypeLike, NDArray
 
 from numweld.arrays.core import layouts, values
 from numweld.arrays.core.array import Array
@@ -17,6 +19,7 @@ from numweld.runtime.device import DType
 
 _UINT64, _INT64 = FUSABLE[numpy.dtype("uint64")], FUSABLE[numpy.dtype("int64")]
 _LOW = (1 << 32) - 1
+Size = int | Sequence[int] | None
 
 
 class DeviceGenerator:
@@ -28,26 +31,38 @@ class DeviceGenerator:
             raise ValueError(f"A seed is a whole number from 0 to 2**64 - 1, not {seed}.")
         self._draws = itertools.count()
 
-    def random(self, size: Any = None, dtype: Any = "float64") -> Any:
+    def random(self, size: Size = None, dtype: DTypeLike = "float64") -> NDArray[Any]:
         """Floats in [0, 1)."""
         return _finished(self._draw(size, _float(dtype)), size)
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = "float64") -> Any:
+    def uniform(
+        self,
+        low: float | NDArray[Any] = 0.0,
+        high: float | NDArray[Any] = 1.0,
+        size: Size = None,
+        dtype: DTypeLike = "float64",
+    ) -> NDArray[Any]:
         size = _size_for(size, low, high)
         return _finished(low + (high - low) * self._draw(size, _float(dtype)), size, dtype)
 
-    def standard_normal(self, size: Any = None, dtype: Any = "float64") -> Any:
+    def standard_normal(self, size: Size = None, dtype: DTypeLike = "float64") -> NDArray[Any]:
         return _finished(self._normal(size, _float(dtype)), size)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = "float64") -> Any:
+    def normal(
+        self,
+        loc: float | NDArray[Any] = 0.0,
+        scale: float | NDArray[Any] = 1.0,
+        size: Size = None,
+        dtype: DTypeLike = "float64",
+    ) -> NDArray[Any]:
         if numpy.any(scale < 0):
             raise ValueError("scale < 0")
         size = _size_for(size, loc, scale)
         return _finished(loc + scale * self._normal(size, _float(dtype)), size, dtype)
 
     def integers(
-        self, low: int, high: int | None = None, size: Any = None, dtype: Any = "int64", endpoint: bool = False
-    ) -> Any:
+        self, low: int, high: int | None = None, size: Size = None, dtype: DTypeLike = "int64", endpoint: bool = False
+    ) -> NDArray[Any]:
         """Whole numbers from `low` up to `high`. No value is more likely than another by over one part in 2**32."""
         low, high = (0, operator.index(low)) if high is None else (operator.index(low), operator.index(high))
         limits, count = numpy.iinfo(dtype), high - low + bool(endpoint)

@@ -19,6 +19,7 @@ from numweld.arrays.dispatch import library, policy
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import LIBRARY, function_for, implements
 from numweld.arrays.functions import cufft
+from numweld.arrays.functions.reductions import into
 from numweld.graph.library import Routine
 from numweld.graph.node import FUSABLE
 from numweld.runtime.device import Device
@@ -36,8 +37,7 @@ def _on_threads(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shap
     """Shared among threads along an axis that it leaves alone. Each row has NumPy's own bits."""
     transform = getattr(numpy.fft, kind if len(axes) == 1 else f"{kind}n")
     arguments = (lengths[0], axes[0], norm) if len(axes) == 1 else (lengths, axes, norm)
-    # NumPy passes `out` to the transform of every axis, so it suits only if all of them give its shape.
-    is_resized = any(x.shape[axis] != out.shape[axis] for axis in axes[:-1])
+    is_resized = _is_resized(x, out, axes)
 
     def fill(piece: tuple[slice, ...]) -> None:
         target = out[piece]
@@ -176,16 +176,24 @@ def _unscaled(device: Device, x: Any, kind: str, lengths: Shape, axes: Shape) ->
     return _record(device, x, kind, lengths, axes, _unscaled_norm(kind), layout)
 
 
-def _register(name: str) -> None:
-    def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
-        return _transform(name, a, None if n is None else [n], [axis], norm)
+def _is_resized(x: Any, result: Any, axes: Shape) -> bool:
+    """Whether an axis other than the last changes its length. NumPy then cannot write to an `out`."""
+    return any(x.shape[axis] != result.shape[axis] for axis in axes[:-1])
 
-    def along_several(
-        a: Any, s: Any = None, axes: Any = (-2, -1) if name[-1] == "2" else None, norm: Any = None
-    ) -> Array:
+
+def _register(name: str) -> None:
+    def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Array:
+        return into(out, _transform(name, a, None if n is None else [n], [axis], norm))
+
+    last = (-2, -1) if name[-1] == "2" else None
+
+    def along_several(a: Any, s: Any = None, axes: Any = last, norm: Any = None, out: Any = None) -> Array:
         if s.__class__ not in _LISTS or axes.__class__ not in _LISTS:
             raise Declined("its lengths or its axes are not a list")
-        return _transform(name, a, s, axes, norm)
+        result = _transform(name, a, s, axes, norm)
+        if out is not None and s is not None and "irfft" not in name and _is_resized(as_array(a), result, axes):
+            raise Declined("NumPy passes `out` to the transform of each axis, and not all give its shape")
+        return into(out, result)
 
     implements(getattr(numpy.fft, name), runs=LIBRARY)(along_one if name[-1] == "t" else along_several)
 

@@ -17,6 +17,7 @@ from numweld.arrays.core.shortcuts import recipe_key
 from numweld.arrays.dispatch import library, policy, reduction
 from numweld.arrays.dispatch.elementwise import broadcast
 from numweld.arrays.dispatch.registry import GPU_FUSED, LIBRARY, both, function_for, implements
+from numweld.arrays.functions.reductions import into
 from numweld.arrays.indexing.assignment import assign
 from numweld.fusion.moves import TINY
 from numweld.graph.library import Routine
@@ -165,8 +166,12 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
 @implements(*both("dot"), runs=LIBRARY, scalars=True)
 def dot(a: Any, b: Any, /, out: Any = None) -> Any:
     a, b = as_array(a), as_array(b)
-    if out is not None or not a.ndim or not b.ndim or not a.size or not b.size:
-        raise Declined("it has `out`, or an operand is empty or has no axes")
+    if not a.ndim or not b.ndim or not a.size or not b.size:
+        raise Declined("an operand is empty or has no axes")
+    if out is not None:
+        if not (isinstance(out, Array) and out.ndim and out.flags.c_contiguous):
+            raise Declined("`out` is not a C-ordered array of ours")
+        return into(out, dot(a, b))
     if b.ndim <= 2:
         result = matmul(a, b)
         return result.astype(result.dtype, "C", copy=False)

@@ -48,6 +48,7 @@ def _register(name: str) -> None:
         keepdims: Any = False,
         *,
         correction: Any = UNSET,
+        mean: Any = UNSET,
     ) -> Any:
         x = as_array(a)
         device = policy.device_for([x], x.size)
@@ -58,12 +59,22 @@ def _register(name: str) -> None:
         if type(lost) not in (int, float) or not lost < x.size // layout.size:
             raise Declined("`ddof` is not a number below the count")
 
-        def make(x: Array) -> Node:
+        given = [] if mean is UNSET or mean is None else [as_array(mean)]
+        kept = reduction.reduced_shape(x.shape, axes, True)
+        if any((centre.shape, centre.dtype, x.dtype) != (kept, layout.dtype, layout.dtype) for centre in given):
+            raise Declined("its `mean` has another shape or dtype than the array's own would")
+
+        def make(x: Array, *given: Array) -> Node:
             loops, runs = reduction.runs_of(layout_of(x), axes, layout)
-            variance = _variance(reading.read_along(x, loops), runs, layout, lost)
+            node = reading.read_along(x, loops)
+            if given:
+                gap = _apply("subtract", layout.dtype, node, reading.read_along(given[0], loops))
+                variance = _average(_squared(gap), runs, layout.dtype, x.size // layout.size - lost)
+            else:
+                variance = _variance(node, runs, layout, lost)
             return _apply("sqrt", layout.dtype, variance) if name == "std" else variance
 
-        return into(out, values.build(device, layout, make, x))
+        return into(out, values.build(device, layout, make, x, *given))
 
 
 _register("var")
