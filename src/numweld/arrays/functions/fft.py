@@ -176,7 +176,7 @@ def _unscaled(device: Device, x: Any, kind: str, lengths: Shape, axes: Shape) ->
     return _record(device, x, kind, lengths, axes, _unscaled_norm(kind), layout)
 
 
-def _is_resized(x: Any, result: Any, axes: Shape) -> bool:
+def _is_resized(x: Any, result: Any, axes: Any) -> bool:
     """Whether an axis other than the last changes its length. NumPy then cannot write to an `out`."""
     return any(x.shape[axis] != result.shape[axis] for axis in axes[:-1])
 
