@@ -213,3 +213,9 @@ def test_the_power_operator_has_numpys_dtype(either_way, n, exponent):
 )
 def test_calls_that_numpys_own_tests_make(either_way, n, line):
     check(lambda np, a: eval(line, {"np": np, "a": a}), numpy.arange(n) + 1)
+
+
+@sizes
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_absolute_value_of_a_nan_has_no_sign(either_way, n, dtype):
+    check(lambda np, x: np.signbit(abs(x)), numpy.full(n, -numpy.nan, dtype))

@@ -28,6 +28,12 @@ MODULES = [
     "fft.pocketfft",
 ]
 _SECONDS_A_TEST = 90
+_LEFT_OUT = {
+    # It swaps half a million pairs of elements, and `always` makes a kernel of each.
+    "always": ["_core-multiarray.py::TestMethods::test_sort_degraded"],
+    # It forks, and a child that raises goes on as a second copy of pytest.
+    "gpu": ["linalg-linalg.py::test_xerbla_override"],
+}
 
 
 def current_mode():
@@ -42,7 +48,16 @@ def run(modules, jobs):
         folder = Path(scratch)
         (folder / "pytest.ini").touch()
         files = [_copy(module, folder) for module in modules]
-        outcomes = _pytest(folder, ["-n", str(jobs), "--max-worker-restart=50", *_too_slow(), *files])
+        outcomes = _pytest(
+            folder,
+            [
+                "-n",
+                str(jobs),
+                "--max-worker-restart=50",
+                *[f"--deselect={test}" for test in _LEFT_OUT.get(current_mode(), ())],
+                *files,
+            ],
+        )
         failed = {test.partition("[")[0] for test, (outcome, _) in outcomes.items() if outcome == "failed"}
         on_numpy = _pytest(folder, ["--on-numpy", *sorted(failed)]) if failed else {}
     return {
@@ -65,11 +80,6 @@ def _known_failures(mode):
         yield from (test for modes, tests in kind.items() if mode in modes.split("-") for test in tests)
 
 
-def _too_slow():
-    """It swaps half a million pairs of elements, each of which `always` makes a kernel of."""
-    return ["--deselect=_core-multiarray.py::TestMethods::test_sort_degraded"] * (current_mode() == "always")
-
-
 def _copy(module, folder):
     """Only code in `folder` gets numweld for `numpy`."""
     package, name = module.split(".")
@@ -83,15 +93,12 @@ def _pytest(folder, arguments):
     variables = {"PYTHONPATH": path, "PYTHONHASHSEED": "0", "NPY_AVAILABLE_MEM": "1GB", "PYTEST_ADDOPTS": ""}
     options = ["-p", "plugin", "-p", "no:cacheprovider", "-m", "not slow", "--assert=plain", "--tb=short", "-q"]
     options += [f"--timeout={_SECONDS_A_TEST}", "--show-capture=no", "--outcomes=outcomes.json"]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, *arguments],
-        cwd=folder,
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode not in (0, 1):
-        raise RuntimeError(f"pytest could not run NumPy's tests:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+    # Into a file: a pipe would be held open by any process that a test forks and leaves behind.
+    with open(folder / "pytest.log", "w") as log:
+        command = [sys.executable, "-m", "pytest", *options, *arguments]
+        status = subprocess.call(command, cwd=folder, env=os.environ | variables, stdout=log, stderr=log)
+    if status not in (0, 1):
+        raise RuntimeError(f"pytest could not run NumPy's tests:\n{(folder / 'pytest.log').read_text()[-4000:]}")
     return json.loads((folder / "outcomes.json").read_text())
 
 

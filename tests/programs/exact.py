@@ -24,6 +24,8 @@ def whole(x):
     return np.where(abs(x) < 8, np.rint(x), 1) + 0
 def summable(x):
     return np.where(np.isfinite(x), whole(x), x) if x.dtype.kind == "f" else whole(x)
+def small(x):
+    return whole(x) % 9 if x.dtype.kind in "iu" else whole(x)
 def ordered(x):
     return x.real + 0 if x.dtype.kind in "fc" else x
 def castable(x, dtype):
@@ -108,7 +110,7 @@ class Exact(Writer):
         a = a or self.pick()
         options = self.reduced_axes(a, keepdims=0.8)
         return self.rng.choice(
-            [f"summable({a}.real).astype('f8').mean({options})", f"np.sqrt(abs(whole({a}.real).sum({options})) + 1.0)"]
+            [f"summable({a}.real.astype('f8')).mean({options})", f"np.sqrt(abs(whole({a}.real).sum({options})) + 1.0)"]
             + [f"ordered({a}).max({options}) * 2 + 1", f"whole({a}).sum({options}) - 3"]
         )
 
@@ -134,9 +136,9 @@ class Exact(Writer):
         length, columns = self.of(a).shape[-1], self.rng.choice([(), (1,), (3,), (6,), (12,)])
         if length * math.prod(columns) > self.most:
             columns = ()
-        b = f"whole({self.fresh((length, *columns))})"
-        forms = [f"whole({a}) @ {b}", f"({b}.T @ whole({a})[..., None])", f"np.dot(whole({a}), {b})"]
-        forms += [f"np.einsum('...i,i{'j' * len(columns)}->...{'j' * len(columns)}', whole({a}), {b})"]
+        b = f"small({self.fresh((length, *columns))})"
+        forms = [f"small({a}) @ {b}", f"({b}.T @ small({a})[..., None])", f"np.dot(small({a}), {b})"]
+        forms += [f"np.einsum('...i,i{'j' * len(columns)}->...{'j' * len(columns)}', small({a}), {b})"]
         return f"np.asarray({self.rng.choice(forms)} + 0, order='C')"
 
     def sort(self):

@@ -1,6 +1,6 @@
 """Record one operation from its recipe. This is the warm path, so it builds its objects in place, without calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from sys import _getframe
 from typing import Any
 
@@ -20,17 +20,20 @@ from numweld.runtime.selection import current
 from numweld.runtime.sites import Site, user_site, users_files
 
 _new: Any = object.__new__
+Then = Callable[[Node], Node]
 
 
 class Recipe:
     """An operation on operands of known layouts. Each has an Access, or a function that converts a scalar.
 
-    `then` are operations that follow, each on the last one's result. `size` is what the policy takes for its size.
+    `then` builds the nodes that follow it, if the result needs more. `size` is what the policy takes for its size.
     """
 
     __slots__ = ("accesses", "layout", "lead", "op", "size", "then")
 
-    def __init__(self, op: Op, layout: Layout, accesses: Sequence[Any], then: Sequence[Op] = (), size: int = 0) -> None:
+    def __init__(
+        self, op: Op, layout: Layout, accesses: Sequence[Any], then: Then | None = None, size: int = 0
+    ) -> None:
         self.op = op
         self.layout = layout  # of the result
         self.accesses = tuple(enumerate(accesses))
@@ -88,14 +91,16 @@ def record(
         node.op = recipe.op
         node.args = tuple(args)
         node.buffer = node.notes = node.owner = node.site = None
-        for later in recipe.then:
-            node = Node(later, (node,))
         try:
             frame = _getframe(depth)
         except ValueError:  # called from C, as a thread's or an exit handler's whole body
             frame, depth = _getframe(), 0
         code = frame.f_code
         site = (code, frame.f_lasti) if code.co_filename in users_files else user_site(depth + 1)
+        if recipe.then is not None:
+            node.site = site
+            tape.sites += [site] * node.op.weight
+            node = recipe.then(node)
         if out is not None:
             store(out, node, site)
             return out

@@ -104,7 +104,7 @@ def _reduction(
 
 
 def folded(name: str, node: Node, runs: Runs, dtype: DType) -> Node:
-    for step in steps(name, runs, dtype):
+    for step in _steps(name, runs, dtype):
         node = Node(step, (node,))
     return node
 
@@ -124,7 +124,7 @@ def runs_of(source: Layout, axes: Shape, result: Layout, in_c_order: bool = Fals
 
 
 @functools.lru_cache(1 << 10)
-def steps(name: str, runs: Runs, dtype: DType) -> list[Op]:
+def _steps(name: str, runs: Runs, dtype: DType) -> list[Op]:
     """One reduction for each folded run, the innermost first."""
     folds, inner = [], 1
     for place, (is_folded, length) in reversed(list(enumerate(runs))):

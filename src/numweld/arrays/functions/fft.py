@@ -21,7 +21,7 @@ from numweld.arrays.dispatch.registry import LIBRARY, function_for, implements
 from numweld.arrays.functions import cufft
 from numweld.arrays.functions.reductions import into
 from numweld.graph.library import Routine
-from numweld.graph.node import FUSABLE
+from numweld.graph.node import FUSABLE, Node, number, op
 from numweld.runtime.device import Device
 from numweld.runtime.threads import parallel_map
 
@@ -29,6 +29,7 @@ _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn
 _WORTH_A_THREAD = 1 << 16  # elements
 _PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
 _CUFFT_AXES = 3
+_FRAMES_TO_THE_USER = 4
 _LISTS = list, tuple, type(None)
 _NORMS = str, type(None)
 
@@ -98,9 +99,9 @@ def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
         name, layout_of(x), sizes if sizes is None else tuple(sizes), axes if axes is None else tuple(axes), norm
     )
     if (storage := storage_of(x)) is not None:
-        known, scale = _recipe(transform, storage.device, config.thorough)
-        if known and (found := record(known, (x,))) is not None:
-            return found if scale == 1 else found * scale
+        known = _recipe(transform, storage.device, config.thorough)
+        if known and (found := record(known, (x,), None, None, _FRAMES_TO_THE_USER)) is not None:
+            return found
     device = policy.device_for([x], x.size)
     kind, lengths, axes, sample = transform.kind, transform.lengths, transform.axes, transform.sample
     if not policy.is_built_from_parts(device):
@@ -112,8 +113,8 @@ def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
 
 
 @functools.lru_cache(1 << 8)
-def _recipe(transform: _Transform, device: Device, thorough: bool) -> tuple[Recipe | None, float]:
-    """For the transforms that go to the library as they are: their recipe, and the scale to apply afterwards."""
+def _recipe(transform: _Transform, device: Device, thorough: bool) -> Recipe | None:
+    """None unless the transform goes to the library as it is."""
     kind, lengths, axes, source = transform.kind, transform.lengths, transform.axes, transform.source
     layout, norm, scale = layouts.like(transform.sample, _shape(source, kind, lengths, axes)), transform.norm, 1.0
     if policy.is_built_from_parts(device):
@@ -121,10 +122,16 @@ def _recipe(transform: _Transform, device: Device, thorough: bool) -> tuple[Reci
         is_last = axes == tuple(range(len(source.shape)))[-min(len(axes), _CUFFT_AXES) :] and 1 not in lengths
         fits = source.dtype.char in ("fd" if kind == "rfft" else "FD") and kind not in ("hfft", "ihfft")
         if not (is_dense and is_last and fits and _shape(source, kind, lengths, axes, of_input=True) == source.shape):
-            return None, scale
+            return None
         norm, scale = _unscaled_norm(kind), transform.scale
     options = kind, lengths, axes, norm
-    return library.recipe(_FFT, device, layout, source, options=options, work=_work(layout, lengths)), scale
+    known = library.recipe(_FFT, device, layout, source, options=options, work=_work(layout, lengths))
+    if known and scale != 1:
+        dtype, size = layout.dtype, layout.size
+        multiply, factor = op("multiply", dtype, size, (dtype, dtype)), number(dtype.type(scale), dtype, size)
+        # A complex factor is a node, and each result needs one of its own.
+        known.then = lambda x: Node(multiply, (x, Node(factor.op, factor.args) if dtype.kind == "c" else factor))
+    return known
 
 
 def _unscaled_norm(kind: str) -> str:

@@ -128,9 +128,8 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     if reason is None:
         plan = _sum_over(_aligned(*key), (summed,), layout.dtype)
         if shape and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
-            known = Recipe(
-                plan.multiply, layout, plan.accesses, reduction.steps("dot", plan.runs, layout.dtype), largest
-            )
+            then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
+            known = Recipe(plan.multiply, layout, plan.accesses, then, largest)
     elif a.dtype == b.dtype == layout.dtype and layout is layouts.dense(shape, layout.dtype):
         known = library.recipe(_MATMUL, device, layout, *key, work=volume, reason=reason)
     if len(recipes) >= _MOST_RECIPES:

@@ -17,7 +17,6 @@ __device__ inline u16 to_half(f32 x) { u16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "rem": "%", "shl": "<<", "shr": ">>"}
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _FUNCTIONS = {name: name for name in (*ROUTINES, "fma", "sqrt", "copysign", "floor", "ceil", "trunc", "rint")}
-_FUNCTIONS["abs"] = "fabs"
 _BITCASTS = {
     ("f32", False): "__float_as_int",
     ("f32", True): "__int_as_float",
@@ -41,6 +40,8 @@ def expression(instruction: Instruction, args: Sequence[str], types: Sequence[st
         return f"{_BITCASTS[type, True]}({detail:#x}ull)" if type[0] == "f" else f"{detail:#x}ull"
     if op in _PATTERNS:
         return _PATTERNS[op].format(*args)
+    if op == "abs":  # `fabs` may leave the sign of a NaN set, which `signbit` and `copysign` would show
+        return f"{_BITCASTS[type, True]}({_BITCASTS[type, False]}({args[0]}) & {(1 << bits(type) - 1) - 1:#x})"
     if op in _FUNCTIONS:
         return f"{_FUNCTIONS[op]}{'f' * (type == 'f32')}({', '.join(args)})"
     if op == "bitcast":

@@ -107,9 +107,7 @@ class _Writer:
                 for place, x in at_start.items()
             }
             if masked:
-                left = f.emit(f"trunc i64 {least(f, f.emit(f'sub i64 {limit}, {offset}'), str(f.lanes))} to i8")
-                numbers = ", ".join(f"i8 {lane}" for lane in range(f.lanes))
-                self.mask = f.emit(f"icmp ult {f.vector('u8')} <{numbers}>, {f.splat('u8', left)}")
+                self.mask = f.first_lanes(least(f, f.emit(f"sub i64 {limit}, {offset}"), str(f.lanes)))
             body()
             self.mask = None
 

@@ -1,0 +1,18 @@
+"""The last, partial vector of a row writes only its own lanes."""
+
+import numpy
+import pytest
+from oracle import check
+
+
+@pytest.mark.parametrize("rows", [3972, 4001])
+def test_narrow_stores_beside_a_wide_one(fused, rows):
+    """Four copies of the body store end to end, so a stray lane of one lands in the next."""
+
+    def program(np, x):
+        wide = np.sin(x)
+        narrow = np.isnan(np.where(np.arange(4 * x.size).reshape(2, 2, *x.shape) % 7 == 3, np.nan, wide))
+        counts = (~narrow).sum(axis=(1, 3), keepdims=True)
+        return counts.max(), narrow, wide
+
+    check(program, numpy.zeros((rows, 33)))
