@@ -1,13 +1,12 @@
-"""Write functions.md, the table of where each of NumPy's functions runs, from what numweld has registered."""
+"""Write functions.md, the table of where each of NumPy's functions runs, from the registry."""
 
 import importlib
+import itertools
 from pathlib import Path
 
 import numpy
 
-import numweld
-from numweld.arrays.dispatch.registry import implementations
-from numweld.graph import formulas
+from numweld.arrays.dispatch.registry import how_it_runs
 
 KINDS = {"fused": "Fused", "view": "No data moves", "library": "Library", "host": "Host"}
 PAGE = """\
@@ -21,40 +20,30 @@ NumPy {version}.
 | Fused | Recorded, and compiled into one kernel with its neighbours. |
 | No data moves | It gives a view, or reads only shapes and dtypes. |
 | Library | The device's library runs it, or its costliest step, with no copy: CuPy on a GPU, and NumPy on the CPU. |
-| Host | NumPy runs it. A GPU's arrays are downloaded first, and `profile()` counts a fallback. |
+| Host | NumPy runs it at the call. A GPU's arrays are downloaded first, and `profile()` counts a fallback. |
 
 A call also goes to the host if its arrays are [small](runtime.md#where-small-arrays-live), if its dtype has no
-kernels (strings, dates, objects, long double), or if it has a rarer argument, such as `order=` in `sort`. A fallback
-on 16 MiB or more is logged once for each line of your program.
+kernels (strings, dates, objects, long double), or if it has a rarer argument, such as `order=` in `sort`. The profile
+gives the reason, and a fallback on 16 MiB or more is logged once for each line of your program.
 
 Operators and indexing are fused. Writes through index arrays, and `a[mask]` when its length is needed, use the library.
+Dot products, matrix-vector products, products with a side of at most 4, stacks of matrices up to 8×8 and integer
+products are fused, as are einsums with no large inner product.
 A ufunc's `outer` runs where the ufunc does. `reduce` and `accumulate` are fused for sums, products, extremes and logic;
-`at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`; `reduceat` runs on the host.
+on a GPU `at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`; `reduceat` runs on the host.
 All of `numpy.random` runs on the host, to give NumPy's streams: [`device_rng`](runtime.md#random-numbers) is fused.
 """
 
 
-def kind_of(function):
-    if function in implementations:
-        return implementations[function].kind
-    if function is numpy.divmod:
-        return kind_of(numpy.remainder)
-    if isinstance(function, numpy.ufunc):
-        loops = [[numpy.dtype(code)] * function.nin for code in "dl"]
-        return "fused" if any(formulas.has_formula(function.__name__, loop) for loop in loops) else "host"
-    return "host"
-
-
 def kinds():
-    """By section, each function's kind."""
-    numweld.ones(1)  # The first use registers them all.
+    """By section, each function's place on the CPU and on a GPU."""
     found = {}
     for path in ("numpy", "numpy.linalg", "numpy.fft", "numpy.ndarray"):
         owner = numpy.ndarray if path == "numpy.ndarray" else importlib.import_module(path)
         names = getattr(owner, "__all__", None) or dir(owner)
         members = {name: getattr(owner, name) for name in sorted(names, key=str.lower) if not name.startswith("_")}
         found[path] = {
-            name: kind_of(member)
+            name: tuple(KINDS[place] for place in how_it_runs(member))
             for name, member in members.items()
             if callable(member) and not isinstance(member, type) and name not in ("test", "to_device")
         }
@@ -64,10 +53,10 @@ def kinds():
 def page():
     lines = [PAGE.format(version=".".join(numpy.__version__.split(".")[:2])).rstrip()]
     for path, section in kinds().items():
-        lines += ["", f"## `{path}`", "", "| Place | Functions |", "|---|---|"]
-        for kind, title in KINDS.items():
-            if names := [f"`{name}`" for name, own in section.items() if own == kind]:
-                lines.append(f"| {title} | {' '.join(names)} |")
+        lines += ["", f"## `{path}`", "", "| CPU | GPU | Functions |", "|---|---|---|"]
+        for gpu, cpu in itertools.product(KINDS.values(), repeat=2):
+            if names := [f"`{name}`" for name, own in section.items() if own == (cpu, gpu)]:
+                lines.append(f"| {cpu} | {gpu} | {' '.join(names)} |")
     return "\n".join(lines) + "\n"
 
 

@@ -13,7 +13,7 @@ from scripts.running import call, on_test_device
 from numweld import settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(fence):
@@ -62,11 +62,18 @@ def test_the_table_of_functions_is_current():
     script = runpy.run_path(str(ROOT / "docs/list_functions.py"))
     sections = dict(re.findall(r"^## `(.*?)`\n(.*?)(?=^## |\Z)", (ROOT / "docs/functions.md").read_text(), re.M | re.S))
     for path, kinds in script["kinds"]().items():
-        rows = re.findall(r"^\| (.*?) \| (`.*) \|", sections[path], re.M)
-        listed = {name.strip("`"): title for title, names in rows for name in names.split()}
+        rows = re.findall(r"^\| (.*?) \| (.*?) \| (`.*) \|", sections[path], re.M)
+        listed = {name.strip("`"): (cpu, gpu) for cpu, gpu, names in rows for name in names.split()}
         common = listed.keys() & kinds.keys()
         assert len(common) > 0.95 * len(kinds)
-        assert {name: listed[name] for name in common} == {name: script["KINDS"][kinds[name]] for name in common}
+        assert {name: listed[name] for name in common} == {name: kinds[name] for name in common}
+
+
+def test_the_architecture_page_shows_the_real_graph_and_plan(tmp_path):
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/architecture.md").read_text(), re.M | re.S))
+    (tmp_path / "example.py").write_text(blocks["python"])
+    done = call(tmp_path, sys.executable, "example.py", env={"NUMWELD_DEBUG": "1", "NUMWELD_DEVICE": "cpu"})
+    assert re.sub(r"(?m)^numweld: .*\n", "", done.stderr) == blocks["text"]
 
 
 def test_every_setting_is_described():

@@ -1,5 +1,6 @@
 """Faults that users of other accelerated NumPys have met. Each is tried small, and large enough to fuse and to race."""
 
+import pickle
 import tracemalloc
 
 import numpy
@@ -219,3 +220,14 @@ def test_calls_that_numpys_own_tests_make(either_way, n, line):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_the_absolute_value_of_a_nan_has_no_sign(either_way, n, dtype):
     check(lambda np, x: np.signbit(abs(x)), numpy.full(n, -numpy.nan, dtype))
+
+
+@sizes
+def test_an_out_of_band_pickle_shares_memory(either_way, n):
+    def program(np, x):
+        buffers = []
+        twin = pickle.loads(pickle.dumps(x, 5, buffer_callback=buffers.append), buffers=buffers)
+        x += 1
+        return twin
+
+    check(program, sample(n))

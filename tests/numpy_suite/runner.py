@@ -9,6 +9,7 @@ mode, or passes although it is.
 import argparse
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import tomllib
 from pathlib import Path
 
 import numpy
+from packaging.specifiers import SpecifierSet
 
 HERE = Path(__file__).parent
 MODULES = [
@@ -69,15 +71,16 @@ def run(modules, jobs):
 
 def surprises(outcomes, mode):
     """The tests that fail and are not listed, and those that are listed and pass."""
-    listed = re.compile("|".join(re.escape(test).replace(r"\*", ".*") for test in _known_failures(mode)))
+    listed = re.compile("|".join(re.escape(test).replace(r"\*", ".*") for test in known_failures(mode)))
     wanted = {test: "failed" if listed.fullmatch(test) else "passed" for test in outcomes}
     return {test: outcomes[test] for test in sorted(outcomes) if outcomes[test][0] != wanted[test]}
 
 
-def _known_failures(mode):
+def known_failures(mode):
     for kind in tomllib.loads((HERE / "known_failures.toml").read_text())["kind"]:
         assert kind["reason"]
-        yield from (test for modes, tests in kind.items() if mode in modes.split("-") for test in tests)
+        if platform.python_version() in SpecifierSet(kind.get("python", "")):
+            yield from (test for modes, tests in kind.items() if mode in modes.split("-") for test in tests)
 
 
 def _copy(module, folder):

@@ -23,7 +23,7 @@ class Expr:
     sources: list["Expr"] = field(default_factory=list)
     readers: set["Expr"] = field(default_factory=set)
     rank: int = -1  # its place in an order that puts sources first
-    ancestors: int = 0  # a bit for the rank of each expr that it is computed from
+    ancestors: int = 0  # a bit for the rank of each node that it is computed from
     row_length: int = 0  # the length of a reduction that it is an elementwise function of
 
     @property
@@ -56,7 +56,7 @@ def cost(name: str, detail: Any, dtype: DType) -> int:
 
 
 def from_structure(structure: Sequence[Op | int]) -> list[Expr]:
-    """The exprs, by slot, of a graph listed as each operation followed by its arguments' slots."""
+    """The nodes, by slot, of a graph listed as each operation followed by its arguments' slots."""
     ops = [item for item in structure if isinstance(item, Op)]
     exprs = [Expr(op.name, op.dtype, op.size, op.detail, slot) for slot, op in enumerate(ops)]
     slot, scalars = -1, 0

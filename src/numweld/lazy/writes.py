@@ -44,7 +44,7 @@ def _update(dtype: DType, size: int, region: Region) -> Op | None:
 
 
 def _is_boundary(new: Node, region: Region, site: Site) -> bool:
-    """Whether a line sets the same few places to a number each time. That is a select in the kernel that is pending."""
+    """Whether a line keeps setting the same few regions to a number, as a boundary condition does. Those fuse."""
     if new.op.name != "copy" or new.args[0].__class__ is Node:
         return False
     if len(_regions_at) > _MOST_SITES:

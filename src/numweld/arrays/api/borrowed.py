@@ -33,7 +33,7 @@ _WITH_THE_LIBRARY = """
 """
 # Their results may be far larger than their arguments.
 _EXPANDING = "fromfunction indices kron meshgrid outer tile tri linalg.outer"
-# They stand on sorting, which on the CPU is NumPy's anyway.
+# They are built on sorting, so on the CPU they would gain nothing over NumPy's own.
 _SORTING = "digitize histogram2d histogramdd median percentile quantile unique_all unique_counts unique_inverse"
 _PLAIN = SCALARS | {NoneType, str, slice, type, FunctionType, numpy.ndarray, type(UNSET)}
 

@@ -128,7 +128,9 @@ class ndarray(Array, metaclass=_EitherKind, role="ndarray"):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A pickle holds a plain NumPy array, so that it opens anywhere."""
-        return interop.to_numpy(self).__reduce_ex__(protocol)
+        # From protocol 5 its buffer may be passed out of band, and then shares the array's memory.
+        is_shared = protocol >= 5 and residency.can_lend(self)
+        return (interop.exported(self) if is_shared else interop.to_numpy(self)).__reduce_ex__(protocol)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         stand_in(self).__array_namespace__(api_version=api_version)

@@ -1,4 +1,4 @@
-"""Give each array of a list an address that a device's kernels can use, by access of a copy if it is on the host."""
+"""Give each array of a list an address that a device's kernels can use, by way of a copy if it is on the host."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -143,11 +143,11 @@ class Access:
         self.dtype = source.dtype
         self.size = math.prod(loops.shape)
         self.flat = self.strides in ((), (1,))
-        self.run = run_of(self.dtype, self.size) if self.flat else 0  # that of a node which it reads as it is
+        self.run = run_of(self.dtype, self.size) if self.flat else 0  # a node with this `run` can be read with no view
         self.views: dict[int, Op] = {}  # by the place of the first element
 
     def is_one_to_one(self) -> bool:
-        """Whether its strides descend, each passing all that the faster ones reach."""
+        """Whether it visits no element twice: each stride is larger than all that the faster axes span."""
         reach = 0
         for n, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
             if stride <= reach:

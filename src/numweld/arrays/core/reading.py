@@ -1,4 +1,4 @@
-"""The elements of an array that is at home on its device, as a node in some loop order."""
+"""The elements of an array whose storage is on the operation's device, as a node in some loop order."""
 
 from numweld import thresholds
 from numweld.arrays.core import layouts

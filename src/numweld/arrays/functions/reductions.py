@@ -1,4 +1,4 @@
-"""NumPy's reductions and scans as it names them: sums, extremes and their positions."""
+"""Sums, products, extremes and their positions, and cumulative sums and products."""
 
 from typing import Any
 

@@ -104,7 +104,7 @@ def _variance(x: Node, runs: reduction.Runs, layout: Layout, lost: float) -> Nod
         centre = _average(x, runs, own if own.kind == "c" else dtype, count)
         gap = _apply("subtract", numpy.result_type(own, dtype), x, Node(_spread(runs, centre.op.dtype), (centre,)))
         return _average(_squared(gap), runs, dtype, count - lost)
-    # The mean of a sample is near enough the mean that one pass, corrected for the difference, loses no accuracy.
+    # One pass, about the mean of part of the data. That is close enough for a correction to lose no accuracy.
     view, fewer = _sample(runs, runs.index((True, longest)), dtype)
     centre = _average(Node(view, (x,)), fewer, dtype, view.size // layout.size)
     gap = _apply("subtract", dtype, x, Node(_spread(runs, dtype), (centre,)))

@@ -68,7 +68,7 @@ def call(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any], native: Callab
 
 
 def _are_plain(args: Sequence[Any]) -> bool:
-    """Other libraries' objects may keep what they are given."""
+    """Whether all are arrays or numbers. Another library's object might keep an array that it is given."""
     return all(isinstance(x, Array) or x.__class__ in SCALARS or x.__class__ is numpy.ndarray for x in args)
 
 
@@ -139,7 +139,7 @@ def _power_formula(base: Any, exponent: Any, dtype: DType | None) -> str:
 
 @functools.cache
 def _half_power_is_root(dtype: DType) -> bool:
-    """The two differ at -inf and -0.0, and NumPy's choice depends on its version."""
+    """`power(x, 0.5)` and `sqrt(x)` differ at -inf and -0.0, and which NumPy computes depends on its version."""
     with warnings.catch_warnings(action="ignore"):
         return bool(numpy.isnan(numpy.power(numpy.full(4, -numpy.inf, dtype), 0.5)[0]))
 

@@ -30,7 +30,7 @@ class Reshape(Exception):
 
 
 class Separate(Exception):
-    """These exprs need a kernel of their own."""
+    """These nodes need a kernel of their own."""
 
     def __init__(self, exprs: list[Expr]) -> None:
         self.exprs = exprs
@@ -220,7 +220,7 @@ class Group:
                 if not (sources[0].in_memory or sources[0] in self._decisions.separate):
                     raise Separate([sources[0]])
                 self.addresses[expr, index] = address = moves.through_view(index, detail, split)
-                # A gather may read anywhere, which an index outside every output's stands for.
+                # A gather may read anywhere. Index -1 matches no output's, so its source is never written over.
                 return [(sources[0], ix.constant(-1) if expr.name == "gather" else address), (sources[1], index)]
             case "reduce":
                 _, outer, length, inner = detail

@@ -21,7 +21,7 @@ def partition(wanted: list[Expr], backend: Backend) -> list[Group | CallGroup]:
     needed, kept = set(wanted), []
     for group in groups:
         if needed.intersection([*group.outputs, *group.folded]):
-            # A later kernel may have been planned to load a expr, and then planned again without it.
+            # A later kernel may have been planned to load a node, and then planned again without it.
             group.outputs = {expr: index for expr, index in group.outputs.items() if expr in needed}
             kept.append(group)
             needed.update(group.loaded)
