@@ -32,7 +32,7 @@ def command_text(command: Command) -> str:
         case Launch(kernel, _, buffers):
             stored = [buffers[step.detail] for step in kernel.instructions if step.op == "store"]
             loaded = [buffers[step.detail[0]] for step in kernel.instructions if step.op == "load"]
-            return f"launch   {_names(stored)} = [{command.label}]({_names(loaded)})"
+            return f"launch   {_names(stored)} = kernel({_names(loaded)})  # {command.label}"
         case Call(call, buffer, operands):
             return f"call     %{buffer} = {call.routine.name}({_names(operands or [buffer] * call.routine.in_place)})"
         case Copy(buffer, source):

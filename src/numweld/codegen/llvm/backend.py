@@ -21,6 +21,7 @@ from numweld.runtime.cpu.thread_pool import ThreadPool
 from numweld.runtime.device import Geometry
 
 _CHUNKS_PER_THREAD = 8
+_LONG, _WIDE = 64, 64  # the steps and the rows of a reduction that is worth unrolling
 _HELP = "numweld_help"
 _compiling = threading.Lock()  # LLVM's objects are not thread-safe
 
@@ -55,6 +56,11 @@ class CpuBackend(Backend):
     def tile(self, nest: LoopNest) -> Tiling:
         # Two registers at a time hide the latency of dependent operations.
         registers = 1 if nest.unrolled > 2 or nest.widest == 16 and nest.weight < 64 else 2  # noqa: RUF021
+        # A light reduction, such as a matrix-vector product, waits on memory unless it keeps more loads in flight.
+        is_light = nest.large and nest.length >= _LONG and not nest.scans and nest.unrolled == 1 and nest.weight < 12
+        is_light_and_wide = is_light and bool(nest.rows) and nest.rows[-1] >= _WIDE
+        if is_light_and_wide and not nest.loop_innermost:
+            registers = 8
         lanes = min(64, registers * self._processor.register // min(nest.widest, 8))
         extent = nest.length if nest.loop_innermost else nest.rows[-1] if nest.rows else 1
         if nest.large:
@@ -62,6 +68,8 @@ class CpuBackend(Backend):
         unrolls = [Unroll()] * len(nest.rows)
         if nest.transposed_axis is not None and nest.weight < 16 and not nest.length:  # use more of each cache line
             unrolls[nest.transposed_axis], lanes = Unroll(width=min(nest.rows[nest.transposed_axis], 8)), min(lanes, 16)
+        if is_light_and_wide and nest.loop_innermost:
+            unrolls[-1] = Unroll(width=4)
         return Tiling(tuple(unrolls), Unroll(), lanes, nest.loop_innermost)
 
     def widths(self, itemsize: int, lane_stride: int) -> Sequence[tuple[int, bool]]:
