@@ -60,10 +60,21 @@ def test_a_cell_that_is_run_again_holds_one_lease(tmp_path):
         cell('try: held = np.lease("nb", gpus=-1)\\nexcept ValueError: pass')
         cell('held.release()')
         cell('with np.lease("nb") as a, np.lease("nb") as b: print(*a.devices, *b.devices, end="")')
+        cell('both = [np.lease("w") for _ in range(2)]; print(*[x.devices[0] for x in both], end=" ")')
+        for held in both: held.release()
+        both = []
+        for _ in range(2):
+            held = np.lease("w")
+            both.append(held)
+        cell('pass')
+        for held in both: held.release()
+        held = np.lease("w")
+        held = np.lease("w")
+        cell('pass')
     """
     files = {"NUMWELD_INVENTORY": "gpus.json", "NUMWELD_LEASE_DIR": "leases", "IPYTHONDIR": "ipython"}
     printed = run_python(code, **{name: str(tmp_path / file) for name, file in files.items()})
-    assert printed.strip() == "1|1|2 2|2 2||cuda:0 cuda:1|"
+    assert printed.strip() == "1|1|2 2|2 2||cuda:0 cuda:1|cuda:0 cuda:1 5 6|7 8|9|"
 
 
 @pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="other workers would be unleased users of the GPU")

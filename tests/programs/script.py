@@ -13,6 +13,8 @@ import numweld
 from numweld import thresholds
 from numweld.arrays.dispatch import policy
 from numweld.arrays.functions import fft, matmul
+from numweld.fusion.plan import make_plan
+from numweld.graph.verifier import verify
 from numweld.lazy import plan_cache
 from numweld.lazy.tape import tape
 
@@ -75,8 +77,11 @@ def namespace(np, helpers):
     return space
 
 
-def run(script):
-    """Raises if numweld raises where NumPy does not, or the reverse, or if any `check(...)` sees another value."""
+def run(script, other_backend=None):
+    """Raises if numweld raises where NumPy does not, or the reverse, or if any `check(...)` sees another value.
+
+    The same graphs are also planned for `other_backend`, and those plans verified.
+    """
     theirs, ours, seen = namespace(numpy, script.helpers), namespace(numweld, script.helpers), []
     theirs["check"] = seen.append
     ours["check"] = lambda got: _compare(got, seen.pop(0), script.tolerance)
@@ -86,17 +91,19 @@ def run(script):
                 _run_line(compile(line, "<program>", "exec"), theirs, ours)
         finally:
             ours.clear()
+        for _, *graph in plan_cache.plans if other_backend else ():
+            verify(make_plan(other_backend, *graph))
 
 
-def shrunk(script):
+def shrunk(script, other_backend=None):
     """The fewest lines that were found to fail in the same way."""
-    kind, lines = type(_failure(script)), list(script.lines)
+    kind, lines = type(_failure(script, other_backend)), list(script.lines)
     size = len(lines) // 2
     while size:
         before = len(lines)
         for start in reversed(range(0, len(lines), size)):
             fewer = lines[:start] + lines[start + size :]
-            if type(_failure(script._replace(lines=tuple(fewer)))) is kind:
+            if type(_failure(script._replace(lines=tuple(fewer)), other_backend)) is kind:
                 lines = fewer
         size = size // 2 or int(len(lines) < before)
     return script._replace(lines=tuple(lines))
@@ -145,9 +152,9 @@ def _compare(got, wanted, tolerance):
     assert_same(got, wanted, atol=tolerance * scale)
 
 
-def _failure(script):
+def _failure(script, other_backend):
     try:
-        run(script)
+        run(script, other_backend)
     except Exception as error:
         return error
     return None

@@ -20,12 +20,12 @@ def program(seed):
     return style(rng, scaled).write(steps, rng.choice(["auto"] * 9 + ["always"] * 10 + ["never"]))
 
 
-def check(seed):
+def check(seed, other_backend=None):
     whole = program(seed)
     try:
-        script.run(whole)
+        script.run(whole, other_backend)
     except Exception as error:
-        error.add_note(f"Seed {seed} shrinks to:\n{script.shrunk(whole)}")
+        error.add_note(f"Seed {seed} shrinks to:\n{script.shrunk(whole, other_backend)}")
         raise
 
 

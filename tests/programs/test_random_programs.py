@@ -12,7 +12,8 @@ SEEDS = range(400)
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(seed):
-    seeds.check(seed)
+    """Its plans for a GPU are verified too, which needs none."""
+    seeds.check(seed, pytest.importorskip("numweld.codegen.cuda.backend").CudaBackend(None, 90))
 
 
 def test_every_threshold_is_scaled():

@@ -1,11 +1,14 @@
 """`lease()`: hold GPUs, and work on the first of them."""
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from types import FrameType
 from typing import Self
 
+from numweld.control import reruns
 from numweld.hardware import gpus as hardware
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
@@ -27,7 +30,7 @@ class lease:
     `fallback="none"` never does. `kind`, `min_memory` and `index` narrow the choice, and `share` accepts a GPU that
     is in use without a lease. `timeout` and `idle_timeout` end this process if it holds the GPUs for too long.
 
-    A second lease of the same name, as when a notebook's cell is run again, takes the place of the first.
+    When a notebook's cell is run again, its lease takes the place of the earlier one of that name.
     """
 
     _lease: Lease
@@ -63,7 +66,10 @@ class lease:
             for_command=False,
         )
         self._key = os.getpid(), threading.current_thread(), name
-        earlier = _outside_blocks.pop(self._key, None)
+        caller, earlier = sys._getframe(1), _outside_blocks.pop(self._key, None)
+        self._made_under: FrameType | None = reruns.top_level(caller)
+        if earlier is not None and not reruns.supersedes(caller, earlier, earlier._made_under):
+            earlier = None
         if earlier is not None and earlier._request == self._request and earlier._lease.reason is None:
             # The same GPUs, with no gap in which a waiter could take them from under the arrays.
             self._lease, self._held = earlier._lease, earlier._held.pop_all()

@@ -103,7 +103,8 @@ class _State:
 
     def _launch(self, launch: Launch) -> None:
         kernel, accesses = launch.kernel, Accesses(launch)
-        scalars = {}
+        steps, scalars = launch.indices[kernel.integers + kernel.axes], {}
+        _require(not kernel.one_step or steps <= kernel.lanes, "has more steps than lanes, and takes only one")
         for buffer, type in zip(launch.buffers, kernel.pointers, strict=True):
             _require(buffer in self._sizes, f"uses %{buffer}, which was freed or never made")
             scalars[buffer] = self._sizes[buffer] * 8 // bits(type)
