@@ -52,7 +52,7 @@ def test_own_modules_are_redirected_and_installed_ones_are_not(tmp_path):
     project = tmp_path / "project"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / "env"], check=True)
     (packages,) = (project / "env").glob("lib/*/site-packages")
-    origin = json.dumps({"url": (project / "a clone").as_uri(), "dir_info": {"editable": True}})
+    origin = json.dumps({"url": (tmp_path / "a clone").as_uri(), "dir_info": {"editable": True}})
     write(
         packages,
         {
@@ -62,20 +62,21 @@ def test_own_modules_are_redirected_and_installed_ones_are_not(tmp_path):
         },
     )
     own = ["sibling", "package", "package.inner", "namespace.inner", "added", "on_pythonpath", "linked"]
-    others = ["installed", "developed", "editable", "vendored", "beside", "outside"]
+    own += ["developed", "editable"]
+    others = ["installed", "vendored", "beside", "outside"]
     files = ["sibling", "package/__init__", "package/inner", "namespace/inner", "lib/added", "src/on_pythonpath"]
-    files += ["by_pth/developed", "a clone/editable", "libs/vendored/__init__", "beside", "../outside", "../target"]
+    files += ["by_pth/developed", "../a clone/editable", "libs/vendored/__init__", "beside", "../outside", "../target"]
     write(project, {f"{file}.py": WHICH for file in files})
     (project / "linked.py").symlink_to(tmp_path / "target.py")
     script = """
         import importlib, os, sys
         here = os.path.dirname(__file__)
-        sys.path += [os.path.join(here, folder) for folder in ("lib", "libs", "a clone", "..")]
+        sys.path += [os.path.join(here, folder) for folder in ("lib", "libs", "../a clone", "..")]
         for name in sys.argv[1:]:
             print(importlib.import_module(name).which)
     """
     records = {"libs/vendored-1.dist-info/RECORD": "vendored/__init__.py,,", "beside-1.dist-info/RECORD": "beside.py,,"}
-    write(project, {"main.py": script, **records})
+    write(project, {"main.py": script, "setup.py": "", **records})
     command = project / "env/bin/python", "-m", "numweld", "run", "project/main.py"
     done = call(tmp_path, *command, *own, *others, env={"PYTHONPATH": project / "src"})
     expected = dict.fromkeys(own, "numweld") | dict.fromkeys(others, "numpy")

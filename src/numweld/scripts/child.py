@@ -1,27 +1,24 @@
 """Inside a script's own process: run it as Python would, redirected and measured as its parent asked."""
 
-import builtins
 import json
 import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from importlib.machinery import SourceFileLoader
-from types import ModuleType
 from typing import Any
 
 import numweld
 from numweld import settings
+from numweld.scripts import program, subprocesses
 from numweld.scripts.device_name import describe_device
-from numweld.scripts.subprocesses import redirected
-
-_PACKAGE = os.path.dirname(numweld.__file__) + os.sep
+from numweld.scripts.frames import hide_from_debuggers
+from numweld.scripts.project import Project
 
 
 def main() -> None:
-    options = json.loads(sys.argv[1])
-    del sys.argv[:2]
+    options, argv = json.loads(sys.argv[1]), sys.argv[2:]
+    subprocesses.inherited.close()  # The parent may be redirected itself, as when a test suite runs `numweld run`.
     for standard, name in enumerate(("stdin", "stdout")):
         if options[name] is not None:
             os.dup2(options[name], standard)
@@ -34,31 +31,14 @@ def main() -> None:
         from numweld.tasks.watched import publish_progress  # A run with no deadline need not load all this.
 
         publish_progress()
-    folder = os.path.dirname(os.path.realpath(sys.argv[0]))
+    project, left_alone = Project(*options["project"]), set[str]()
     if options["redirect"]:
         print(f"numweld: using {describe_device()}", file=sys.stderr, flush=True)
-        redirected(folder, options["recording"])
-    with _measured(options) if options["report"] else nullcontext():
-        if not sys.flags.safe_path:
-            sys.path.insert(0, folder)
-        _run_as_main(os.path.join(os.getcwd(), sys.argv[0]))
-
-
-def trim_traceback(error: BaseException) -> None:
-    """Remove numweld's frames, as NumPy's compiled code shows none. NUMWELD_DEBUG keeps them."""
-    errors, seen = [] if settings.DEBUG.get() else [error], set()
-    for each in errors:  # It grows as causes are found.
-        seen.add(id(each))
-        entries, entry = [], each.__traceback__
-        while entry is not None:
-            entries.append(entry)
-            entry = entry.tb_next
-        for earlier in reversed(entries):
-            if not earlier.tb_frame.f_code.co_filename.startswith(_PACKAGE):
-                earlier.tb_next, entry = entry, earlier
-        each.__traceback__ = entry
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        errors += [x for x in (each.__cause__, each.__context__, *members) if x is not None and id(x) not in seen]
+        redirect = subprocesses.redirected(project, options["recording"], cupy=options["cupy"]).redirect
+        hide_from_debuggers(redirect.own)
+        left_alone = redirect.left_alone
+    with _measured(options, left_alone) if options["report"] else nullcontext():
+        program.run_as_main(argv)
 
 
 def _reopened(stream: Any, mode: str) -> Any:
@@ -66,20 +46,8 @@ def _reopened(stream: Any, mode: str) -> Any:
     return open(stream.fileno(), mode, buffering, stream.encoding, stream.errors, "\n", closefd=False)
 
 
-def _run_as_main(path: str) -> None:
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
-    module = ModuleType("__main__")
-    loader = SourceFileLoader("__main__", path)
-    vars(module).update(__file__=path, __cached__=None, __loader__=loader, __builtins__=builtins, __annotations__={})
-    sys.modules["__main__"] = module
-    if "__mp_main__" in sys.modules:  # `multiprocessing` looks there for the classes that its workers send back.
-        sys.modules["__mp_main__"] = module
-    exec(code, vars(module))
-
-
 @contextmanager
-def _measured(options: dict[str, Any]) -> Iterator[None]:
+def _measured(options: dict[str, Any], left_alone: set[str]) -> Iterator[None]:
     """Time the script. The clock starts before NumPy or numweld is imported, so each run includes its import."""
     start, process = time.perf_counter(), os.getpid()
     profile = numweld.profile().__enter__() if options["redirect"] else None
@@ -87,14 +55,15 @@ def _measured(options: dict[str, Any]) -> Iterator[None]:
         yield
     finally:
         if os.getpid() == process:
-            _report(options, profile, start)
+            _report(options, profile, start, left_alone)
 
 
-def _report(options: dict[str, Any], profile: Any, start: float) -> None:
+def _report(options: dict[str, Any], profile: Any, start: float, left_alone: set[str]) -> None:
     if profile is not None:
         profile.__exit__(None, None, None)  # A run that ends in an error or `sys.exit` has a profile too.
     seconds = time.perf_counter() - start
     report: dict[str, Any] = {"seconds": seconds, "used_numweld": "numweld.arrays" in sys.modules}
+    report["left_alone"] = sorted(left_alone)
     if profile is not None:
         profile.total = seconds
         report |= {"device": describe_device(), "phases": profile.seconds, "table": profile.table()}

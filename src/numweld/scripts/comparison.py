@@ -1,5 +1,6 @@
 """Runs a script on numweld and then on NumPy, and sets the two runs side by side."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,8 +9,10 @@ from typing import Any
 
 from numweld.errors import ScriptError
 from numweld.leases.wording import plain
+from numweld.scripts import program
 from numweld.scripts.compare_outputs import OutputDiff, compare_outputs
 from numweld.scripts.launch import Run, Runner, launch
+from numweld.scripts.project import Project
 from numweld.scripts.streams import Capture, Replay
 
 
@@ -80,20 +83,24 @@ class Comparison:
         return "\n".join([*lines, self.problem or agreed])
 
 
-def compare(runner: Runner, argv: Sequence[str], trace: Path | None, rtol: float, atol: float) -> Comparison:
+def compare(
+    runner: Runner, argv: Sequence[str], trace: Path | None, rtol: float, atol: float, project: Project | None = None
+) -> Comparison:
     """Only numweld's output is shown. Both runs' standard error is."""
     if sys.stdout is None:
         raise ScriptError("--compare needs a standard output, and it is closed")
-    if not Path(argv[0]).is_file():
+    if argv[0] == "-" and os.isatty(0):
+        raise ScriptError("--compare reads the script twice, so it cannot be typed at a terminal")
+    if program.is_file(argv) and not Path(argv[0]).is_file():
         raise ScriptError(f"--compare reads the script twice, so {argv[0]!r} must be an ordinary file")
     replay, ours, theirs = Replay(), Capture(), Capture()
     with replay.stdin() as stdin, ours.stdout(shown=True) as stdout:
-        first = launch(runner, argv, measure=True, trace=trace, stdin=stdin, stdout=stdout)
+        first = launch(runner, argv, project=project, measure=True, trace=trace, stdin=stdin, stdout=stdout)
     if first.status < 0:
         return Comparison(first, None, OutputDiff(), rtol, atol)
     print("numweld: running it again on NumPy", file=sys.stderr, flush=True)
     with replay.stdin() as stdin, theirs.stdout(shown=False) as stdout:
-        second = launch(runner, argv, redirect=False, measure=True, stdin=stdin, stdout=stdout)
+        second = launch(runner, argv, project=project, redirect=False, measure=True, stdin=stdin, stdout=stdout)
     return Comparison(first, second, compare_outputs(ours.text, theirs.text, rtol, atol), rtol, atol)
 
 

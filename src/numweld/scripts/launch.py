@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numweld.errors import ScriptError
+from numweld.scripts import program
+from numweld.scripts.project import Project, find_project
 
 # Runs a command to its end, and gives its exit status or minus the signal that killed it.
 Runner = Callable[[Sequence[str]], int]
@@ -34,15 +36,18 @@ def launch(
     runner: Runner,
     argv: Sequence[str],
     *,
+    project: Project | None = None,
     redirect: bool = True,
+    cupy: bool = False,
     measure: bool = False,
     trace: Path | None = None,
     recording: dict[str, Any] | None = None,
     stdin: int | None = None,
     stdout: int | None = None,
 ) -> Run:
-    """Run `argv`, a script and its arguments. `stdin` and `stdout` are descriptors to use instead of this process's."""
-    options = {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
+    """Run `argv`, as it would follow `python`. `stdin` and `stdout` are descriptors to use instead of ours."""
+    options: dict[str, Any] = {"project": project or find_project(program.folder_of(argv)), "cupy": cupy}
+    options |= {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
     for descriptor in (stdin, stdout):
         if descriptor is not None:
             os.set_inheritable(descriptor, True)

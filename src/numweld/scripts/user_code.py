@@ -1,6 +1,7 @@
-"""Tells the user's own modules from installed libraries, even where those lie in the script's folder."""
+"""Tells the user's own modules from installed libraries, even where those lie in the project's folder."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -9,47 +10,73 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from numweld.scripts.project import NEVER_REDIRECTED, Project
+
 _LIBRARY_FOLDERS = frozenset(["site-packages", "dist-packages"])
+_STANDARD_LIBRARY = Path(os.__file__).resolve().parent
+_NUMWELD = Path(__file__).resolve().parents[1]
 
 
 class UserCode:
-    """The user's code: the main module, and files in or below `folder` that are not part of an installed package."""
+    """The user's code: their project and editable installs, less what is installed there, and as they have chosen.
 
-    def __init__(self, folder: str) -> None:
-        self.folder = Path(folder).resolve()
-        named = {Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
-        # Entries already on `sys.path` belong to the environment, unless the user named them in PYTHONPATH.
-        self._environment = [path for entry in sys.path if (path := Path(entry).resolve()) not in named]
-        self._cache: dict[str, bool] = {}
+    `main` is whether they named this process's main module, which is then theirs wherever it lies.
+    """
+
+    def __init__(self, project: Project, main: bool = True) -> None:
+        self._project = project
+        self._mains = ("__main__", "__mp_main__") if main else ("__mp_main__",)
+        self._path = list(sys.path)
+        self._cache: dict[tuple[str, str | None], bool] = {}
 
     def includes(self, namespace: Mapping[str, Any]) -> bool:
         """Whether the code that has these globals is the user's."""
-        name, file = str(namespace.get("__name__")), namespace.get("__file__")
-        if name in ("__main__", "__mp_main__"):
-            return True
-        if not isinstance(file, str) or name.partition(".")[0] in ("numpy", "numweld"):
-            return False
-        if file not in self._cache:
-            paths = Path(os.path.abspath(file)), Path(file).resolve()  # A sibling may be a link, or reached by one.
-            inside = [path for path in paths if self.folder in path.parents]
-            self._cache[file] = bool(inside) and not self._is_installed(inside[0])
-        return self._cache[file]
+        file = namespace.get("__file__")
+        key = str(namespace.get("__name__")), file if isinstance(file, str) else None
+        if key not in self._cache:
+            self._cache[key] = self._decide(*key)
+        return self._cache[key]
 
-    def _is_installed(self, file: Path) -> bool:
-        below = [parent for parent in file.parents if self.folder in parent.parents]
-        return (
-            any(parent.name in _LIBRARY_FOLDERS or parent in self._environment for parent in below)
-            or any(_is_recorded(file, parent) for parent in (*below, self.folder))
-            or (bool(below) and any(project in below for project in self._editable_projects()))
-        )
+    def _decide(self, name: str, file: str | None) -> bool:
+        # A sibling may be a link, or reached by one.
+        paths = [] if file is None else [Path(os.path.abspath(file)), Path(file).resolve()]
+        if name.partition(".")[0] in NEVER_REDIRECTED or any(_NUMWELD in path.parents for path in paths):
+            return False
+        if (chosen := self._choice(name, paths)) is not None:
+            return chosen
+        return name in self._mains or any(_is_source_in(root, path) for path in paths for root in self._roots)
+
+    def _choice(self, name: str, paths: list[Path]) -> bool | None:
+        """By the longest name that fits. A file counts by its place too, as test runners name modules their own way."""
+        if not (choices := self._project.choices):
+            return None
+        names = [name]
+        for entry in [self._project.root, *map(os.path.abspath, sys.path)]:
+            names += [".".join(x.relative_to(entry).with_suffix("").parts) for x in paths if Path(entry) in x.parents]
+        fitting = [chosen for chosen in choices if any(f"{each}.".startswith(f"{chosen}.") for each in names)]
+        return choices[max(fitting, key=len)] if fitting else None
+
+    @functools.cached_property
+    def _roots(self) -> set[Path]:
+        return {Path(self._project.folder), Path(self._project.root), *self._editable_projects()}
 
     def _editable_projects(self) -> Iterator[Path]:
-        for entry in self._environment:
-            for origin in entry.glob("*.dist-info/direct_url.json"):
+        for entry in self._path:
+            for origin in Path(entry).glob("*.dist-info/direct_url.json"):
                 with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                     facts = json.loads(origin.read_bytes())
                     if facts["dir_info"]["editable"]:
                         yield Path(unquote(urlsplit(facts["url"]).path)).resolve()
+
+
+def _is_source_in(root: Path, file: Path) -> bool:
+    """Whether it is in or below `root`, and not part of an environment or a package that is installed there."""
+    if root not in file.parents:
+        return False
+    below = [parent for parent in file.parents if root in parent.parents]
+    if any(parent.name in _LIBRARY_FOLDERS or parent == _STANDARD_LIBRARY for parent in below):
+        return False
+    return not any(_is_recorded(file, parent) for parent in (*below, root))
 
 
 def _is_recorded(file: Path, target: Path) -> bool:
