@@ -4,6 +4,7 @@ import importlib.util
 import signal
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from click.testing import CliRunner
@@ -50,9 +51,40 @@ def test_as_under_python(tmp_path, name):
 
 
 @pytest.mark.parametrize(
+    ("flags", "way", "name"),
+    [
+        *[([], way, name) for way in ("-m", "-c", "-") for name in ("surroundings", "from_numpy")],
+        (["--compare", "--profile", "--timeout", "99"], "-m", "surroundings"),
+        (["--compare", "--name", "-m"], "-", "surroundings"),
+        (["--timeout=99"], "-c", "surroundings"),
+    ],
+)
+def test_modules_commands_and_standard_input_as_under_python(tmp_path, flags, way, name):
+    source = textwrap.dedent(AS_PYTHON[name]).replace("__file__, __spec__", "globals().get('__file__'), __package__")
+    write(tmp_path, {"package/__init__.py": "import sys\nprint(sys.argv)", "package/tool.py": source})
+    argv = *{"-m": ["-mpackage.tool"], "-c": ["-c", source], "-": ["-"]}[way], "--compare", "-h", "--", "-m", ""
+    given = "\ufeff" + source.replace("\n", "\r\n") if way == "-" else "typed"
+    ours, theirs = run(tmp_path, *flags, *argv, input=given), call(tmp_path, sys.executable, *argv, input=given)
+    assert (ours.returncode, ours.stdout) == (theirs.returncode, theirs.stdout)
+    assert flags or ours.stderr.partition("\n")[2] == theirs.stderr
+    assert "DIFFER" not in ours.stderr
+
+
+@pytest.mark.parametrize("module", ["absent", "json.absent", "email"])
+def test_a_module_that_cannot_be_run(tmp_path, module):
+    done = run(tmp_path, "-m", module)
+    assert done.returncode == 1 and "No module named" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
     ("arguments", "said"),
     [
         (["absent.py"], "there is no script 'absent.py'"),
+        (["-m"], "-m needs a module"),
+        (["--include", "scikit-learn", "main.py"], "a name as it is imported"),
+        (["--include", "numpy.linalg", "main.py"], "numweld itself runs on it"),
+        (["--include", "a", "--exclude", "a", "main.py"], "also included"),
+        (["--cupy", "--compare", "main.py"], "cannot be used with --cupy"),
         (["."], "is a folder"),
         (["notes.ipynb"], "%load_ext numweld"),
         (["--rtol", "0.1", "main.py"], "need --compare"),

@@ -8,7 +8,7 @@ import pytest
 from scripts.running import on_test_device, report, run, write
 
 SUM = "import numpy as np\nx = np.arange(200_000.0)\nprint('sum', np.sqrt(x * 2 + 1).sum())\n"
-DIFFERING = "import numpy as np\nours = np.__name__ == 'numweld'\n"
+DIFFERING = "import numpy as np\nours = globals()['np'].__name__ == 'numweld'\n"
 
 
 def test_agreement_with_its_table_and_a_profile(tmp_path):
@@ -51,6 +51,56 @@ def test_failures(tmp_path, script, status, said):
     write(tmp_path, {"main.py": script})
     done = run(tmp_path, "--compare", "main.py")
     assert done.returncode == status and said in done.stderr, done.stderr
+
+
+def test_it_names_the_first_line_that_differs_and_lets_the_script_end(tmp_path):
+    solver = """
+        import numpy as np
+        class State:
+            def step(self, k):
+                self.u = self.u + 1
+                self.u[70_001] += 1000 * (k == 3 and np.__name__ == "numweld")
+                self.u *= 2
+    """
+    script = """
+        import time, numpy as np, solver
+        start, scratch, state = 0.0, np.empty(5), solver.State()
+        start = time.perf_counter()
+        state.u = np.sin(np.arange(100_000.0))
+        with open("log", "w") as log:
+            for k in range(int(input())):
+                state.step(k)
+                print(k, file=log)
+        print(state.u.max())
+    """
+    write(tmp_path, {"main.py": script, "solver.py": solver})
+    done = run(tmp_path, "--compare", "main.py", input="5\n", env=on_test_device(tmp_path))
+    assert done.returncode == 1 and len(done.stdout.splitlines()) == 1
+    assert done.stderr.splitlines()[-3:] == [
+        "The first line that differs is solver.py:6:",
+        '    self.u[70_001] += 1000 * (k == 3 and np.__name__ == "numweld")',
+        "  some elements of self.u differ",
+    ]
+    assert (tmp_path / "log").read_text().split() == list("01234")
+
+
+@pytest.mark.parametrize(
+    ("script", "what"),
+    [
+        ("x = np.eye(2) * (2 if ours else 3)\nprint(x)", "x[0, 0] is 2.0 on numweld, 3.0 on NumPy"),
+        ("if ours:\n    print(1)\nprint(2)", "after it, numweld goes to <string>:4 and NumPy to <string>:5"),
+        ("np.ones(2)[2 * ours]\nprint(1)", "it raises IndexError on numweld, nothing on NumPy"),
+        ("for k in range(999): print(k + (ours and k == 700))", "it prints 701 on numweld, 700 on NumPy"),
+    ],
+)
+def test_kinds_of_first_difference(tmp_path, script, what):
+    found = report(run(tmp_path, "--compare", "--json", "-c", DIFFERING + script))["comparison"]["first_line"]
+    assert (found["file"], found["line"], found["what"]) == ("<string>", 3, what)
+
+
+def test_a_difference_that_tracing_hides(tmp_path):
+    done = run(tmp_path, "--compare", "-", input=DIFFERING + "import sys\nprint(int(ours and not sys.gettrace()))")
+    assert done.returncode == 1 and "No line differs" in done.stderr
 
 
 def test_what_cannot_be_run_twice(tmp_path):

@@ -122,6 +122,21 @@ def test_multiprocessing(tmp_path):
     assert done.stdout == "numweld numweld 300000.0\n" * 4, done.stderr
 
 
+def test_other_python_processes(tmp_path):
+    """Those of this environment are redirected, each still runs its own `sitecustomize`, and --compare is not fooled."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    script = """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-c", "import numpy, sibling; print(numpy.__name__, sibling.which, custom)"])
+        subprocess.run(["env/bin/python", "-c", "import sys; print('numweld' in sys.modules, custom)"])
+        subprocess.run([sys.executable, "-m", "numweld", "run", "--compare", "-c", "import sibling; print(1)"])
+    """
+    custom = "import builtins\nbuiltins.custom = 'ran'"
+    write(tmp_path, {"main.py": script, "sibling.py": WHICH, "site/sitecustomize.py": custom})
+    done = run(tmp_path, "main.py", env={"PYTHONPATH": tmp_path / "site"})
+    assert done.stdout == "numpy numweld ran\nFalse ran\n1\n" and "The outputs agree" in done.stderr, done.stderr
+
+
 def test_notebook(tmp_path):
     pytest.importorskip("IPython")
     script = """

@@ -1,6 +1,6 @@
 """`numweld run`: run a NumPy script on numweld, on a leased GPU or on the CPU."""
 
-import itertools
+import functools
 import json
 import os
 import signal
@@ -13,16 +13,16 @@ from click.core import ParameterSource
 
 from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
 from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
+from numweld.cli._run_output import run_document, show_run
 from numweld.errors import ScriptError
 from numweld.leases import exit_like, run_command
-from numweld.leases.wording import plain
 from numweld.scripts import program
-from numweld.scripts.comparison import Comparison, compare
+from numweld.scripts.comparison import compare
 from numweld.scripts.device_choice import lease_for_script
-from numweld.scripts.launch import Run, check_script, launch
+from numweld.scripts.launch import check_script, launch
+from numweld.scripts.line_search import find_first_line
 from numweld.scripts.project import Project, find_project
 
-_REPORT_VERSION = 1
 _REPORT_SECONDS = 5  # The lease's own limit comes this much after --timeout, so that the report is made first.
 
 
@@ -60,7 +60,7 @@ class _LikePython(click.Command):
     "--compare",
     "compared",
     is_flag=True,
-    help="Run it on NumPy too, and compare the printed numbers and the times. The script runs twice.",
+    help="Run it on NumPy too, and compare output and times. If they differ, run both again to find the line.",
 )
 @click.option("--rtol", default=1e-5, callback=_tolerance, help="The relative tolerance of --compare.")
 @click.option("--atol", default=1e-12, callback=_tolerance, help="Its absolute tolerance.")
@@ -122,7 +122,7 @@ def command(
         if file is not None and file.exists() and program.is_file(argv) and file.samefile(argv[0]):
             raise click.UsageError(f"{flag} would write over the script")
     show_lease_messages()
-    request |= {"command": argv, "timeout": timeout and (timeout + _REPORT_SECONDS) * (2 if compared else 1)}
+    request |= {"command": argv, "timeout": timeout and (timeout + _REPORT_SECONDS) * (4 if compared else 1)}
     try:
         lease, variables = lease_for_script(program.name_of(argv) if name is None else name, **request)
     except KeyboardInterrupt:
@@ -130,13 +130,13 @@ def command(
 
     reports = []
 
-    def runner(words: Sequence[str]) -> int:
+    def runner(words: Sequence[str], is_reported: bool = True) -> int:
         if timeout is None:
             return run_command(lease, words, variables)
         from numweld.tasks.command import supervise_command  # It loads NumPy, which nothing else here needs.
 
         status, report = supervise_command(lease, words, variables, task=program.name_of(argv), timeout=timeout)
-        if report is not None:
+        if report is not None and is_reported:
             reports.append(report)
             show_report(report, report_file)
         return status
@@ -149,19 +149,25 @@ def command(
         else:
             run = launch(runner, argv, project=project, cupy=cupy, measure=measure, trace=trace)
         timed_out = lease.expired is not None or any(report.outcome == "timeout" for report in reports)
+        if not as_json:  # Before the search, which may be long.
+            show_run(run, comparison, measure, profiled, cupy)
+        search = None
+        if comparison and comparison.differs and not timed_out:
+            click.echo("numweld: running both again, line by line, to find where they first differ", err=True)
+            search = find_first_line(functools.partial(runner, is_reported=False), argv, project, comparison)
         lease.status = TIMED_OUT if timed_out else comparison.status if comparison else run.status
+        if search and search.killed == -signal.SIGINT:
+            lease.status = search.killed
     if as_json:
-        document = _document(run, comparison, profiled) | ({"status": TIMED_OUT} if timed_out else {})
+        document: dict[str, Any] = run_document(run, comparison, profiled) | (
+            {"status": TIMED_OUT} if timed_out else {}
+        )
         document["report"] = json.loads(reports[0].to_json()) if reports else None
+        if comparison:
+            document["comparison"]["first_line"] = search and search.found
         click.echo("\n" + json.dumps(document), err=True)
-    elif measure and run.report is None:
-        click.echo("numweld: there is no profile, since the script's process ended abruptly", err=True)
-    elif profiled and run.report:
-        if run.report["left_alone"]:
-            click.echo("\n" + _left_alone(run.report["left_alone"], "CuPy" if cupy else "NumPy"), err=True)
-        click.echo("\n" + run.report["table"], err=True)
-    if comparison and not as_json:
-        click.echo("\n" + comparison.table(), err=True)
+    elif search:
+        click.echo(search.describe(), err=True)
     exit_like(lease.status)
 
 
@@ -181,21 +187,3 @@ def _checked(argv: Sequence[str], include: Sequence[str], exclude: Sequence[str]
         if not program.is_importable(name, project.folder):  # Not an error, since the script may extend the path.
             click.echo(f"numweld: --include names {name!r}, but no such package is on Python's path", err=True)
     return project
-
-
-def _left_alone(modules: Sequence[str], library: str) -> str:
-    """Several modules of one package are shown as that package."""
-    packages = [list(group) for _, group in itertools.groupby(modules, lambda name: name.partition(".")[0])]
-    names = [x[0] if len(x) == 1 else f"{x[0].partition('.')[0]} ({len(x)} modules)" for x in packages]
-    return f"Left on {library}: {plain(', '.join(names))}.\n`--include PACKAGE` runs one on numweld."
-
-
-def _document(run: Run, comparison: Comparison | None, profiled: bool) -> dict[str, Any]:
-    fields = ["device", "seconds", "phases", "kernels", "compiles", "fallbacks", "left_alone", *["table"] * profiled]
-    measured = {field: run.report and run.report[field] for field in fields}
-    return {
-        "version": _REPORT_VERSION,
-        "status": run.status,
-        **measured,
-        "comparison": comparison and comparison.facts(),
-    }

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numweld
@@ -14,11 +14,15 @@ from numweld.scripts import program, subprocesses
 from numweld.scripts.device_name import describe_device
 from numweld.scripts.frames import hide_from_debuggers
 from numweld.scripts.project import Project
+from numweld.scripts.user_code import UserCode
 
 
 def main() -> None:
     options, argv = json.loads(sys.argv[1]), sys.argv[2:]
     subprocesses.inherited.close()  # The parent may be redirected itself, as when a test suite runs `numweld run`.
+    if options["lines"] is not None:  # The user has seen it all twice already.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
     for standard, name in enumerate(("stdin", "stdout")):
         if options[name] is not None:
             os.dup2(options[name], standard)
@@ -37,8 +41,16 @@ def main() -> None:
         redirect = subprocesses.redirected(project, options["recording"], cupy=options["cupy"]).redirect
         hide_from_debuggers(redirect.own)
         left_alone = redirect.left_alone
-    with _measured(options, left_alone) if options["report"] else nullcontext():
+    with _measured(options, left_alone) if options["report"] else nullcontext(), _traced(options, project):
         program.run_as_main(argv)
+
+
+def _traced(options: dict[str, Any], project: Project) -> AbstractContextManager[None]:
+    if options["lines"] is None:
+        return nullcontext()
+    from numweld.scripts.first_difference import checking, saving  # It loads NumPy, which a timed run must do itself.
+
+    return (checking if options["redirect"] else saving)(UserCode(project), **options["lines"])
 
 
 def _reopened(stream: Any, mode: str) -> Any:

@@ -23,6 +23,14 @@ class Comparison:
     diff: OutputDiff
     rtol: float
     atol: float
+    replay: Replay
+
+    @property
+    def differs(self) -> bool:
+        """Whether both runs came to an end, and a different one."""
+        if self.theirs is None or self.theirs.status < 0:
+            return False
+        return self.ours.status != self.theirs.status or self.diff.differing > 0
 
     @property
     def problem(self) -> str | None:
@@ -97,11 +105,11 @@ def compare(
     with replay.stdin() as stdin, ours.stdout(shown=True) as stdout:
         first = launch(runner, argv, project=project, measure=True, trace=trace, stdin=stdin, stdout=stdout)
     if first.status < 0:
-        return Comparison(first, None, OutputDiff(), rtol, atol)
+        return Comparison(first, None, OutputDiff(), rtol, atol, replay)
     print("numweld: running it again on NumPy", file=sys.stderr, flush=True)
     with replay.stdin() as stdin, theirs.stdout(shown=False) as stdout:
         second = launch(runner, argv, project=project, redirect=False, measure=True, stdin=stdin, stdout=stdout)
-    return Comparison(first, second, compare_outputs(ours.text, theirs.text, rtol, atol), rtol, atol)
+    return Comparison(first, second, compare_outputs(ours.text, theirs.text, rtol, atol), rtol, atol, replay)
 
 
 def _shown(token: str | None) -> str:

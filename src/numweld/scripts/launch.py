@@ -42,11 +42,16 @@ def launch(
     measure: bool = False,
     trace: Path | None = None,
     recording: dict[str, Any] | None = None,
+    lines: dict[str, Any] | None = None,
     stdin: int | None = None,
     stdout: int | None = None,
 ) -> Run:
-    """Run `argv`, as it would follow `python`. `stdin` and `stdout` are descriptors to use instead of ours."""
+    """Run `argv`, as it would follow `python`. `stdin` and `stdout` are descriptors to use instead of ours.
+
+    `lines` asks for a traced run, and holds the arguments for `first_difference`.
+    """
     options: dict[str, Any] = {"project": project or find_project(program.folder_of(argv)), "cupy": cupy}
+    options |= {"lines": lines, "recording": recording}
     options |= {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
     for descriptor in (stdin, stdout):
         if descriptor is not None:
@@ -54,7 +59,7 @@ def launch(
 
     def run(report: str | None) -> int:
         start = str(Path(__file__).with_name("start.py"))
-        return runner([sys.executable, start, json.dumps(options | {"report": report, "recording": recording}), *argv])
+        return runner([sys.executable, start, json.dumps(options | {"report": report}), *argv])
 
     if not measure:
         return Run(run(None), None)
