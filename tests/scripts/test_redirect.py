@@ -123,7 +123,7 @@ def test_multiprocessing(tmp_path):
 
 
 def test_other_python_processes(tmp_path):
-    """Those of this environment are redirected, each still runs its own `sitecustomize`, and --compare is not fooled."""
+    """Those of this environment are redirected, each runs its own `sitecustomize`, and --compare is not fooled."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     script = """
         import subprocess, sys

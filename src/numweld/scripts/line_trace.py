@@ -93,9 +93,10 @@ class LineTrace:
         names, scopes = _names_by_line(frame.f_code)[line], (frame.f_locals, frame.f_globals)
         named = [(name, next((x[name] for x in scopes if name in x), None)) for name in names]
         found = [part for name, value in [*named, ("the result", returned)] for part in _parts(name, value, names)]
-        if not any(value is self._np or issubclass(type(value), self._arrays) for _, value in found):
+        arrays = [(name, value) for name, value in found if issubclass(type(value), self._arrays)]
+        if not arrays and not any(value is self._np for _, value in found):
             return []
-        return [(name, value) for name, value in found if issubclass(type(value), (*self._arrays, int, float, complex))]
+        return arrays + [(name, value) for name, value in found if type(value) in (bool, int, float, complex)]
 
 
 def _parts(name: str, value: Any, attributes: list[str]) -> Iterator[tuple[str, Any]]:
