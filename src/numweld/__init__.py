@@ -8,6 +8,7 @@ import importlib as _importlib
 import importlib.machinery as _machinery
 import importlib.util as _util
 import sys as _sys
+import types as _types
 import typing as _typing
 
 if _typing.TYPE_CHECKING:  # Editors and type checkers see all of NumPy's names, and ours.
@@ -47,7 +48,7 @@ _OWN = {
     "unload_ipython_extension": "scripts.notebook",
 }
 _OWN_MODULES = {"memory": "control.memory", "tasks": "tasks", "models": "models", "cluster": "cluster"}
-_NUMPYS_DUNDERS = "__all__", "__version__", "__config__", "__array_api_version__", "__array_namespace_info__"
+_NUMPYS_DUNDERS = "__version__", "__config__", "__array_api_version__", "__array_namespace_info__"
 
 
 def __getattr__(name: str) -> _typing.Any:
@@ -82,6 +83,23 @@ def _is_ours(name: str) -> _builtins.bool:
     return _machinery.PathFinder.find_spec(name, _sys.modules[__name__].__path__) is not None
 
 
+class _Module(_types.ModuleType):
+    """One of ours that stands for a module of NumPy's. Code that copies `vars(np)` finds every name in it."""
+
+    def _native(self) -> _types.ModuleType:
+        return _importlib.import_module(self.__name__.replace(__name__, "numpy", 1).replace(".emath", ".lib.scimath"))
+
+    @property
+    def __all__(self) -> list[str]:  # Not in `__getattr__`, which is copied too, and would answer for the copy.
+        return self._native().__all__
+
+    @property
+    def __dict__(self) -> dict[str, _typing.Any]:  # type: ignore[override]
+        for name in [name for name in vars(self._native()) if not name.startswith("_")]:
+            _builtins.getattr(self, name)
+        return super().__dict__
+
+
 class _Submodules:
     """Lets `import numweld.linalg` work wherever `import numpy.linalg` does."""
 
@@ -105,4 +123,5 @@ class _Submodules:
             _sys.modules[module.__name__] = _sys.modules[f"{__name__}.arrays.api.modules"].module_at(inner)
 
 
+_sys.modules[__name__].__class__ = _Module
 _sys.meta_path.insert(0, _Submodules())

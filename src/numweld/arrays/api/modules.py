@@ -1,6 +1,7 @@
 """numweld's submodules of NumPy's names: ours where their functions make or take arrays, else NumPy's own."""
 
 import importlib
+import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -35,15 +36,17 @@ def module_at(path: str) -> ModuleType:
     if path not in _WRAPPED:
         return native
     module = ModuleType(f"numweld.{path}", native.__doc__)
+    names = vars(module)
 
     def look_up(name: str) -> Any:
-        if name.startswith("__") and name != "__all__":
+        if name.startswith("__"):
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        found = vars(module)[name] = attribute(path, name)
+        found = names[name] = attribute(path, name)
         return found
 
-    vars(module).update(__getattr__=look_up, __dir__=lambda: dir(native), __path__=[])
+    names.update(__getattr__=look_up, __dir__=lambda: dir(native), __path__=[])
     module.__spec__ = ModuleSpec(module.__name__, None, is_package=True)
+    module.__class__ = type(sys.modules["numweld"])  # which gives `__all__`, and fills `vars(module)` on demand
     return module
 
 
