@@ -11,7 +11,7 @@ for path in ("", ".linalg", ".fft", ".random", ".lib.stride_tricks"):
     assert [name for name in wanted if name[0] != "_" and names.get(name) is not getattr(ours, name)] == []
     copy = sys.modules["copy_of_it"] = types.ModuleType("copy_of_it")
     vars(copy).update({name: value for name, value in names.items() if callable(value)})
-    assert not hasattr(copy, "__all__") and ours.__all__ == theirs.__all__
+    assert not hasattr(copy, "__all__") and getattr(ours, "__all__", None) == getattr(theirs, "__all__", None)
 """
 
 
