@@ -52,7 +52,7 @@ def test_own_modules_are_redirected_and_installed_ones_are_not(tmp_path):
     project = tmp_path / "project"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / "env"], check=True)
     (packages,) = (project / "env").glob("lib/*/site-packages")
-    origin = json.dumps({"url": (project / "a clone").as_uri(), "dir_info": {"editable": True}})
+    origin = json.dumps({"url": (tmp_path / "a clone").as_uri(), "dir_info": {"editable": True}})
     write(
         packages,
         {
@@ -62,20 +62,21 @@ def test_own_modules_are_redirected_and_installed_ones_are_not(tmp_path):
         },
     )
     own = ["sibling", "package", "package.inner", "namespace.inner", "added", "on_pythonpath", "linked"]
-    others = ["installed", "developed", "editable", "vendored", "beside", "outside"]
+    own += ["developed", "editable"]
+    others = ["installed", "vendored", "beside", "outside"]
     files = ["sibling", "package/__init__", "package/inner", "namespace/inner", "lib/added", "src/on_pythonpath"]
-    files += ["by_pth/developed", "a clone/editable", "libs/vendored/__init__", "beside", "../outside", "../target"]
+    files += ["by_pth/developed", "../a clone/editable", "libs/vendored/__init__", "beside", "../outside", "../target"]
     write(project, {f"{file}.py": WHICH for file in files})
     (project / "linked.py").symlink_to(tmp_path / "target.py")
     script = """
         import importlib, os, sys
         here = os.path.dirname(__file__)
-        sys.path += [os.path.join(here, folder) for folder in ("lib", "libs", "a clone", "..")]
+        sys.path += [os.path.join(here, folder) for folder in ("lib", "libs", "../a clone", "..")]
         for name in sys.argv[1:]:
             print(importlib.import_module(name).which)
     """
     records = {"libs/vendored-1.dist-info/RECORD": "vendored/__init__.py,,", "beside-1.dist-info/RECORD": "beside.py,,"}
-    write(project, {"main.py": script, **records})
+    write(project, {"main.py": script, "setup.py": "", **records})
     command = project / "env/bin/python", "-m", "numweld", "run", "project/main.py"
     done = call(tmp_path, *command, *own, *others, env={"PYTHONPATH": project / "src"})
     expected = dict.fromkeys(own, "numweld") | dict.fromkeys(others, "numpy")
@@ -119,6 +120,21 @@ def test_multiprocessing(tmp_path):
         variables["NUMWELD_DEVICE"] = "auto"  # A child that is forked after CUDA started then takes the CPU.
     done = run(tmp_path, "main.py", env=variables)
     assert done.stdout == "numweld numweld 300000.0\n" * 4, done.stderr
+
+
+def test_other_python_processes(tmp_path):
+    """Those of this environment are redirected, each runs its own `sitecustomize`, and --compare is not fooled."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    script = """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-c", "import numpy, sibling; print(numpy.__name__, sibling.which, custom)"])
+        subprocess.run(["env/bin/python", "-c", "import sys; print('numweld' in sys.modules, custom)"])
+        subprocess.run([sys.executable, "-m", "numweld", "run", "--compare", "-c", "import sibling; print(1)"])
+    """
+    custom = "import builtins\nbuiltins.custom = 'ran'"
+    write(tmp_path, {"main.py": script, "sibling.py": WHICH, "site/sitecustomize.py": custom})
+    done = run(tmp_path, "main.py", env={"PYTHONPATH": tmp_path / "site"})
+    assert done.stdout == "numpy numweld ran\nFalse ran\n1\n" and "The outputs agree" in done.stderr, done.stderr
 
 
 def test_notebook(tmp_path):
