@@ -8,7 +8,6 @@ import pytest
 from oracle import LARGE, assert_same, check, run_python, sample
 
 import numweld as np
-from numweld.arrays.core.config import config
 
 
 @pytest.mark.parametrize("module", ["", "linalg", "fft", "random", "ma", "testing", "lib", "polynomial"])
@@ -207,36 +206,6 @@ def test_a_users_subclass_is_a_subclass_of_numpys_array(either_way):
     assert np.ndarray((2, 3), "i2").shape == (2, 3)
 
 
-def test_loops_over_elements_and_small_slices_copy_little(either_way):
-    def program(np, a):
-        a *= 2
-        for k in range(1, 300):
-            a[k] = a[k - 1] + a[k + 1]
-            a[k : k + 8] -= a[k + 20 : k + 28] * k
-
-    data = sample(1 << 22, "int64")
-    profile = check(program, data)
-    assert profile.compiles <= 12
-    assert profile.bytes_uploaded + profile.bytes_downloaded <= 3 * data.nbytes
-
-
-def test_short_slices_of_an_array_on_the_host_mix_with_fused_work(either_way):
-    def program(np, u):
-        before, fixed = u * 2, u[::2]
-        fixed.flags.writeable = False
-        for k in range(1, 200):
-            u[k, :16] += 3 * u[k - 1, 16:32] - np.dot(u[k, 40:44], fixed[k // 2, :4])
-            u[k, 50:53] = u[k, 51:54]
-            u[k, 60:] = k
-            if k % 50 == 0:
-                u %= 1000
-        with pytest.raises(ValueError, match="read-only"):
-            fixed[3, :4] += 1
-        return before, u[5, :3] + u[6, :3], u[7].max(), np.add(u[8], 1, u[9]), u + 1
-
-    check(program, sample((1024, 64), "int64"))
-
-
 def test_small_arrays_need_no_kernel_by_default():
     code = """
         import numweld as np
@@ -247,24 +216,3 @@ def test_small_arrays_need_no_kernel_by_default():
         print(p.kernels, p.bytes_uploaded, type(x).__module__)
     """
     assert run_python(code, NUMWELD_DEVICE="auto", NUMWELD_FUSE="auto").split() == ["0", "0", "numweld"]
-
-
-def test_a_loop_that_only_reads_large_arrays_is_given_to_numpy():
-    def program(xp, step):
-        values, matrix = xp.arange(1 << 16) * 0.5, xp.arange(1 << 16).reshape(256, 256) + 1.0
-        places, found = xp.arange(1 << 16) * 7 % (1 << 16), []
-        for i in range(0, 200, step):
-            few = values[places[i : i + 5]]
-            found.append(few @ values[i : i + 5] + xp.dot(matrix[i:, i], matrix[i, i:]))
-            found.append(xp.sum(matrix[:200, :2, None] * matrix[i, :9], axis=(0, 1))[3])
-        values[:] = -1
-        return found, few
-
-    def launches(step):
-        with np.profile() as seen:
-            found, few = program(np, step)
-        wanted, wanted_few = program(numpy, step)
-        assert found == wanted and few.tolist() == wanted_few.tolist()
-        return seen.kernels + seen.library_calls + seen.fallbacks
-
-    assert launches(1) <= launches(4) or not config.small

@@ -14,9 +14,9 @@ from numweld.arrays.api.namespace import ours
 from numweld.arrays.api.ndarray import ndarray
 from numweld.arrays.core import residency
 from numweld.arrays.core.array import SCALARS, Array
-from numweld.arrays.core.config import small_on
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
+from numweld.arrays.dispatch import policy
 from numweld.arrays.dispatch.registry import FUSED, GPU_LIBRARY, LIBRARY, Runs, implementations, implements
 from numweld.arrays.functions.reductions import UNSET
 
@@ -102,7 +102,7 @@ def _register(name: str, runs: Runs = FUSED, expands: bool = False) -> None:
     @implements(native, runs=runs, pure=False, expands=expands)
     def borrowed(*args: Any, **kwargs: Any) -> Any:
         arrays = list(_arrays_in([*args, *kwargs.values()]))
-        if not expands and residency.device_of(arrays) is None and all(x.size < max(1, small_on(None)) for x in arrays):
+        if not expands and residency.device_of(arrays) is None and all(policy.is_small(x.size) for x in arrays):
             raise Declined("it is too small to gain from a kernel")
         if kwargs.get("like") is not None:
             raise Declined("it is given `like`")

@@ -52,6 +52,18 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
     return device or selection.current_stream().device
 
 
+def is_small(size: int, device: Device | None = None) -> bool:
+    """Whether a new array of `size` elements is left to NumPy. An empty one always is."""
+    return size < max(1, small_on(device))
+
+
+def device_for_new(size: int, device: Device | None = None) -> Device:
+    """Where to make an array that is computed from no other: on `device`, or else the current one."""
+    if is_small(size, device):
+        raise Declined("it is too small to gain from a kernel")
+    return device or selection.current_stream().device
+
+
 def moves_to_host(x: Array, after: int) -> bool:
     """Count one access to a single element. More than `after` of them may take the storage to the host."""
     storage = storage_of(x)
@@ -114,9 +126,7 @@ def calls_at_once(device: Device, work: int) -> bool:
 
 def device_for_draw(size: int) -> Device:
     """Where a draw from one of NumPy's streams becomes a node."""
-    if size < max(1, small_on(None)):
-        raise Declined("it is too small to gain from a plan")
-    device = selection.current_stream().device
+    device = device_for_new(size)
     if not device.is_host:
         raise Declined("NumPy's streams are drawn on the host")
     return device

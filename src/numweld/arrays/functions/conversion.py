@@ -7,7 +7,6 @@ import numpy
 
 from numweld.arrays.core import layouts, ownership, residency, values
 from numweld.arrays.core.array import Array, layout_of, stand_in, wrap
-from numweld.arrays.core.config import small_on
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
@@ -123,7 +122,7 @@ def _from_host(source: Any, dtype: Any, copy: Any, order: Any, subok: Any, ndmin
     if ownership.is_alone(holder, 0):
         return ownership.owned(holder[0])
     host = holder[0]
-    if host.size < max(1, small_on(None)) or not host.ndim:
+    if policy.is_small(host.size) or not host.ndim:
         return wrap(host.copy("K") if copy else host)
     device = selection.current_stream().device
     if copy or (copy is None and not device.is_host and not _is_mapped(host)):

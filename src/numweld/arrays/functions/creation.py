@@ -7,7 +7,6 @@ import numpy
 
 from numweld.arrays.core import layouts, residency, values
 from numweld.arrays.core.array import INTEGERS, SCALARS, Array, layout_of, wrap
-from numweld.arrays.core.config import small_on
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.notes import note_bounds
@@ -35,9 +34,9 @@ def _extents(shape: Any) -> Shape:
 
 def _filled(layout: Layout, value: Any, device: Device | None = None) -> Array:
     """`value` is a scalar of the layout's dtype, or None to leave the elements unset."""
-    if not layout.size or layout.size < small_on(device) or layout.nbytes > MOST_BYTES:
-        raise Declined("it is small, or larger than any memory")
-    device = device or selection.current_stream().device
+    device = policy.device_for_new(layout.size, device)
+    if layout.nbytes > MOST_BYTES:
+        raise Declined("it is larger than any memory")
     if value is None:
         return values.build(device, layout, lambda: Node(op("empty", layout.dtype, layout.size)))
     return values.build(device, layout, lambda: filled(value, layout.dtype, layout.size))
@@ -45,15 +44,15 @@ def _filled(layout: Layout, value: Any, device: Device | None = None) -> Array:
 
 def _new_layout(shape: Any, dtype: Any, order: Any) -> Layout:
     extents = _extents(shape)
-    if not extents or order not in ("C", "F") or math.prod(extents) < small_on(None):
-        raise Declined("it is small, or its order is not 'C' or 'F'")
+    policy.device_for_new(math.prod(extents))
+    if not extents or order not in ("C", "F"):
+        raise Declined("it has no axes, or its order is not 'C' or 'F'")
     return layouts.dense(extents, fusable(dtype), tuple(range(len(extents)))[:: 1 if order == "C" else -1])
 
 
 def _layout_like(x: Array, dtype: Any, order: Any, shape: Any) -> Layout:
     shape = x.shape if shape is None else _extents(shape)
-    if math.prod(shape) < small_on(residency.device_of([x])):
-        raise Declined("it is too small to gain from a kernel")
+    policy.device_for_new(math.prod(shape), residency.device_of([x]))
     return layout_like(layout_of(x), x.dtype if dtype is None else fusable(dtype), checked_order(order, "K"), shape)
 
 
@@ -62,7 +61,7 @@ def _register_constant(name: str, value: int | None) -> None:
 
     @implements(native, expands=True)
     def new(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
-        if math.prod(_extents(shape)) < small_on(None):
+        if policy.is_small(math.prod(_extents(shape))):
             host = native(shape, dtype, order)
             return wrap(host) if host.dtype in FUSABLE else host
         layout = _new_layout(shape, dtype, order)
@@ -112,8 +111,9 @@ def arange(*ends: Any, dtype: Any = None) -> Array:
     if not step or not all(abs(end) < 2**53 for end in ends):
         raise Declined("its step is zero, or an end is too large to be exact")
     count = math.ceil(min((stop - start) / step, MOST_BYTES))
-    if not max(3, small_on(None)) <= count < MOST_BYTES // 16:
-        raise Declined("it is small, or larger than any memory")
+    device = policy.device_for_new(count)
+    if not 3 <= count < MOST_BYTES // 16:
+        raise Declined("it has under three elements, or more than any memory holds")
     whole = all(end.__class__ in INTEGERS for end in ends)
     dtype = fusable(("int64" if whole else "float64") if dtype is None else dtype)
     if dtype.char not in "fd" and not (whole and dtype.kind in "iu"):
@@ -123,7 +123,7 @@ def arange(*ends: Any, dtype: Any = None) -> Array:
     delta = numpy.diff(ends)
     if (ends[:1] + delta)[0] != second or (not first and numpy.signbit(first + delta * 0) != numpy.signbit(first)):
         raise Declined("its first two elements do not give its step exactly")
-    result = positions(count, selection.current_stream().device).astype(dtype, copy=False)
+    result = positions(count, device).astype(dtype, copy=False)
     result = result if delta[0] == 1 else result * delta[0]
     result = result + first if first or delta[0] < 0 else result
     if dtype == _INT64:
@@ -138,13 +138,13 @@ def linspace(
     if not {start.__class__, stop.__class__} <= REALS or not abs(start) + abs(stop) < 1e150 or num.__class__ is not int:
         raise Declined("its ends are not plain finite numbers")
     dtype = fusable(dtype)
-    if num < max(2, small_on(None)) or dtype.kind != "f":
-        raise Declined("it is small, or its dtype is not a float")
+    if num < 2 or dtype.kind != "f":
+        raise Declined("it has under two points, or its dtype is not a float")
     start, stop = float(start), float(stop)
     step = (stop - start) / (num - bool(endpoint))
     if not step:
         raise Declined("its step is zero")
-    places = positions(num, selection.current_stream().device)
+    places = positions(num, policy.device_for_new(num))
     result = numpy.where(places == num - 1, stop, places * step + start) if endpoint else places * step + start
     result = result.astype(dtype, copy=False)
     return (result, numpy.float64(step)) if retstep else result
@@ -153,9 +153,9 @@ def linspace(
 @implements(numpy.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     M = N if M is None else M
-    if {N.__class__, M.__class__, k.__class__} != {int} or min(N, M) < 2 or small_on(None) > N * M or abs(k) > N + M:
-        raise Declined("it is small, or its arguments are not plain integers")
-    device = selection.current_stream().device
+    if {N.__class__, M.__class__, k.__class__} != {int} or min(N, M) < 2 or abs(k) > N + M:
+        raise Declined("it has one row or column, or its arguments are not plain integers")
+    device = policy.device_for_new(N * M)
     return (positions(N, device)[:, None] + k == positions(M, device)).astype(fusable(dtype), copy=False)
 
 

@@ -11,9 +11,9 @@ from numweld.arrays.core.array import Array, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import library, policy
+from numweld.arrays.dispatch.contraction import sum_of_products
 from numweld.arrays.dispatch.registry import LIBRARY, implements
 from numweld.arrays.functions import views
-from numweld.arrays.functions.matmul import sum_of_products
 from numweld.graph.library import Routine
 
 

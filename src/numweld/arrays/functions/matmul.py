@@ -2,33 +2,29 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.arrays.core import layouts, reading, values
+from numweld.arrays.core import layouts
 from numweld.arrays.core.array import Array, is_wrapper, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
-from numweld.arrays.core.layouts import Access, Layout, Shape
+from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.core.recording import Recipe, record
 from numweld.arrays.core.shortcuts import recipe_key
 from numweld.arrays.dispatch import library, policy, reduction
+from numweld.arrays.dispatch.contraction import record_sum, sum_of_products, sum_over
 from numweld.arrays.dispatch.elementwise import broadcast
 from numweld.arrays.dispatch.registry import GPU_FUSED, LIBRARY, both, function_for, implements
 from numweld.arrays.functions.reductions import into
 from numweld.arrays.indexing.assignment import assign
-from numweld.fusion.moves import TINY
 from numweld.graph.library import Routine
-from numweld.graph.node import FUSABLE, Node, Op, cast, op
-from numweld.lazy import pending
-from numweld.lazy.lock import lock
-from numweld.runtime.device import Device, DType
+from numweld.graph.node import FUSABLE
+from numweld.runtime.device import Device
 
 _MOST_RECIPES = 256
 recipes: dict[tuple[Any, ...], Recipe | None] = {}  # by the operands' layouts
-_HALF, _SINGLE = (FUSABLE[numpy.dtype(code)] for code in "ef")
 
 
 def _multiply_on_cuda(xp: Any, out: Any, a: Any, b: Any) -> None:
@@ -37,56 +33,6 @@ def _multiply_on_cuda(xp: Any, out: Any, a: Any, b: Any) -> None:
 
 
 _MATMUL = Routine("matmul", lambda xp, out, a, b: xp.matmul(a, b, out=out), _multiply_on_cuda)
-
-
-class _Sum(NamedTuple):
-    """A sum of products over factors of known layouts."""
-
-    accesses: tuple[Access, ...]
-    multiply: Op
-    runs: reduction.Runs
-    layout: Layout  # of the result, in the memory order of the largest factor
-
-
-@functools.lru_cache(1 << 8)
-def _sum_over(factors: tuple[Layout, ...], axes: Shape, dtype: DType) -> _Sum:
-    """The factors have equally many axes. The loops run along the largest, with the axes that it lacks innermost."""
-    shape, largest = broadcast(*[x.shape for x in factors]), max(factors, key=lambda x: x.size)
-    order = sorted(largest.order, key=lambda k: (largest.shape[k] == 1 or not largest.strides[k]) and shape[k] <= TINY)
-    kept = [k for k in range(len(shape)) if k not in axes]
-    layout = layouts.dense(tuple(shape[k] for k in kept), dtype, tuple(kept.index(k) for k in order if k in kept))
-    loops, runs = reduction.runs_of(layouts.dense(shape, dtype, tuple(order)), axes, layout)
-    wide = _SINGLE if dtype is _HALF else dtype
-    multiply = op("multiply", wide, math.prod(shape), (wide, wide))
-    return _Sum(tuple(layouts.access(x, loops) for x in factors), multiply, runs, layout)
-
-
-def _record_sum(factors: list[Array], aligned: Callable[..., Any], axes: Shape, dtype: DType, device: Device) -> Array:
-    """`aligned` gives the factors' layouts equally many axes. The products are nodes, and are never stored."""
-    with lock:
-        pending.look_if_due()
-        factors = [values.bring(x, device, 0) for x in factors]
-        plan = _sum_over(aligned(*map(layout_of, factors)), axes, dtype)
-
-        def make() -> Node:
-            product, *others = map(reading.read, factors, plan.accesses)
-            for factor in others:
-                product = Node(plan.multiply, (product, factor))
-            if not axes:
-                return product if product.op.dtype is dtype else cast(product, dtype)
-            if product.op.dtype is not plan.multiply.dtype:
-                product = cast(product, plan.multiply.dtype)
-            return reduction.folded("dot", product, plan.runs, dtype)
-
-        return values.build(device, plan.layout, make)
-
-
-def sum_of_products(factors: list[Array], axes: Shape, dtype: DType) -> Array:
-    """The factors' broadcast product, summed over `axes`."""
-    shape = broadcast(*[x.shape for x in factors])
-    device = policy.device_for(factors, math.prod(shape))
-    factors = [x[(*[None] * (len(shape) - x.ndim), ...)] for x in factors]
-    return _record_sum(factors, lambda *own: own, tuple(k % len(shape) for k in axes), fusable(dtype), device)
 
 
 class _Product(NamedTuple):
@@ -126,7 +72,7 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     shape, sample, volume, largest, reason, summed = _product_of(*key)
     layout, known = layouts.like(sample, shape), None
     if reason is None:
-        plan = _sum_over(_aligned(*key), (summed,), layout.dtype)
+        plan = sum_over(_aligned(*key), (summed,), layout.dtype)
         if shape and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
             then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
             known = Recipe(plan.multiply, layout, plan.accesses, then, largest)
@@ -152,7 +98,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     if out is None:
         _learn_recipe(a, b, device)
     if reason is None:
-        result = _record_sum([a, b], _aligned, (summed,), dtype, device)
+        result = record_sum([a, b], _aligned, (summed,), dtype, device)
     else:
         a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
         result = library.record(_MATMUL, device, layouts.dense(shape, dtype), a, b, work=volume, reason=reason)

@@ -10,7 +10,7 @@ import numpy
 
 from numweld.arrays.core import residency, shortcuts, values
 from numweld.arrays.core.array import SCALARS, Array, classes, is_wrapper, stand_in, storage_of, wrap
-from numweld.arrays.core.config import config, small_on
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import fallback, policy
@@ -103,9 +103,8 @@ def _take_few(x: Array, key: Array) -> Any:
     if index is None or not index.ndim or not residency.is_on_host(x):
         return None
     host, storage = residency.host_view(x), storage_of(x)
-    limit = config.small if storage is None else small_on(storage.device)
     most = host.size if index.dtype == bool else index.size * math.prod(host.shape[1:])
-    return host[index] if most < limit else None
+    return host[index] if (most < config.small if storage is None else policy.is_small(most, storage.device)) else None
 
 
 def _get_advanced(x: Array, key: Any) -> Any:
