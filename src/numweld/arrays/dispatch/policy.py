@@ -23,12 +23,13 @@ _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
 
 
-def configure(all_on_device: bool = False) -> None:
+def configure(all_on_device: bool = False, no_scalars: bool = False) -> None:
     """Read the settings. A program that names a GPU gets it for `all` its arrays."""
     fuse = settings.FUSE.get()
     config.thorough = fuse == "always"
     all_on_device = all_on_device or config.thorough or settings.DEVICE.get().startswith("cuda")
     config.small = 0 if all_on_device else thresholds.SMALL
+    config.no_scalars = no_scalars
     config.calm = None
     tape.at_once = tape.eager = fuse == "never"
 
