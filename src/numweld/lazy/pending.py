@@ -42,8 +42,9 @@ def attach(storage: Any, node: Node, site: Site) -> None:
     tape.owners.append(owner)
     tape.sites += [site] * node.op.weight
     if tape.unread is not None:
-        read = set(liveness.reach([node], set()))
-        tape.unread = {n: s for n, s in tape.unread.items() if n.buffer is None and n not in read} | {node: storage}
+        tape.unread.pop(old, None)
+        _note_read(node, tape.unread)
+        tape.unread[node] = storage
     if tape.at_once:
         tape.at_once = tape.eager
         try:
@@ -54,6 +55,15 @@ def attach(storage: Any, node: Node, site: Site) -> None:
                 old.owner = owner
                 tape.owners.append(owner)
             raise
+
+
+def _note_read(node: Node, unread: dict[Node, Any]) -> None:
+    """Drop the operands of `node`. One that has a site dropped its own when it was attached."""
+    for arg in node.args:
+        if arg.__class__ is Node:
+            unread.pop(arg, None)
+            if arg.site is None and arg.buffer is None:
+                _note_read(arg, unread)
 
 
 def look_if_due() -> None:
