@@ -166,6 +166,7 @@ class CudaDevice(Device):
     kind = "cuda"
     is_host = False
     library = cupy
+    malloc = staticmethod(cupy.get_default_memory_pool().malloc)  # a CuPy script's own allocator may replace it
 
     def __init__(self, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"
@@ -238,7 +239,7 @@ class CudaDevice(Device):
 
     def allocate(self, nbytes: int) -> Any:
         if self._allocator is None:
-            return self._pool.malloc(nbytes)
+            return self.malloc(nbytes)
         owner = self._allocator(nbytes)
         address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]
         host_memory.check_aligned(address)
