@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from numweld.runtime import activity
 from numweld.runtime.cpu.device import CpuDevice, CpuStream
 from numweld.runtime.device import Buffer, Bytes
 
@@ -13,7 +14,8 @@ class _CopyingStream(CpuStream):
         return buffer
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
-        return buffer.memory[start:stop].copy()
+        with activity.doing("download", "download", stop - start):
+            return buffer.memory[start:stop].copy()
 
 
 class DryRunDevice(CpuDevice):
