@@ -4,7 +4,6 @@ All pending work belongs to one stream: recording on another first runs what is 
 until the new node is attached. A flush that takes the lock itself lets other threads in during library calls.
 """
 
-import os
 import weakref
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,6 @@ from numweld.lazy import cuts, executor, liveness, storing
 from numweld.lazy.flush import flush
 from numweld.lazy.lock import lock
 from numweld.lazy.tape import tape
-from numweld.runtime import selection
 from numweld.runtime.device import Stream
 from numweld.runtime.sites import Site
 
@@ -159,13 +157,3 @@ def _release_dead_memory(least: int, by_net_gain: bool) -> None:
         del dead
         if not by_net_gain or nbytes - sum(node.op.nbytes for node in values) > least:
             compute(values)
-
-
-def _forget_gpu_work() -> None:
-    """A forked child cannot run its parent's GPU work, and must not try to when it records its own."""
-    if tape.stream is not None and not tape.stream.device.is_host:
-        tape.stream, tape.owners = selection.device_named("cpu").default_stream, []
-        tape.restart(0)
-
-
-os.register_at_fork(after_in_child=_forget_gpu_work)

@@ -17,6 +17,7 @@ from numweld.runtime.device import Device, Stream
 _devices: dict[str, Device] = {}
 _opening = threading.RLock()
 _default: Device | None = None
+_has_left_gpu = False
 
 
 class _Current(threading.local):
@@ -36,7 +37,8 @@ current = _Current()
 
 def current_stream() -> Stream:
     if current.stream is None:
-        current.stream = stream_on(device_named(current.preferred[-1]) if current.preferred else default_device())
+        is_chosen = current.preferred and not _has_left_gpu
+        current.stream = stream_on(device_named(current.preferred[-1]) if is_chosen else default_device())
     return current.stream
 
 
@@ -155,11 +157,11 @@ def _open_gpu(ordinal: int) -> Device:
 
 
 def _leave_gpu_after_fork() -> None:
-    """CUDA does not survive a fork, so a child that did not ask for the GPU by name goes on with the CPU."""
-    global _default, _opening
+    """CUDA does not survive a fork, so the child goes on with the CPU, whichever device its parent had chosen."""
+    global _default, _opening, _has_left_gpu
     _opening = threading.RLock()
-    if any(not device.is_host for device in _devices.values()) and settings.DEVICE.get() == "auto":
-        _default = device_named("cpu")
+    if any(not device.is_host for device in _devices.values()):
+        _default, _has_left_gpu = device_named("cpu"), True
         current.stream = None
 
 

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from numweld.runtime.workers import share_of
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -25,7 +27,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], threads: int) -
             errors.append(error)
 
     helpers = []
-    for _ in range(min(threads, len(items)) - 1):
+    for _ in range(share_of(min(threads, len(items))) - 1):
         helper = threading.Thread(target=work, name="numweld-side")
         try:
             helper.start()

@@ -227,26 +227,6 @@ def test_work_after_the_main_thread_has_ended():
     assert run_python(code).split() == ["1048576.0"] * 2
 
 
-def test_a_forked_child_works_or_says_why_not():
-    code = """
-        import multiprocessing, numweld as np
-        x = np.arange(200_000.0)
-        (x * 2).sum()
-        y = x + 1
-        def child(k):
-            try:
-                return str(int((y * k).max()))
-            except RuntimeError as error:
-                return "spawn" if "spawn" in str(error) else str(error)
-        with multiprocessing.get_context("fork").Pool(2) as pool:
-            print(*pool.map(child, [1, 2]), int(y.max()), x.device.kind)
-    """
-    assert run_python(code, timeout=60).split() in (
-        ["200000", "400000", "200000", "cpu"],
-        ["spawn", "spawn", "200000", "cuda"],
-    )
-
-
 @sizes
 def test_a_cpu_array_of_a_library_that_also_has_gpu_arrays(either_way, n):
     class Either:

@@ -15,7 +15,7 @@ class _Config:
     small: int  # arrays with fewer elements stay with NumPy; 0 if every array is to be on the device
     thorough: bool  # whether to take every device path even where NumPy would do, as tests want
     no_scalars: bool  # whether a result with no axes stays a pending array, as CuPy's does
-    calm: object  # a floating-point error state that is known to let kernels run
+    calm: object  # an `errstate` that is known to let kernels run; None once the warning filters have changed
 
 
 config = _Config()

@@ -12,6 +12,8 @@ from numweld.arrays.core import residency
 from numweld.arrays.core.array import Array, storage_of
 from numweld.arrays.core.config import config, error_state, small_on
 from numweld.arrays.core.declined import Declined
+from numweld.arrays.dispatch import float_warnings
+from numweld.lazy import forks
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime import selection
@@ -40,9 +42,7 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
     if not size:
         raise Declined("it has no elements")
     if error_state() is not config.calm:
-        if not {"ignore", "warn"}.issuperset(numpy.geterr().values()):
-            raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
-        config.calm = error_state()
+        require_calm()
     if size < small_on(device):
         storages = [storage for x in arrays if (storage := storage_of(x)) is not None]
         if all(map(_is_due_on_host, storages)):
@@ -51,6 +51,16 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
                     storage.to_host()
             raise Declined("it is too small to gain from a kernel")
     return device or selection.current_stream().device
+
+
+def require_calm() -> None:
+    """Decline work whose floating-point errors must stop the program, since kernels report none."""
+    state = numpy.geterr()
+    if not {"ignore", "warn"}.issuperset(state.values()):
+        raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
+    if float_warnings.are_errors(state):
+        raise Declined("floating-point warnings are turned into errors, and kernels give none")
+    config.calm = error_state()
 
 
 def moves_to_host(x: Array, after: int) -> bool:
@@ -124,3 +134,5 @@ def device_for_draw(size: int) -> Device:
 
 
 configure()
+float_warnings.on_change(lambda: setattr(config, "calm", None))
+forks.watch()

@@ -8,6 +8,8 @@ import ctypes
 import os
 import threading
 
+from numweld.runtime.workers import share_of
+
 _Lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _Help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 _SPINS = 1000  # each yields the core; together they last about as long as the Python between two kernels
@@ -23,14 +25,15 @@ class ThreadPool:
         self._queue = (ctypes.c_int64 * 32)()
         self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
         self._leaving = False
-        os.register_at_fork(before=self._stop_workers)
+        _pools.append(self)
 
     def run(self, function: int, arguments: int, items: int, per_chunk: int) -> None:
         chunks = -(-items // per_chunk)
         if chunks > 1:
-            while len(self._helpers) < min(chunks, self._size) - 1:
+            threads = share_of(chunks)
+            while len(self._helpers) < min(threads, self._size) - 1:
                 self._start_worker()
-            for _, wakeup in self._helpers[: chunks - 1]:
+            for _, wakeup in self._helpers[: threads - 1]:
                 if wakeup.locked():
                     wakeup.release()
         self._lead(self._queue, function, arguments, items, per_chunk)
@@ -59,3 +62,12 @@ class ThreadPool:
                 thread.join(0.001)
         self._helpers.clear()
         self._leaving = False
+
+
+def _stop_all_workers() -> None:
+    for pool in _pools:
+        pool._stop_workers()
+
+
+_pools: list[ThreadPool] = []
+os.register_at_fork(before=_stop_all_workers)  # registered early, so that it runs after hooks that may start helpers

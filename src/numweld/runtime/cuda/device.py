@@ -200,8 +200,8 @@ class CudaDevice(Device):
     def check_process(self) -> None:
         if self._forked:
             raise DeviceError(
-                "This process was forked after its parent had started CUDA, so it cannot use the GPU or the arrays on "
-                'it. Use multiprocessing.get_context("spawn"), or pass numweld.to_numpy(x) to the child.'
+                "This process was forked after its parent had started CUDA, so it cannot use the GPU, or an array "
+                'that did not fit in the host memory. Use multiprocessing.get_context("spawn").'
             )
 
     def properties(self) -> dict[str, Any]:
