@@ -30,9 +30,6 @@ lines = SCALARS.strip().splitlines()
 if sys.argv[1:] == ["all"]:
     lines += (calls.EXACT + calls.CLOSE + calls.LIBRARY).split("\n")
 for line in filter(None, lines):
-  try:
     wanted = eval(line, {"np": numpy} | {name: x.copy("K") for name, x in hosts.items()})
     check(eval(line, {"np": cupy} | {name: cupy.array(x) for name, x in hosts.items()}), wanted, line)
-  except Exception as e:
-    import traceback; print("FAIL", line, "".join(traceback.format_exc().splitlines(True)[-7:]))
 print("checked", len(lines))

@@ -17,11 +17,18 @@ from numweld.scripts.cupy_api.exchange import no_scalar
 from numweld.scripts.cupy_api.provider import cupy_for, has_gpu
 from numweld.scripts.cupy_api.streams import Device
 
-_GIVE_SCALARS = "all any argmax argmin dot max mean min prod std sum take trace var"
+_GIVE_SCALARS = "all any argmax argmin dot max mean min prod searchsorted std sum take trace var"
 
 
 def without_scalars(function: Callable[..., Any]) -> Any:
-    return functools.wraps(function)(lambda *args, **kwargs: no_scalar(function(*args, **kwargs)))
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if isinstance(result, tuple):
+            return getattr(result, "_make", tuple)(map(no_scalar, result))
+        return no_scalar(result)
+
+    return call
 
 
 def is_cupys(value: Any) -> bool:

@@ -45,7 +45,8 @@ def is_copied(x: Array) -> bool:
 def adopt(holder: list[Any], place: int, stream: Stream) -> Any:
     """One of the library's arrays as ours. It comes in a list, so that its other references can be counted."""
     if stream.device.kind == "cpu":
-        return fallback.adopt(holder, place, [])
+        found = fallback.adopt(holder, place, [])
+        return ownership.as_array(found) if found.dtype in FUSABLE else found
     is_alone = _is_alone(holder, place)
     x = holder[place]
     if x.dtype not in FUSABLE:
