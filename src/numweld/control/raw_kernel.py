@@ -71,9 +71,9 @@ class RawKernel:
                 for k, (x, parameter) in enumerate(zip(used, kernel.parameters, strict=True))
             ]
             pointers = (ctypes.c_void_p * max(1, len(cells)))(*map(ctypes.addressof, cells))
-            site, nbytes = user_site(), sum(buffer.nbytes for buffer in buffers.values())
+            site = user_site()
             activity.recent_launches.append((self.name, site))
-            with queue, activity.doing("kernel", self.name, nbytes, queue, site):
+            with queue, activity.doing("kernel", self.name, 0, queue, site):  # its traffic is not known
                 for buffer in buffers.values():
                     queue.claim(buffer)
                 queue.launch_raw(kernel.function, grid, block, shared_mem, ctypes.addressof(pointers))

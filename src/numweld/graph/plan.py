@@ -23,12 +23,20 @@ class Reuse(NamedTuple):
     donor: int
 
 
+class Traffic(NamedTuple):
+    """The bytes that a kernel reads from each buffer, and all that it writes."""
+
+    reads: tuple[tuple[int, int], ...]
+    written: int
+
+
 class Launch(NamedTuple):
     kernel: Kernel
     geometry: Geometry
     buffers: tuple[int, ...]  # one for each of the kernel's pointers
     scalars: tuple[int, ...]  # places among the graph's scalars
     indices: tuple[int, ...]
+    traffic: Traffic = Traffic((), 0)
     label: str = ""
     slot: int = -1  # the node whose line it is shown under
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from numweld.graph.listing import Listing
 from numweld.graph.node import Node, op
-from numweld.graph.plan import Allocate, Copy, Free, Publish, Reuse
+from numweld.graph.plan import Allocate, Copy, Free, Publish, Reuse, Traffic
 from numweld.lazy import library_calls
 from numweld.lazy.lock import held_back, raise_if_interrupted
 from numweld.lazy.plan_cache import LoadedLaunch, LoadedPlan
@@ -81,11 +81,11 @@ def _run(plan: LoadedPlan, listing: Listing, stream: Stream, progress: Progress 
                 raise_if_interrupted()
             may_stop = False
             if kind is LoadedLaunch:
-                function, geometry, pack_into, block, arguments, used, own_scalars, label, slot, nbytes = command
+                function, geometry, pack_into, block, arguments, used, own_scalars, label, slot, traffic = command
                 pack_into(block, 0, *[buffers[k].address for k in used], *map(scalars.__getitem__, own_scalars))
                 activity.recent_launches.append((label, site := nodes[slot].site))
                 if activity.watchers:
-                    with activity.doing("kernel", label, nbytes, stream, site):
+                    with activity.doing("kernel", label, _bytes(traffic, buffers), stream, site):
                         stream.launch(function, geometry, arguments)
                 else:
                     stream.launch(function, geometry, arguments)
@@ -104,6 +104,16 @@ def _run(plan: LoadedPlan, listing: Listing, stream: Stream, progress: Progress 
                 if progress is not None and progress.is_overtaken:
                     return False
     return True
+
+
+def _bytes(traffic: Traffic, buffers: dict[int, Any]) -> int:
+    """Windows into one array are buffers of their own. Where they overlap, as a stencil's do, they count once."""
+    total, end = float(traffic.written), 0
+    reads = [(buffers[slot].address, buffers[slot].nbytes, count) for slot, count in traffic.reads if slot in buffers]
+    for start, size, count in sorted(reads):
+        total += count * max(0, start + size - max(start, end)) / size
+        end = max(end, start + size)
+    return round(total)
 
 
 def _forget(donor: Node | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numweld import settings
 from numweld.graph.listing import Structure
-from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Reuse
+from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
 from numweld.runtime.device import Device, Geometry
 
 _MOST_PLANS = 2048
@@ -25,7 +25,7 @@ class LoadedLaunch(NamedTuple):
     scalars: tuple[int, ...]
     label: str
     slot: int
-    nbytes: int  # the sizes of the buffers that it touches
+    traffic: Traffic
 
 
 class LoadedPlan(NamedTuple):
@@ -65,23 +65,21 @@ def new_plan(key: Key) -> LoadedPlan:
 
 
 def _loaded(plan: Plan, functions: list[Any], device: Device, is_verified: bool, is_traced: bool) -> LoadedPlan:
-    sizes, slots, loaded, commands = dict(plan.inputs), set(plan.inputs), iter(functions), list[Any]()
+    slots, loaded, commands = set(plan.inputs), iter(functions), list[Any]()
     for command in plan.commands:
-        if isinstance(command, Allocate | Reuse):
-            sizes[command.buffer] = command.nbytes if isinstance(command, Allocate) else sizes[command.donor]
-        elif isinstance(command, Launch | Publish):
+        if isinstance(command, Launch | Publish):
             slots.add(command.slot if isinstance(command, Launch) else command.buffer)
-        commands.append(_load(command, next(loaded), device, sizes) if isinstance(command, Launch) else command)
+        commands.append(_load(command, next(loaded), device) if isinstance(command, Launch) else command)
     allocates = sum(command.nbytes for command in commands if isinstance(command, Allocate))
     return LoadedPlan(
         tuple(plan.inputs), tuple(slots), commands, allocates, Call in map(type, commands), is_verified, is_traced
     )
 
 
-def _load(launch: Launch, function: Any, device: Device, sizes: dict[int, int]) -> LoadedLaunch:
-    kernel, geometry, buffers, scalars, indices, label, slot = launch
+def _load(launch: Launch, function: Any, device: Device) -> LoadedLaunch:
+    kernel, geometry, buffers, scalars, indices, traffic, label, slot = launch
     packed = struct.Struct(f"{len(indices)}{kernel.index_code()}")
     block, arguments = device.argument_block(kernel.offset_of_indices() + packed.size)
     packed.pack_into(block, kernel.offset_of_indices(), *indices)
-    pack_into, nbytes = struct.Struct(kernel.changing_format()).pack_into, sum(sizes[buffer] for buffer in buffers)
-    return LoadedLaunch(function, geometry, pack_into, block, arguments, buffers, scalars, label, slot, nbytes)
+    pack_into = struct.Struct(kernel.changing_format()).pack_into
+    return LoadedLaunch(function, geometry, pack_into, block, arguments, buffers, scalars, label, slot, traffic)

@@ -12,6 +12,7 @@ from numweld.fusion.index import Index
 from numweld.fusion.lower.addresses import Addresses, Write
 from numweld.fusion.lower.describe import combiner, describe
 from numweld.fusion.lower.placement import Choice, Placement, narrowed
+from numweld.fusion.lower.traffic import traffic_of
 from numweld.fusion.schedule.group import Access, Group
 from numweld.graph import complexes, formulas
 from numweld.graph.expr import Expr
@@ -65,7 +66,8 @@ class Emitter:
                 self.write(*target, choice, self._elements[expr, index, choice], index.axes)
 
     def launch(self) -> Launch:
-        return describe(self._writes, self._addresses, self._placement, self._backend)
+        launch = describe(self._writes, self._addresses, self._placement, self._backend)
+        return launch._replace(traffic=traffic_of(self._group, {write[0] for write in self._writes}))
 
     def fold_of(self, expr: Expr, chain: int | None = None) -> Fold:
         """`chain` is how many states are combined one after another; by default, those of one lane in the loop."""
