@@ -1,13 +1,16 @@
 """What a profile counts and shows."""
 
 import json
+import re
 import sys
 
 import numpy
 import pytest
 from oracle import LARGE, run_python
+from scripts.running import run, write
 
 import numweld as np
+from numweld.control.entries import Entry
 
 
 def test_counts_lines_phases_and_trace(tmp_path):
@@ -36,3 +39,57 @@ def test_debug_levels(level, shows_source):
     code = "import sys, numweld; sys.stderr = sys.stdout\nnumweld.exp(numweld.arange(70000.0)).max()"
     printed = run_python(code, NUMWELD_DEBUG=level)
     assert "<string>:2" in printed and ("void" in printed) == shows_source
+
+
+@pytest.mark.parametrize(
+    ("line", "rows"),
+    [
+        ("x[:40] += 1", 80),
+        ("x[:, ::10] = 3", 100),
+        ("y = x[:100] * 2", 200),
+        ("y = x[:100] + x[500:600]", 300),
+        ("y = x[2:, :400] + x[:-2, :400] + x[1:-1, 1:401]", 800),
+        ("y = x[2:] + x[:-2] + x[1:-1]", 2000),
+        ("y = x + x[0]", 2000),
+        ("y = x.sum()", 1000),
+    ],
+)
+def test_a_kernel_is_charged_the_bytes_that_it_touches(line, rows):
+    names = {"x": np.array(numpy.ones((1000, 1000)))}
+    np.synchronize(names["x"])
+    with np.profile() as profile:
+        exec(line, names)
+    assert sum(entry.nbytes for entry in profile.entries if entry.kind == "kernel") == pytest.approx(8000 * rows, 0.02)
+
+
+def test_advice_names_the_costliest_lines_and_their_causes():
+    profile = np.profile()
+    sites = [(compile("\n" * line + "x", "a.py", "eval"), 2) for line in range(5)]
+    profile.total = 10.0
+    profile.entries = [
+        Entry("fallback", "lexsort", sites[0], 1 << 30, 1, 0, 2.0, "numweld has no implementation of its own"),
+        *[Entry("download", "download", sites[1], 8, 1, 0, 0.01)] * 300,
+        Entry("kernel", "add", sites[1], 1 << 30, 1, 0, 1.0),
+        Entry("kernel", "exp", sites[2], 10**9, 1, 0, 1.0),
+        Entry("upload", "upload", sites[3], 10**9, 1, 0, 0.9),
+    ]
+    rows, advice = profile.table().split("The lines that cost most:\n")
+    assert advice.splitlines()[::2] == [
+        "  a.py:2 takes 4000.0 ms. It waits for a value from the GPU 300 times.",
+        "  a.py:1 takes 2000.0 ms. NumPy runs lexsort on the host, once: numweld has no implementation of its own.",
+        "  a.py:3 takes 1000.0 ms. It is fused already, and moves 1 GB.",
+    ]
+    assert "keepdims" in advice and "B/s" not in next(row for row in rows.splitlines() if "lexsort" in row)
+
+
+def test_a_scripts_advice_finds_its_python_loop(tmp_path):
+    script = """\
+        import os, numpy as np
+        x = np.zeros(100)
+        if not os.fork(): os._exit(0)
+        for i in range(100_000): x[i % 100] += np.sin(x[:3]).sum()
+    """
+    write(tmp_path, {"loop.py": script})
+    done = run(tmp_path, "--profile", "loop.py")
+    advice = done.stderr.split("The lines that cost most:\n")[1]
+    assert re.search(r"loop.py:4 takes .*small arrays.*\n    Replace the loop", advice), advice

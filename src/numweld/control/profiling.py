@@ -5,40 +5,23 @@ import os
 import threading
 import time
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from numweld.arrays.core.config import config
+from numweld.control.advice import advise
+from numweld.control.entries import Entry as Entry
+from numweld.control.profile_table import Table, table_of
+from numweld.control.sampling import Sampler
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
 from numweld.runtime import activity, sites
 from numweld.runtime.activity import Work
 from numweld.runtime.device import Event
-from numweld.settings import format_size
 
 PHASES = "compile", "upload", "compute", "download", "fallback", "host"
 _PHASE_OF = {"kernel": "compute", "library": "compute"}
 _READ_EVERY = 256  # events are read in batches, so that a long run does not accumulate them
-_ROWS = 15
-
-
-@dataclass(slots=True)
-class Entry:
-    """One piece of work. `seconds` leaves out any work nested in it."""
-
-    kind: str
-    name: str
-    site: sites.Site | None
-    nbytes: int
-    pieces: int
-    start: float  # seconds into the profile at which it was issued
-    seconds: float = 0.0
-    reason: str = ""  # why a library or NumPy had it, rather than a fused kernel
-
-    @property
-    def line(self) -> str:
-        return sites.describe(self.site)
 
 
 class profile:
@@ -134,37 +117,23 @@ class profile:
         return found
 
     def table(self) -> str:
-        """The costliest work by line, then the totals."""
-        groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
-        for entry in self.entries:
-            if entry.kind != "compile":
-                groups[entry.kind, entry.name, entry.site, entry.reason].append(entry)
-        ranked = sorted(groups.values(), key=lambda group: -sum(entry.seconds for entry in group))
-        rows = [("ms", "calls", "bandwidth", "kind", "line", "work")]
-        for group in ranked[:_ROWS]:
-            first, seconds = group[0], sum(entry.seconds for entry in group)
-            rate = (
-                f"{format_size(sum(entry.nbytes for entry in group) / seconds)}/s" if seconds and first.nbytes else ""
-            )
-            work = _short(f"{first.name} (not fused: {first.reason})" if first.reason else first.name)
-            rows.append((f"{seconds * 1e3:.3f}", str(len(group)), rate, first.kind, _short(first.line), work))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.rjust(width) if k < 3 else cell.ljust(width)
-                for k, (cell, width) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in rows
-        ]
-        if len(ranked) > _ROWS:
-            lines.append(f"and {len(ranked) - _ROWS} more")
-        if config.small:
-            lines.append(f"arrays of under {config.small:,} elements go to NumPy at once, which counts as host time")
-        lines.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
-        lines.append(", ".join(f"{phase} {seconds * 1e3:.1f} ms" for phase, seconds in self.seconds.items()))
-        return "\n".join(lines)
+        """The costliest work by line, the totals, and advice on the lines that cost most."""
+        return self._table().text()
 
-    __str__ = table
+    __str__ = __repr__ = table
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def _table(self) -> Table:
+        small = f"arrays of under {config.small:,} elements go to NumPy at once, which counts as host time"
+        notes = [small] if config.small else []
+        notes.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
+        notes.append(", ".join(f"{phase} {seconds * 1e3:.1f} ms" for phase, seconds in self.seconds.items()))
+        return table_of(self.entries, notes, advise(self.entries, self._host_lines(), self.total))
+
+    def _host_lines(self) -> dict[tuple[sites.Site, str], float]:
+        return {}
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write a file for Perfetto or chrome://tracing. Queued work is shown from when its device was free for it."""
@@ -185,6 +154,24 @@ class profile:
         Path(path).write_text(json.dumps({"traceEvents": events + names, "otherData": {"numweld_trace_version": 1}}))
 
 
-def _short(line: str) -> str:
-    text = line.removeprefix(os.getcwd() + os.sep)
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+class SampledProfile(profile):
+    """It also finds the lines that the host's own time goes to, in the thread that made it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sampler = Sampler(self._open.get)
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._sampler.start()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._sampler.stop()
+        super().__exit__(kind, error, traceback)
+
+    def _host_lines(self) -> dict[tuple[sites.Site, str], float]:
+        """Scaled down where the host was recording while the GPU worked, since that time is the GPU's."""
+        sampled = self._sampler.seconds
+        scale = min(1.0, self.seconds["host"] / sum(sampled.values())) if sampled else 0
+        return {place: seconds * scale for place, seconds in sampled.items()}

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import numweld
 from numweld import settings
 from numweld.scripts import program, subprocesses
 from numweld.scripts.device_name import describe_device
@@ -50,7 +49,11 @@ def _reopened(stream: Any, mode: str) -> Any:
 def _measured(options: dict[str, Any], left_alone: set[str]) -> Iterator[None]:
     """Time the script. The clock starts before NumPy or numweld is imported, so each run includes its import."""
     start, process = time.perf_counter(), os.getpid()
-    profile = numweld.profile().__enter__() if options["redirect"] else None
+    profile = None
+    if options["redirect"]:
+        from numweld.control.profiling import SampledProfile
+
+        profile = SampledProfile().__enter__()
     try:
         yield
     finally:
