@@ -9,17 +9,11 @@ import numpy
 
 _WORDS = {"divide": "divide by zero", "over": "overflow", "under": "underflow", "invalid": "invalid value"}
 _OTHER_PLACES = ("accumulate", "cast", "dot", "reduce")
-_WHATEVER_THE_STATE = (
-    "All-NaN axis encountered",
-    "All-NaN slice encountered",
-    "Degrees of freedom <= 0 for slice",
-    "Mean of empty slice",
-)
 
 
 def are_errors(state: Mapping[str, Any]) -> bool:
     """`state` is NumPy's `geterr()`. A filter for some modules or lines only is taken to apply if it makes errors."""
-    filters = tuple(each for each in warnings.filters if issubclass(RuntimeWarning, each[2]))
+    filters: tuple[Any, ...] = tuple(each for each in warnings.filters if issubclass(RuntimeWarning, each[2]))
     if all(action != "error" for action, *_ in filters):
         return False
     return _any_is_an_error(filters, tuple(kind for kind, mode in state.items() if mode == "warn"))
@@ -39,7 +33,7 @@ def on_change(notify: Callable[[], None]) -> None:
 @functools.lru_cache(64)
 def _any_is_an_error(filters: tuple[Any, ...], kinds: tuple[str, ...]) -> bool:
     places = [*(x.__name__ for x in vars(numpy).values() if isinstance(x, numpy.ufunc)), *_OTHER_PLACES]
-    messages = [*_WHATEVER_THE_STATE, *(f"{_WORDS[kind]} encountered in {place}" for kind in kinds for place in places)]
+    messages = [f"{_WORDS[kind]} encountered in {place}" for kind in kinds for place in places]
     return any(_action_on(message, filters) == "error" for message in messages)
 
 
