@@ -1,6 +1,7 @@
 """A CuPy script that needs nothing of CUDA's own."""
 
 import importlib.util
+import warnings
 
 import cupy as cp
 import numpy as np
@@ -23,6 +24,9 @@ with pytest.raises(ValueError, match="shape"):
 first = x[0]
 first -= 5
 assert x[0] == 0 and cp.ndarray((2, 3), "f4").dtype == cp.float32
+
+with warnings.catch_warnings(action="error"), np.errstate(all="raise"):
+    assert cp.isnan(cp.log(-1 - x)).all()
 
 
 @cp.fuse()

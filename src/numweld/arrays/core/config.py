@@ -10,11 +10,11 @@ from numweld.runtime.device import Device
 
 
 class _Config:
-    __slots__ = ("calm", "no_scalars", "small", "thorough")
+    __slots__ = ("calm", "like_cupy", "small", "thorough")
 
     small: int  # arrays with fewer elements stay with NumPy; 0 if every array is to be on the device
     thorough: bool  # whether to take every device path even where NumPy would do, as tests want
-    no_scalars: bool  # whether a result with no axes stays a pending array, as CuPy's does
+    like_cupy: bool  # whether a result with no axes stays a pending array, and floating-point errors are ignored
     calm: object  # an `errstate` that is known to let kernels run; None once the warning filters have changed
 
 

@@ -53,7 +53,7 @@ def _apply_anywhere(rule: Rule, inputs: Sequence[Any], out: Array | None) -> Arr
     operands = [x if x.__class__ in SCALARS else as_array(x) for x in inputs]
     arrays = [x for x in (*operands, out) if isinstance(x, Array)]
     shape = broadcast(*[x.shape for x in arrays])
-    if not (shape or config.no_scalars) if out is None else shape != out.shape or not layout_of(out).writeable:
+    if not (shape or config.like_cupy) if out is None else shape != out.shape or not layout_of(out).writeable:
         raise Declined("the result has no axes, or `out` is read-only or of another shape")
     size = math.prod(shape)
     device = policy.device_for(arrays, size)

@@ -25,13 +25,13 @@ _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
 
 
-def configure(all_on_device: bool = False, no_scalars: bool = False) -> None:
+def configure(all_on_device: bool = False, like_cupy: bool = False) -> None:
     """Read the settings. A program that names a GPU gets it for `all` its arrays."""
     fuse = settings.FUSE.get()
     config.thorough = fuse == "always"
     all_on_device = all_on_device or config.thorough or settings.DEVICE.get().startswith("cuda")
     config.small = 0 if all_on_device else thresholds.SMALL
-    config.no_scalars = no_scalars
+    config.like_cupy = like_cupy
     config.calm = None
     tape.at_once = tape.eager = fuse == "never"
 
@@ -55,7 +55,7 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
 
 def require_calm() -> None:
     """Decline work whose floating-point errors must stop the program, since kernels report none."""
-    state = numpy.geterr()
+    state = {} if config.like_cupy else numpy.geterr()
     if not {"ignore", "warn"}.issuperset(state.values()):
         raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
     if float_warnings.are_errors(state):

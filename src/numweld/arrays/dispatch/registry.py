@@ -114,7 +114,7 @@ def function_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
             reason = refusal.reason
         if reason is not None:  # outside the handler, so that NumPy's own error does not show the refusal
             return fallback.call(on_host, args, kwargs, reason, pure=pure)
-        is_scalar = own.scalars and isinstance(result, Array) and not result.shape and not config.no_scalars
+        is_scalar = own.scalars and isinstance(result, Array) and not result.shape and not config.like_cupy
         if is_scalar and all(result is not x for x in (*args, *kwargs.values())):
             del args, kwargs  # a temporary that nobody holds is never stored
             return values.peek(result)[()]

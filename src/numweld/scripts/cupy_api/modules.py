@@ -40,7 +40,7 @@ def module_for(name: str) -> ModuleType:
 @functools.cache
 def _own_names() -> dict[str, dict[str, Any]]:
     """By module. The first call makes this process's arrays behave as CuPy's."""
-    policy.configure(all_on_device=True, no_scalars=True)
+    policy.configure(all_on_device=True, like_cupy=True)
     tape.unread = {}  # CuPy's users time calls whose results they throw away
     arrays.extend_arrays()
     top, memory = pools.names()
