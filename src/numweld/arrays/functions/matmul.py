@@ -9,6 +9,7 @@ import numpy
 
 from numweld.arrays.core import layouts, reading, values
 from numweld.arrays.core.array import Array, is_wrapper, layout_of
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Access, Layout, Shape
 from numweld.arrays.core.ownership import as_array
@@ -127,7 +128,7 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     layout, known = layouts.like(sample, shape), None
     if reason is None:
         plan = _sum_over(_aligned(*key), (summed,), layout.dtype)
-        if shape and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
+        if (shape or config.like_cupy) and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
             then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
             known = Recipe(plan.multiply, layout, plan.accesses, then, largest)
     elif a.dtype == b.dtype == layout.dtype and layout is layouts.dense(shape, layout.dtype):
