@@ -7,16 +7,26 @@ import subprocess
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy
+import pytest
 
 import numweld as np
+from numweld import cgroups
 from numweld.runtime import selection
 from numweld.runtime.cpu.dry_run import DryRunDevice
 
 PARENT = os.getpid()
+
+
+def enter(stream):
+    if os.getpid() != PARENT:
+        raise np.errors.DeviceError("This process was forked.")
+    return stream
+
+
 if np.Device().kind == "cpu":
     stand_in = DryRunDevice(lambda source: None)
     stand_in.name, stand_in.is_usable = "cuda:0", lambda: os.getpid() == PARENT
-    type(stand_in.default_stream).__enter__ = lambda stream: stream if stand_in.is_usable() else 1 / 0
+    type(stand_in.default_stream).__enter__ = enter
     selection._default = selection._devices["cuda:0"] = stand_in
     np.Device("cuda:0").use()
 
@@ -59,4 +69,17 @@ assert seen.kernels and not seen.fallbacks
 pending += 1
 with ProcessPoolExecutor(2, context) as executor:
     assert executor.submit(work, 1).result()[0][0] == 2 * host[-1] + 2
+
+
+def read_what_stayed_behind():
+    for use in (lambda: huge[5, 5], lambda: (huge + 1).max(), lambda: numpy.asarray(huge)):
+        with pytest.raises(np.errors.DeviceError, match="forked"):
+            use()
+    return float(stored.max())
+
+
+cgroups.usable_memory = lambda: 100 * host.nbytes
+huge = np.arange(60.0)[:, None] * stored
+with ProcessPoolExecutor(1, context) as executor:
+    assert executor.submit(read_what_stayed_behind).result() == huge[1].max()
 print("right")

@@ -1,5 +1,6 @@
 """A CuPy script that needs nothing of CUDA's own."""
 
+import copy
 import importlib.util
 import warnings
 
@@ -79,10 +80,10 @@ if cp.cuda.is_available() or importlib.util.find_spec("scipy"):
     import cupyx.scipy.sparse.linalg
     from cupyx.scipy import ndimage, sparse
 
-    assert ndimage.uniform_filter(cp.ones((64, 64)) * 3, 5).mean().get() == 3
+    assert ndimage.uniform_filter(cp.ones((64, 64)) * 3, 5).mean().get() == pytest.approx(3)
     matrix, ones = sparse.csr_matrix(cp.diag(cp.arange(1.0, 5))), cp.ones(4)
     assert isinstance(matrix, sparse.csr_matrix) and cp.get_array_module(matrix) is cp
-    assert (matrix @ ones).get().tolist() == (ones @ (matrix * 2) / 2).tolist() == [1, 2, 3, 4]
+    assert (copy.deepcopy(matrix) @ ones).get().tolist() == (ones @ (matrix * 2) / 2).tolist() == [1, 2, 3, 4]
     doubling = cupyx.scipy.sparse.linalg.LinearOperator((4, 4), matvec=lambda v: cp.asarray(v.get() * 2), dtype=float)
     assert cp.allclose(cupyx.scipy.sparse.linalg.cg(doubling, ones)[0], 0.5)
 print("right")

@@ -7,7 +7,7 @@ import numpy
 from arrays.functions import calls
 
 SCALARS = """
-v.sum(), v.max() - v.min(), np.sum(i) // 7, a.mean() ** 2, np.sqrt(np.dot(v, v)), np.linalg.norm(v) < 3, v[3], a[2, -1]
+v.sum(), v.max() - v.min(), np.sum(i) // 7, a.mean() ** 2, np.dot(v, v), v @ v, np.linalg.norm(v) < 3, v[3], a[2, -1]
 v / v.std(), np.where(a > a.mean(), a.max(), 0), v[v.argmax()], a[i[0, 0], 3], -v[3] * 2, abs(z.sum()), np.all(v < 9)
 np.array([v.sum(), v.min()]), np.median(v), np.count_nonzero(i) + 1, np.full(3, v[0]), np.clip(v, v[0], v.max())
 np.zeros(int(i.max())), v[: i.max()], np.linspace(v.min(), v.max(), 5), np.arange(i.max()), np.trace(s), [*v[:2]]

@@ -15,11 +15,12 @@ from numweld.lazy.lock import lock
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime import selection
+from numweld.runtime.device import Buffer
 
 # Their children go straight on to run another program.
 _ONLY_EXEC = ("subprocess", "os", "joblib.externals.loky.backend.fork_exec", "loky.backend.fork_exec")
 
-_inherited: list[tuple[Storage, Any]] = []  # each storage of a GPU, and its values on the host
+_inherited: dict[Storage, Any] = {}  # each storage of a GPU, and its values on the host if they could be brought
 _parents_nodes: list[Any] = []  # a child must never free its parent's GPU memory
 
 
@@ -37,9 +38,10 @@ def _before() -> None:
         room = cgroups.usable_memory() // 2  # what does not fit stays behind, and is an error only if the child uses it
         for storage in sorted(_gpu_storages(), key=Storage.nbytes):
             room -= storage.nbytes()
+            _inherited[storage] = None
             if room >= 0 or storage.host is not None:
                 with contextlib.suppress(MemoryError, NumweldError):
-                    _inherited.append((storage, _on_host(storage)))
+                    _inherited[storage] = _on_host(storage)
 
 
 def _gpu_storages() -> list[Storage]:
@@ -68,9 +70,12 @@ def _in_parent() -> None:
 
 def _in_child() -> None:
     cpu = selection.device_named("cpu")
-    for storage, host in _inherited:
-        if storage.node is not None:
-            _parents_nodes.append(storage.node)
+    for storage, host in _inherited.items():
+        _parents_nodes.append(node := storage.node)
+        if host is None:  # as a computed array, any use of it meets the GPU's own refusal
+            storage.hold(Buffer(0, node.op.nbytes, None, storage.device.default_stream), node.op.dtype)
+            continue
+        if node is not None:
             storage.host, storage.node, storage.export = host, None, None
         storage.device = cpu
     _inherited.clear()

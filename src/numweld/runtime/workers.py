@@ -7,6 +7,7 @@ import functools
 import os
 import sys
 import time
+from pathlib import Path
 
 from numweld import cgroups, settings
 from numweld.hardware import processes
@@ -27,6 +28,9 @@ def _share(pid: int, period: int) -> int:
     if os.environ.get(settings.THREADS.name):
         return settings.THREADS.get()
     parent = os.getppid()
-    siblings = [each.pid for each in processes.all_processes() if each.parent == parent]
-    workers = [each for each in siblings if b"resource_tracker" not in processes.proc_file(each, "cmdline")]
+    lists = [
+        processes.proc_file(parent, f"task/{task.name}/children") for task in Path(f"/proc/{parent}/task").glob("*")
+    ]
+    commands = [processes.proc_file(int(sibling), "cmdline") for sibling in b" ".join(lists).split()]
+    workers = [command for command in commands if command and b"resource_tracker" not in command]
     return max(1, cgroups.usable_cores() // max(1, len(workers)))

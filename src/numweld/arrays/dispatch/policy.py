@@ -3,7 +3,7 @@
 The sizes that it goes by are in `thresholds.py`. Each refusal carries its reason, which the profile shows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy
 
@@ -55,7 +55,7 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
 
 def require_calm() -> None:
     """Decline work whose floating-point errors must stop the program, since kernels report none."""
-    state = {} if config.like_cupy else numpy.geterr()
+    state: Mapping[str, object] = {} if config.like_cupy else numpy.geterr()
     if not {"ignore", "warn"}.issuperset(state.values()):
         raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
     if float_warnings.are_errors(state):

@@ -38,10 +38,9 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def proxied(value: Any) -> Any:
     """One of the library's values as the script sees it. It starts no CUDA context."""
-    if isinstance(value, type) and issubclass(value, BaseException | numpy.generic):
-        return value
-    is_theirs = str(type(value).__module__).partition(".")[0] in _LIBRARIES and not isinstance(value, int)
-    return Proxy(value) if is_theirs or callable(value) else value
+    kind = value if isinstance(value, type) else type(value)
+    is_theirs = str(kind.__module__).partition(".")[0] in _LIBRARIES and not issubclass(kind, int | BaseException)
+    return Proxy(value) if is_theirs or (callable(value) and value is not kind) else value
 
 
 def original(value: Any) -> Any:
@@ -163,6 +162,9 @@ class Proxy:
 
     def __iter__(self) -> Any:
         return iter(call(list, (self,), {}))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Proxy, (self._target,)
 
     def __hash__(self) -> int:
         return hash(self._target)

@@ -68,7 +68,8 @@ def _attribute(path: str, name: str) -> Any:
         return module_for(inner)
     native = getattr(_like(path, "numpy"), name, None)
     is_shared = hasattr(_like(path, "numpy"), name)
-    if is_shared and not (has_gpu() and _is_better_in_cupy(path, name, native) and hasattr(provider(path), name)):
+    is_cupys = is_shared and has_gpu() and _is_better_in_cupy(path, name, native)
+    if is_shared and not (is_cupys and getattr(provider(path), name, native) is not native):
         return _numwelds(path, name)
     theirs = provider(path)
     if theirs is None:
