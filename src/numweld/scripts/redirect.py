@@ -89,7 +89,7 @@ class Redirect:
 def _is_for_numweld() -> bool:
     """Whether the import under way is for numweld's own use, as CuPy's is."""
     names = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(name.startswith("numweld.") and not name.startswith("numweld.scripts.") for name in names)
+    return any(name.startswith("numweld.") and name.rpartition(".")[0] != "numweld.scripts" for name in names)
 
 
 def _for_numpy(module: ModuleType) -> ModuleType:
