@@ -64,6 +64,8 @@ def call(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any], native: Callab
         reason = refusal.reason
     if native is None:
         return fallback.call(ufunc, args, kwargs, reason, pure=len(args) == ufunc.nin and _are_plain(args))
+    if config.like_cupy and getattr(type(args[-1]), "__array_ufunc__", True) is None:
+        return NotImplemented  # NumPy would defer too, but would hand over a copy on the host
     return fallback.call(native, args, {}, reason, pure=not kwargs and _are_plain(args))
 
 
