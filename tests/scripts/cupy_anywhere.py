@@ -30,6 +30,16 @@ with warnings.catch_warnings(action="error"), np.errstate(all="raise"):
     assert cp.isnan(cp.log(-1 - x)).all()
 
 
+class Deferred:
+    """As a sparse matrix does, it asks for the other operand, which must not have been copied to the host."""
+
+    __array_ufunc__ = None
+    __rmatmul__ = __rmul__ = lambda self, other: other is x
+
+
+assert x @ Deferred() and x * Deferred()
+
+
 @cp.fuse()
 def scaled(x):
     return cp.sqrt(x * x + 1) / x.max()
