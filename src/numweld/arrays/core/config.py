@@ -10,11 +10,13 @@ from numweld.runtime.device import Device
 
 
 class _Config:
-    __slots__ = ("calm", "small", "thorough")
+    __slots__ = ("like_cupy", "small", "thorough", "unchecked_errstate")
 
     small: int  # arrays with fewer elements stay with NumPy; 0 if every array is to be on the device
     thorough: bool  # whether to take every device path even where NumPy would do, as tests want
-    calm: object  # a floating-point error state that is known to let kernels run
+    like_cupy: bool  # whether a result with no axes stays a pending array, and floating-point errors are ignored
+    # An `errstate` that is known to let kernels run; None once the warning filters have changed.
+    unchecked_errstate: object
 
 
 config = _Config()

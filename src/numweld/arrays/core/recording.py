@@ -54,7 +54,11 @@ def record(
         if device is None:
             storage = (out if recipe.lead is None else operands[recipe.lead])._storage
             device, node = storage.device, storage.node
-            if node is None or (recipe.size < config.small and node.buffer) or error_state() is not config.calm:
+            if (
+                node is None
+                or (recipe.size < config.small and node.buffer)
+                or error_state() is not config.unchecked_errstate
+            ):
                 return None
             if out is not None and (out._storage.node is None or out._storage.device is not device):
                 return None

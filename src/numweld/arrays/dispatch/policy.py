@@ -3,7 +3,7 @@
 The sizes that it goes by are in `thresholds.py`. Each refusal carries its reason, which the profile shows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy
 
@@ -12,6 +12,8 @@ from numweld.arrays.core import residency
 from numweld.arrays.core.array import Array, storage_of
 from numweld.arrays.core.config import config, error_state, small_on
 from numweld.arrays.core.declined import Declined
+from numweld.arrays.dispatch import float_warnings
+from numweld.lazy import forks
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime import selection
@@ -23,13 +25,14 @@ _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
 
 
-def configure(all_on_device: bool = False) -> None:
+def configure(all_on_device: bool = False, like_cupy: bool = False) -> None:
     """Read the settings. A program that names a GPU gets it for `all` its arrays."""
     fuse = settings.FUSE.get()
     config.thorough = fuse == "always"
     all_on_device = all_on_device or config.thorough or settings.DEVICE.get().startswith("cuda")
     config.small = 0 if all_on_device else thresholds.SMALL
-    config.calm = None
+    config.like_cupy = like_cupy
+    config.unchecked_errstate = None
     tape.at_once = tape.eager = fuse == "never"
 
 
@@ -38,10 +41,8 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
     device = residency.device_of(arrays)
     if not size:
         raise Declined("it has no elements")
-    if error_state() is not config.calm:
-        if not {"ignore", "warn"}.issuperset(numpy.geterr().values()):
-            raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
-        config.calm = error_state()
+    if error_state() is not config.unchecked_errstate:
+        require_no_error_checks()
     if size < small_on(device):
         storages = [storage for x in arrays if (storage := storage_of(x)) is not None]
         if all(map(_is_due_on_host, storages)):
@@ -62,6 +63,16 @@ def device_for_new(size: int, device: Device | None = None) -> Device:
     if is_small(size, device):
         raise Declined("it is too small to gain from a kernel")
     return device or selection.current_stream().device
+
+
+def require_no_error_checks() -> None:
+    """Decline work whose floating-point errors must stop the program, since kernels report none."""
+    state: Mapping[str, object] = {} if config.like_cupy else numpy.geterr()
+    if not {"ignore", "warn"}.issuperset(state.values()):
+        raise Declined("errstate asks for floating-point errors to be reported, and kernels report none")
+    if float_warnings.are_errors(state):
+        raise Declined("floating-point warnings are turned into errors, and kernels give none")
+    config.unchecked_errstate = error_state()
 
 
 def moves_to_host(x: Array, after: int) -> bool:
@@ -133,3 +144,5 @@ def device_for_draw(size: int) -> Device:
 
 
 configure()
+float_warnings.on_change(lambda: setattr(config, "unchecked_errstate", None))
+forks.watch()

@@ -166,6 +166,7 @@ class CudaDevice(Device):
     kind = "cuda"
     is_host = False
     library = cupy
+    malloc = staticmethod(cupy.get_default_memory_pool().malloc)  # a CuPy script's own allocator may replace it
 
     def __init__(self, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"
@@ -199,8 +200,8 @@ class CudaDevice(Device):
     def check_process(self) -> None:
         if self._forked:
             raise DeviceError(
-                "This process was forked after its parent had started CUDA, so it cannot use the GPU or the arrays on "
-                'it. Use multiprocessing.get_context("spawn"), or pass numweld.to_numpy(x) to the child.'
+                "This process was forked after its parent had started CUDA, so it cannot use the GPU, or an array "
+                'that did not fit in the host memory. Use multiprocessing.get_context("spawn").'
             )
 
     def properties(self) -> dict[str, Any]:
@@ -238,7 +239,7 @@ class CudaDevice(Device):
 
     def allocate(self, nbytes: int) -> Any:
         if self._allocator is None:
-            return self._pool.malloc(nbytes)
+            return self.malloc(nbytes)
         owner = self._allocator(nbytes)
         address = owner.ptr if hasattr(owner, "ptr") else owner.__cuda_array_interface__["data"][0]
         host_memory.check_aligned(address)
