@@ -1,6 +1,5 @@
 """Forks with arrays on a GPU, or else on a CPU device that takes a GPU's paths and, like one, is lost to a child."""
 
-import gc
 import multiprocessing
 import os
 import subprocess
@@ -37,7 +36,6 @@ view, pending, selected = stored[::-2], stored + 1, stored[stored < 10]
 lent = stored * 3
 if selection.current_stream().device.kind == "cuda":
     assert lent.__cuda_array_interface__
-gc.freeze()
 
 
 def work(k):

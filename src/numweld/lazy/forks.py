@@ -4,7 +4,6 @@ The child's become the CPU's. The parent's go back when a kernel needs them, so 
 """
 
 import contextlib
-import gc
 import os
 import sys
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from numweld import cgroups
 from numweld.errors import NumweldError
 from numweld.lazy.lock import lock
-from numweld.lazy.storage import Storage
+from numweld.lazy.storage import Storage, on_gpus
 from numweld.lazy.tape import tape
 from numweld.runtime import selection
 from numweld.runtime.device import Buffer
@@ -45,12 +44,7 @@ def _before() -> None:
 
 
 def _gpu_storages() -> list[Storage]:
-    """Asking the collector costs milliseconds at a fork, where keeping a list would slow every operation."""
-    is_frozen = gc.get_freeze_count()
-    gc.unfreeze()
-    found = [x for x in gc.get_objects() if type(x) is Storage]
-    if is_frozen:
-        gc.freeze()
+    found = filter(None, [reference() for reference in on_gpus.copy()])
     return [x for x in found if not x.device.is_host and (x.node is not None or x.host is not None)]
 
 

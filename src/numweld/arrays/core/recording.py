@@ -1,5 +1,6 @@
 """Record one operation from its recipe. This is the warm path, so it builds its objects in place, without calls."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from sys import _getframe
 from typing import Any
@@ -13,7 +14,7 @@ from numweld.graph.node import Node, Op, op
 from numweld.lazy import writes
 from numweld.lazy.lock import lock
 from numweld.lazy.pending import attach, begin, look
-from numweld.lazy.storage import Storage
+from numweld.lazy.storage import Storage, on_gpus
 from numweld.lazy.tape import tape
 from numweld.runtime.device import Device
 from numweld.runtime.selection import current
@@ -112,6 +113,8 @@ def record(
         storage.device = device
         storage.node = storage.host = storage.host_views = storage.export = storage.parked = None
         storage.small_operations = 0
+        if not device.is_host:
+            on_gpus.add(weakref.ref(storage, on_gpus.discard))
         attach(storage, node, site)
     x = blank(classes.ndarray)
     x._host = x._base = x._views = None
