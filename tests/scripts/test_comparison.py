@@ -16,7 +16,7 @@ def test_agreement_with_its_table_and_a_profile(tmp_path):
     done = run(tmp_path, "--compare", "--profile", "main.py", env=on_test_device(tmp_path))
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("sum 8432") and done.stdout.count("sum") == 1
-    *_, profile, table = done.stderr.split("\n\n")
+    profile, _, table = done.stderr.rpartition("\n\n")
     rows = ["NumPy", "numweld", "compile", "upload", "compute", "download", "host", "speed-up", "The"]
     assert [line.split()[0] for line in table.splitlines()] == rows
     assert "The outputs agree: 1 number," in table
