@@ -63,3 +63,10 @@ def test_mistakes_in_the_file_are_named(tmp_path, text, said):
     write(tmp_path, {"pyproject.toml": text})
     with pytest.raises(ScriptError, match=f"pyproject.toml.*{said}"):
         find_project(str(tmp_path))
+
+
+@pytest.mark.parametrize("data", [b"[project]\nname = {{ name }}", b"[project]\nauthors = [{name = 'Jos\xe9'}]"])
+def test_a_broken_file_that_is_not_about_numweld_still_marks_the_project(tmp_path, data):
+    (tmp_path / "pyproject.toml").write_bytes(data)
+    write(tmp_path, {"scripts/go.py": ""})
+    assert find_project(str(tmp_path / "scripts"))[1:] == (str(tmp_path), {})

@@ -40,7 +40,10 @@ def _configured(file: Path) -> dict[str, bool]:
     import tomllib
 
     try:
-        tools: Any = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
+        data = file.read_bytes()
+        if b"numweld" not in data:  # It has no settings of ours, so its faults need not stop the program.
+            return {}
+        tools: Any = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
     except (OSError, ValueError) as error:
         raise ScriptError(f"{str(file)!r} cannot be read for its [tool.numweld]: {error}") from None
     where = f"in {str(file)!r}, tool.numweld"
