@@ -87,7 +87,10 @@ def test_files_that_cannot_be_read_are_named(tmp_path):
         write(tmp_path / name, noise(100))
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
     (tmp_path / "text.npy").write_text("1, 2, 3")
+    numpy.save(header := tmp_path / "header.npy", noise(2))
+    header.write_bytes(header.read_bytes().replace(b"}", b" ", 1))
     causes = {
+        "header.npy": "",
         "objects.npy": "Object arrays",
         "cut.npy": "",
         "cut.npz": "zip",

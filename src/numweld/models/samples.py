@@ -1,8 +1,6 @@
 """A model's inputs for a benchmark: read from .npy and .npz files, or made up to fit the model."""
 
 import math
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -86,6 +84,6 @@ def _read(path: Path) -> Arrays:
             file.seek(0)
             loaded = numpy.load(file, allow_pickle=False)
             arrays = {path.stem: loaded} if isinstance(loaded, numpy.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy's header parser, zipfile and its decompressors each have their own
         raise ModelError(plain(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}")) from None
     return arrays
