@@ -63,6 +63,13 @@ def test_inputs_that_cannot_be_made_up_are_named(model, shapes, message):
         samples.made_up(model, 3, shapes)
 
 
+def test_a_shape_for_a_model_with_fixed_ones_must_be_among_them(tmp_path):
+    model = load(save(tmp_path, "(float[1, 4] x) => (float[1, 4] y) { y = Relu(x) }"), engine="onnxruntime")
+    assert samples.made_up(model, 1, {"": (1, 4)})["x"].shape == (1, 4)
+    with pytest.raises(ModelError, match=r'shape \[3, 4\] is for no input. The model takes "x"'):
+        samples.made_up(model, 1, {"": (3, 4)})
+
+
 def test_files_go_to_inputs_by_name_or_else_in_order(tmp_path):
     model = load(save(tmp_path, "(float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }"), engine="onnxruntime")
     a, b = noise(2), noise(2, seed=1)

@@ -37,8 +37,8 @@ def matched(model: Model, arrays: Arrays) -> Arrays:
 def made_up(model: Model, batch: int, shapes: Mapping[str, Shape]) -> Arrays:
     """Seeded noise for floats and pixels. Other integers are 1, which is nearly always a valid index or mask."""
     ports = model.inputs
+    known = ", ".join(map(str, ports)) or "nothing"
     if unknown := shapes.keys() - {EVERY_INPUT, *(port.name for port in ports)}:
-        known = ", ".join(map(str, ports)) or "nothing"
         raise ModelError(f'The model has no input "{plain(min(unknown))}". It takes {known}.')
     random, arrays, size = numpy.random.default_rng(0), {}, 0
     for port in ports:
@@ -56,6 +56,8 @@ def made_up(model: Model, batch: int, shapes: Mapping[str, Shape]) -> Arrays:
             arrays[port.name] = random.integers(0, 256, shape, numpy.uint8)
         else:
             arrays[port.name] = numpy.ones(shape, port.dtype)
+    if EVERY_INPUT in shapes and all(array.shape != shapes[EVERY_INPUT] for array in arrays.values()):
+        raise ModelError(f"The shape {list(shapes[EVERY_INPUT])} is for no input. The model takes {known}.")
     return checked_inputs(model._open_runner().description, arrays)
 
 
