@@ -91,6 +91,10 @@ def test_profiles_are_tables_that_name_cells(notebook):
     assert f"In[{cell.number}]:3" in cell.text and "<table>" in cell.html and "<b>" not in cell.html
 
 
+def test_a_semicolon_hides_the_cells_value(notebook):
+    assert "hidden" not in notebook("%%numweld\n'hid' + 'den';").text
+
+
 def test_compare_changes_the_notebook_once(notebook):
     notebook("a = np.ones(100_000); part = a[1:]; log = []; rng = np.random.default_rng(0)")
     text = notebook("%%numweld --compare\npart += rng.random(99_999)\nlog.append(a.sum())\nprint(a.max())").text

@@ -7,6 +7,7 @@ from typing import Any
 
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
+from IPython.core.magic import output_can_be_silenced
 from IPython.display import display
 
 from numweld.control.profiling import SampledProfile
@@ -37,6 +38,7 @@ def cell_magic(shell: Any, unload: Callable[[], None]) -> Callable[[str, str], A
         magic_arguments.argument("--rtol", type=float, default=1e-5),
         magic_arguments.argument("--atol", type=float, default=1e-12),
         magic_arguments.magic_arguments(),
+        output_can_be_silenced,
     ):
         decorate(numweld)
     return numweld
