@@ -61,6 +61,8 @@ def test_modules_without_code_for_the_gpu(tmp_path, cubins, runs):
         (13, "nvidia-cuda-runtime; extra == 'cu13'", "no"),
         (13, "nvidia-cuda-runtime; platform_system == 'Windows'", "no"),
         (13, "nvidia-cuda-runtime; python_version < '3.11'", "no"),
+        (13, "nvidia-cuda-runtime; os_name ~= 'posix'", "no"),
+        (13, "cuda-toolkit[CUDART]~=13.0", "yes"),
         (13, "nvidia-cuda-runtime-cu12", "no"),
         (13, "cuda-toolkit[cudart]==12.*", "no"),
         (13, "cuda-toolkit==13.*", "no"),

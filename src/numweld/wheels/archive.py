@@ -5,7 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -36,7 +36,12 @@ class Metadata:
     def required_on(self, python: Version) -> list[Requirement]:
         """What a plain install brings on that Python: nothing that is listed under an extra or for another system."""
         environment = {"python_version": f"{python.major}.{python.minor}", "python_full_version": str(python)}
-        return [each for each in self.requires if not each.marker or each.marker.evaluate(environment | {"extra": ""})]
+        required = []
+        for each in self.requires:
+            with suppress(KeyError, ValueError):  # A marker can parse and still mean nothing, as `os_name ~= "posix"`.
+                if not each.marker or each.marker.evaluate(environment | {"extra": ""}):
+                    required.append(each)
+        return required
 
 
 @contextmanager

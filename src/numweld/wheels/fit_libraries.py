@@ -43,7 +43,8 @@ def check_libraries(binary: Binary, contents: Contents, machine: Machine, verdic
 def _installs(requirement: Requirement, library: str, major: int) -> bool:
     name, project = canonicalize_name(requirement.name), _PROJECTS[library]
     if name == "cuda-toolkit":
-        return bool({library, "all"} & requirement.extras) and _newest_major(requirement.specifier, major) == major
+        extras = set(map(canonicalize_name, requirement.extras))
+        return not extras.isdisjoint((library, "all")) and _newest_major(requirement.specifier, major) == major
     if major < _FIRST_WITHOUT_SUFFIX:
         return name == f"{project}-cu{major}"
     return name == project and _newest_major(requirement.specifier, major) == major
