@@ -164,3 +164,9 @@ def test_an_unknown_id_is_named(machine, command):
     with pytest.raises(LeaseError, match="there is no job 99"):
         numweld(command, "99")
     assert numweld(command, "train").exit_code == 2
+
+
+def test_a_job_waits_for_those_that_it_submits_and_not_for_itself(machine):
+    script = '"$@" lease --background -- touch made && "$@" wait && test -e made && "$@" wait 1'
+    done = machine.run(*LEASE, "--", "sh", "-c", script, "sh", *NUMWELD, cwd=machine.root)
+    assert done.returncode == 1 and "runs under job 1, so it cannot wait for it" in done.stderr

@@ -5,7 +5,9 @@ import sys
 
 import click
 
+from numweld.errors import LeaseError
 from numweld.leases import exit_like, history, jobs
+from numweld.leases.lease import inherited
 from numweld.leases.wording import ending_text
 
 
@@ -19,7 +21,10 @@ def command(job_ids: tuple[int, ...]) -> None:
     live = jobs.live_jobs()
     jobs.check_known(job_ids, live)
     own = {job_id for job_id, record in live.items() if jobs.is_the_same(history.load(job_id), record)}
-    job_ids = job_ids or tuple(sorted(own))
+    enclosing = {job_id for job_id, record in live.items() if record.id in inherited()}
+    if endless := enclosing.intersection(job_ids):
+        raise LeaseError(f"this command runs under job {min(endless)}, so it cannot wait for it")
+    job_ids = job_ids or tuple(sorted(own - enclosing))
     try:
         jobs.wait_for(job_ids)
     except KeyboardInterrupt:
