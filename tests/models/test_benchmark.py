@@ -63,6 +63,13 @@ def test_inputs_that_cannot_be_made_up_are_named(model, shapes, message):
         samples.made_up(model, 3, shapes)
 
 
+def test_a_shape_for_a_model_with_fixed_ones_must_be_among_them(tmp_path):
+    model = load(save(tmp_path, "(float[1, 4] x) => (float[1, 4] y) { y = Relu(x) }"), engine="onnxruntime")
+    assert samples.made_up(model, 1, {"": (1, 4)})["x"].shape == (1, 4)
+    with pytest.raises(ModelError, match=r'shape \[3, 4\] is for no input. The model takes "x"'):
+        samples.made_up(model, 1, {"": (3, 4)})
+
+
 def test_files_go_to_inputs_by_name_or_else_in_order(tmp_path):
     model = load(save(tmp_path, "(float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }"), engine="onnxruntime")
     a, b = noise(2), noise(2, seed=1)
@@ -87,7 +94,10 @@ def test_files_that_cannot_be_read_are_named(tmp_path):
         write(tmp_path / name, noise(100))
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
     (tmp_path / "text.npy").write_text("1, 2, 3")
+    numpy.save(header := tmp_path / "header.npy", noise(2))
+    header.write_bytes(header.read_bytes().replace(b"}", b" ", 1))
     causes = {
+        "header.npy": "",
         "objects.npy": "Object arrays",
         "cut.npy": "",
         "cut.npz": "zip",

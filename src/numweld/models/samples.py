@@ -1,8 +1,6 @@
 """A model's inputs for a benchmark: read from .npy and .npz files, or made up to fit the model."""
 
 import math
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -39,8 +37,8 @@ def matched(model: Model, arrays: Arrays) -> Arrays:
 def made_up(model: Model, batch: int, shapes: Mapping[str, Shape]) -> Arrays:
     """Seeded noise for floats and pixels. Other integers are 1, which is nearly always a valid index or mask."""
     ports = model.inputs
+    known = ", ".join(map(str, ports)) or "nothing"
     if unknown := shapes.keys() - {EVERY_INPUT, *(port.name for port in ports)}:
-        known = ", ".join(map(str, ports)) or "nothing"
         raise ModelError(f'The model has no input "{plain(min(unknown))}". It takes {known}.')
     random, arrays, size = numpy.random.default_rng(0), {}, 0
     for port in ports:
@@ -58,6 +56,8 @@ def made_up(model: Model, batch: int, shapes: Mapping[str, Shape]) -> Arrays:
             arrays[port.name] = random.integers(0, 256, shape, numpy.uint8)
         else:
             arrays[port.name] = numpy.ones(shape, port.dtype)
+    if EVERY_INPUT in shapes and all(array.shape != shapes[EVERY_INPUT] for array in arrays.values()):
+        raise ModelError(f"The shape {list(shapes[EVERY_INPUT])} is for no input. The model takes {known}.")
     return checked_inputs(model._open_runner().description, arrays)
 
 
@@ -86,6 +86,6 @@ def _read(path: Path) -> Arrays:
             file.seek(0)
             loaded = numpy.load(file, allow_pickle=False)
             arrays = {path.stem: loaded} if isinstance(loaded, numpy.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy's header parser, zipfile and its decompressors each have their own
         raise ModelError(plain(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}")) from None
     return arrays
