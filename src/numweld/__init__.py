@@ -99,6 +99,9 @@ class _Module(_types.ModuleType):
             _builtins.getattr(self, name)
         return super().__dict__
 
+    def __reduce__(self) -> tuple[_typing.Any, ...]:  # cloudpickle, as in joblib and Dask, knows only plain modules.
+        return _importlib.import_module, (self.__name__,)
+
 
 class _Submodules:
     """Lets `import numweld.linalg` work wherever `import numpy.linalg` does."""

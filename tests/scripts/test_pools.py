@@ -59,3 +59,15 @@ def test_a_lone_worker_has_all_the_cores_and_the_variable_overrides_the_share(tm
     write(tmp_path, {"jobs.py": WORK, "one.py": script})
     assert int(run(tmp_path, "one.py", "1", env={"NUMWELD_THREADS": ""}).stdout) >= min(2, cgroups.usable_cores())
     assert int(run(tmp_path, "one.py", "3", env={"NUMWELD_THREADS": "2"}).stdout) == 2
+
+
+def test_joblib_sends_a_function_of_the_script_itself(tmp_path):
+    script = """
+        import joblib, numpy as np
+        from numpy import linalg, r_
+        def work(k): return np.__name__, float(linalg.norm(r_[0, np.ones(k * k)]))
+        print(joblib.Parallel(2)(map(joblib.delayed(work), (2, 3))))
+    """
+    write(tmp_path, {"own.py": script})
+    done = run(tmp_path, "own.py")
+    assert done.stdout == "[('numweld', 2.0), ('numweld', 3.0)]\n", done.stderr

@@ -35,6 +35,9 @@ class _Indexed:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._native, name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Indexed, (self._native,)
+
 
 def ours(value: Any) -> Any:
     if value is numpy.ndarray:
