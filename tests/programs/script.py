@@ -7,6 +7,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy
+from guard_zones import guarded
 from oracle import assert_same, sample
 
 import numweld
@@ -85,7 +86,7 @@ def run(script, other_backend=None):
     theirs, ours, seen = namespace(numpy, script.helpers), namespace(numweld, script.helpers), []
     theirs["check"] = seen.append
     ours["check"] = lambda got: _compare(got, seen.pop(0), script.tolerance)
-    with settings_of(script), warnings.catch_warnings(action="ignore"):
+    with settings_of(script), guarded(), warnings.catch_warnings(action="ignore"):
         try:
             for line in script.lines:
                 _run_line(compile(line, "<program>", "exec"), theirs, ours)

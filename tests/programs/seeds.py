@@ -1,12 +1,14 @@
 """The random program of each seed. Many at once: `PYTHONPATH=tests python -m programs.seeds 0:50000 --jobs 16`."""
 
 import argparse
-import multiprocessing
+import faulthandler
 import os
 import random
 import sys
 import time
 import traceback
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from programs import script
 from programs.exact import Exact
@@ -45,12 +47,14 @@ def main():
     arguments = parser.parse_args()
     os.environ.setdefault("NUMWELD_VERIFY", "1")
     seeds, start, failures = range(*map(int, arguments.seeds.split(":"))), time.monotonic(), 0
-    with multiprocessing.get_context("spawn").Pool(arguments.jobs, maxtasksperchild=200) as pool:
-        for done, report in enumerate(pool.imap(_report, seeds, chunksize=10), 1):  # noqa: B007
+    # A worker that crashes breaks this pool, where multiprocessing's would wait for ever.
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), faulthandler.enable) as pool:
+        for done, report in enumerate(pool.map(_report, seeds, chunksize=10), 1):  # noqa: B007
             if report:
                 failures += 1
                 print(report, flush=True)
             if time.monotonic() - start > arguments.seconds:
+                pool.shutdown(cancel_futures=True)
                 break
     print(f"seeds {seeds.start}:{seeds.start + done}: {failures} of {done} fail ({time.monotonic() - start:.0f} s)")
     return bool(failures)

@@ -59,11 +59,12 @@ def load(
         places = [f.emit(f"getelementptr {scalar}, ptr {pointer}, i64 {k}") for k in range(count)]
         return [f.splat(type, f.emit(f"load {scalar}, ptr {place}")) for place in places]
     total, mask = f.lanes * abs(stride), both(f, mask, when)
-    wide = f.vector(type, total)
     if mask is None and count == abs(stride):
-        loaded = f.emit(f"load {wide}, ptr {pointer}, align {bits(type) // 8}")
+        loaded = f.emit(f"load {f.vector(type, total)}, ptr {pointer}, align {bits(type) // 8}")
     else:
-        args = [("ptr", pointer), ("i32", str(bits(type) // 8)), _wide_mask(f, mask, starts, count, total)]
+        total, mask = _wide_mask(f, type, mask, starts, count, total)
+        wide = f.vector(type, total)
+        args = [("ptr", pointer), ("i32", str(bits(type) // 8)), (f.vector("bool", total), mask)]
         loaded = f.call(wide, f"llvm.masked.load.{suffix(type, total)}.p0", [*args, (wide, "zeroinitializer")])
     return [f.shuffle(type, total, loaded, "poison", (start + k for start in starts)) for k in range(count)]
 
@@ -81,11 +82,13 @@ def store(f: Function, type: str, base: str, address: Operand, values: Sequence[
         total = f.lanes * count
         order = {start + k: k * f.lanes + lane for lane, start in enumerate(starts) for k in range(count)}
         joined, lanes = f.join(type, f.lanes, values)
-        wide = f.vector(type, total), f.shuffle(type, lanes, joined, "poison", (order[k] for k in range(total)))
+        if mask is not None:
+            total, mask = _wide_mask(f, type, mask, starts, count, total)
+        wide = f.vector(type, total), f.shuffle(type, lanes, joined, "poison", (order.get(k, 0) for k in range(total)))
         if mask is None:
             f.lines.append(f"  store {wide[0]} {wide[1]}, ptr {pointer}, align {alignment[1]}")
         else:
-            args = [wide, ("ptr", pointer), alignment, _wide_mask(f, mask, starts, count, total)]
+            args = [wide, ("ptr", pointer), alignment, (f.vector("bool", total), mask)]
             f.call("void", f"llvm.masked.store.{suffix(type, total)}.p0", args)
     else:
         lanes_on = f.vector("bool"), mask or f.splat("bool", "true")
@@ -102,13 +105,18 @@ def _span(f: Function, type: str, base: str, address: Ramp) -> tuple[str, list[i
     return pointer, [lane * address.stride - lowest for lane in range(f.lanes)]
 
 
-def _wide_mask(f: Function, mask: str | None, starts: list[int], count: int, total: int) -> tuple[str, str]:
-    """A mask over a whole span, which leaves out the gaps between lanes: the last may lie outside the buffer."""
+def _wide_mask(f: Function, type: str, mask: str | None, starts: list[int], count: int, total: int) -> tuple[int, str]:
+    """The width and the mask of an access to a span. Gaps between lanes are left out: the last may lie outside."""
     lane_of = {start + k: lane for lane, start in enumerate(starts) for k in range(count)}
     order = (lane_of.get(k, f.lanes) for k in range(total))
-    return f.vector("bool", total), f.shuffle(
-        "bool", f.lanes, mask or f.splat("bool", "true"), "zeroinitializer", order
-    )
+    wide = f.shuffle("bool", f.lanes, mask or f.splat("bool", "true"), "zeroinitializer", order)
+    if not (f.processor.masks and total == 8 and bits(type) == 8):
+        return total, wide
+    # AVX-512 masks at least 16 bytes. LLVM 22 clears the 8 extra bits with a `kmovb`, which its register allocator
+    # drops when it spills, and the access then passes its end. The empty `asm` moves that step to an integer register.
+    byte = f.emit(f"bitcast <8 x i1> {wide} to i8")
+    byte = f.emit(f'call i8 asm "", "=r,0"(i8 {byte}) nounwind memory(none)')
+    return 16, f.emit(f"bitcast i16 {f.emit(f'zext i8 {byte} to i16')} to <16 x i1>")
 
 
 def _pointers(f: Function, type: str, base: str, address: Operand, offset: int) -> tuple[str, str]:

@@ -123,11 +123,7 @@ class Function:
         return pieces[0], lanes
 
     def first_lanes(self, count: str) -> str:
-        """A mask of the first `count` lanes, which is at least one.
-
-        It is made from an integer. LLVM 22 widens a comparison of short vectors for AVX-512 without clearing the added
-        lanes, so a store under such a mask can write past its end.
-        """
+        """A mask of the first `count` lanes, which is at least one."""
         ones = self.emit(f"lshr i64 -1, {self.emit(f'sub i64 64, {count}')}")
         ones = ones if self.lanes == 64 else self.emit(f"trunc i64 {ones} to i{self.lanes}")
         return self.emit(f"bitcast i{self.lanes} {ones} to {self.vector('bool')}")
