@@ -111,6 +111,19 @@ def test_uniform_draws_keep_numpys_stream_and_state(either_way):
     check(program)
 
 
+@pytest.mark.parametrize("product", ["a[:, k] @ a[:, k:]", "a[:k] @ a[0]", "np.dot(a[:k, :k], a[0, :k])"])
+def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, product):
+    if np.Device() != "cpu":
+        pytest.skip("a GPU fuses them")
+    host = sample((600, 600))
+    a = np.array(host)
+    np.synchronize(a[:310].copy() @ a[0])  # a whole matrix with the layout of one of the slices
+    monkeypatch.setattr(plan_cache, "plans", {})
+    for k in range(300, 320):
+        assert_same(eval(product, {"np": np, "a": a, "k": k}), eval(product, {"np": numpy, "a": host, "k": k}))
+    assert not plan_cache.plans
+
+
 def test_the_profile_says_why_a_call_was_not_fused():
     x = np.array(sample((256, 256)))
     with np.profile() as profile:

@@ -81,6 +81,8 @@ def record(
                     continue
                 if is_trial and recipe.op.name == "call":  # the library can read a part of an array where it lies
                     return None
+                if is_trial and recipe.then is not None and access.flat and device.is_host:
+                    return None  # a slice with the layout of a whole matrix, and the policy treats the two differently
                 args.append(read(x, access))
             elif access is None:
                 args.append(x)

@@ -123,6 +123,21 @@ def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: i
     return "it uses each element many times, which BLAS does better than a fused sum"
 
 
+def multiplies_a_slice(a: Array, b: Array) -> bool:
+    """Whether it is the product of a vector and a slice of a CPU matrix, which is better left to NumPy's BLAS.
+
+    A loop often takes a new slice in every turn, and planning each one costs far more than the product.
+    """
+    matrix, vector = (a, b) if a.ndim == 2 else (b, a)
+    storage = storage_of(matrix)
+    if storage is None or not storage.device.is_host or config.thorough or matrix.nbytes >= storage.nbytes():
+        return False
+    if (matrix.ndim, vector.ndim) != (2, 1) or residency.device_of([a, b]) is not storage.device:
+        return False
+    has_rows = matrix.itemsize in matrix.strides and min(matrix.strides) > 0
+    return has_rows and matrix.dtype == vector.dtype and matrix.dtype.char in "fdFD"
+
+
 def fuses_concatenation(pieces: Sequence[Array]) -> bool:
     """False if the device's library should join them."""
     if len(pieces) > thresholds.MOST_PIECES and all(map(residency.is_on_host, pieces)):

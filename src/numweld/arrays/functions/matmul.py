@@ -89,6 +89,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     if out is None and (known := recipes.get(recipe_key((x1, x2)))) and (found := record(known, (x1, x2))) is not None:
         return found
     a, b = as_array(x1), as_array(x2)
+    if policy.multiplies_a_slice(a, b):
+        raise Declined("its matrix is a slice, which BLAS reads with no plan")
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out
     shape, sample, volume, largest, reason, summed = _product_of(layout_of(a), layout_of(b))
     device, dtype = policy.device_for([a, b], largest), FUSABLE[sample.dtype]
