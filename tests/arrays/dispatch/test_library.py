@@ -124,6 +124,14 @@ def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, pr
     assert not plan_cache.plans
 
 
+@pytest.mark.parametrize("dtypes", ["ddd", "lll", "??d", "bbl"])
+@pytest.mark.parametrize("subscripts", ["ij,jk", "ij,kj->ki", "ij,jk,kl->il"])
+def test_an_optimised_einsum_has_numpys_values_and_order(subscripts, dtypes):
+    count = subscripts.count(",") + 1
+    inputs = [(abs(sample((190, 190), "int64", k)) % 4).astype(code) for k, code in enumerate(dtypes[-count:])]
+    check(lambda np, *arrays: np.einsum(subscripts, *arrays, optimize=True), *inputs)
+
+
 def test_the_profile_says_why_a_call_was_not_fused():
     x = np.array(sample((256, 256)))
     with np.profile() as profile:

@@ -1,5 +1,6 @@
 """`einsum`: a view, a fused sum of products, or the library's where there is a large inner product."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -9,6 +10,7 @@ import numpy
 from numweld.arrays.core import layouts
 from numweld.arrays.core.array import Array, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
+from numweld.arrays.core.layouts import Layout
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import library, policy
 from numweld.arrays.dispatch.contraction import sum_of_products
@@ -31,7 +33,9 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
         raise Declined("its subscripts are not text, or an operand is empty")
     if not isinstance(optimize, bool) and optimize not in ("greedy", "optimal"):
         raise Declined("it is given a path of its own")
-    sample = numpy.asarray(ask_numpy(numpy.einsum, subscripts, *[layout_of(x).sample() for x in arrays]))
+    if optimize and len(arrays) > 2 and any(x.dtype.kind not in "fc" for x in arrays):
+        raise Declined("it asks for integers to be contracted in pairs, and a fused sum takes all at once")
+    sample = _sample(subscripts, tuple(map(layout_of, arrays)), optimize)
     inputs, output = _labels(subscripts, arrays)
     extents: dict[str, int] = {}
     for labels, x in zip(inputs, arrays, strict=True):
@@ -52,6 +56,15 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
         return library.record(_EINSUM, device, layout, *typed, options=options, work=volume, reason=reason)
     factors = [_along(x, labels, order) for labels, x in zip(inputs, arrays, strict=True)]
     return library.arranged(sum_of_products(factors, tuple(range(len(output), len(order))), dtype), sample)
+
+
+@functools.lru_cache(1 << 8)
+def _sample(subscripts: str, operands: tuple[Layout, ...], optimize: Any) -> Any:
+    """The result's memory order depends on the path that NumPy takes, and that on the operands' full sizes."""
+    if optimize:
+        whole = [x.shape_only() for x in operands]
+        optimize, _ = ask_numpy(numpy.einsum_path, subscripts, *whole, optimize=optimize)
+    return numpy.asarray(ask_numpy(numpy.einsum, subscripts, *[x.sample() for x in operands], optimize=optimize))
 
 
 def _labels(subscripts: str, arrays: list[Array]) -> tuple[list[str], str]:
