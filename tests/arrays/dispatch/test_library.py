@@ -132,6 +132,13 @@ def test_an_optimised_einsum_has_numpys_values_and_order(subscripts, dtypes):
     check(lambda np, *arrays: np.einsum(subscripts, *arrays, optimize=True), *inputs)
 
 
+def test_a_draw_that_finds_no_room_leaves_the_generator_as_it_was():
+    rng = np.random.default_rng(5)
+    with pytest.raises(MemoryError):
+        rng.random(1 << 45)
+    assert_same(rng.random(LARGE), numpy.random.default_rng(5).random(LARGE))
+
+
 def test_the_profile_says_why_a_call_was_not_fused():
     x = np.array(sample((256, 256)))
     with np.profile() as profile:

@@ -50,9 +50,15 @@ def _uniform(generator: Any, /, size: Any = None) -> Array:
     with bits.lock:
         state = bits.state
         bits.advance(count)
-        bits.state = state | {"state": bits.state["state"]}  # `advance` drops a half word that a draw would keep
+        bits.state = after = state | {"state": bits.state["state"]}  # `advance` drops a half word; a draw keeps it
     layout, reason = layouts.dense(shape, _DOUBLE), "it follows NumPy's own stream"
-    return library.record(_UNIFORM, device, layout, scalars=(state,), work=_WORK_PER_DRAW * count, reason=reason)
+    try:
+        return library.record(_UNIFORM, device, layout, scalars=(state,), work=_WORK_PER_DRAW * count, reason=reason)
+    except MemoryError:
+        with bits.lock:
+            if bits.state == after:  # or else another thread has drawn since, and its numbers must not come again
+                bits.state = state
+        raise
 
 
 def _method(native: Callable[..., Any]) -> Callable[..., Any]:
