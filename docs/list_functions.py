@@ -28,7 +28,8 @@ gives the reason, and a fallback on 16 MiB or more is logged once for each line 
 
 Operators and indexing are fused. Writes through index arrays, and `a[mask]` when its length is needed, use the library.
 Dot products, matrix-vector products, products with a side of at most 4, stacks of matrices up to 8×8 and integer
-products are fused, as are einsums with no large inner product. On the CPU, a sliced matrix times a vector uses BLAS.
+products are fused, as are einsums with no large inner product. On the CPU, BLAS takes a narrow product if its
+matrix is a slice or NumPy's own, or is stored and is summed down its columns.
 A ufunc's `outer` runs where the ufunc does. `reduce` and `accumulate` are fused for sums, products, extremes and logic;
 on a GPU `at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`; `reduceat` runs on the host.
 All of `numpy.random` runs on the host, to give NumPy's streams: [`device_rng`](runtime.md#random-numbers) is fused.

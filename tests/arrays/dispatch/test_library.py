@@ -111,7 +111,9 @@ def test_uniform_draws_keep_numpys_stream_and_state(either_way):
     check(program)
 
 
-@pytest.mark.parametrize("product", ["a[:, k] @ a[:, k:]", "a[:k] @ a[0]", "np.dot(a[:k, :k], a[0, :k])"])
+@pytest.mark.parametrize(
+    "product", ["a[:, k] @ a[:, k:]", "a[:k] @ a[0]", "np.dot(a[:k, :k], a[:k, :2])", "host[:k] @ a[0]"]
+)
 def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, product):
     if np.Device() != "cpu":
         pytest.skip("a GPU fuses them")
@@ -120,7 +122,8 @@ def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, pr
     np.synchronize(a[:310].copy() @ a[0])  # a whole matrix with the layout of one of the slices
     monkeypatch.setattr(plan_cache, "plans", {})
     for k in range(300, 320):
-        assert_same(eval(product, {"np": np, "a": a, "k": k}), eval(product, {"np": numpy, "a": host, "k": k}))
+        names = {"host": host, "k": k}
+        assert_same(eval(product, {"np": np, "a": a}, names), eval(product, {"np": numpy, "a": host}, names))
     assert not plan_cache.plans
 
 
@@ -137,6 +140,19 @@ def test_a_draw_that_finds_no_room_leaves_the_generator_as_it_was():
     with pytest.raises(MemoryError):
         rng.random(1 << 45)
     assert_same(rng.random(LARGE), numpy.random.default_rng(5).random(LARGE))
+
+
+@pytest.mark.parametrize("product", ["v @ a", "a.T @ v", "a[:3].copy() @ a"])
+def test_blas_sums_down_stored_columns_on_the_cpu_and_pending_ones_fuse(product):
+    inputs = sample((512, 512)), sample(512)
+
+    def program(np, a, v):
+        return eval(product, {"a": a, "v": v})
+
+    pending = check(lambda np, a, v: program(np, a + 1, v), *inputs, atol=1e-10)
+    stored = check(program, *inputs, atol=1e-10)
+    assert stored.library_calls == (np.Device() == "cpu")
+    assert product not in ("v @ a", "a.T @ v") or not pending.library_calls
 
 
 def test_the_profile_says_why_a_call_was_not_fused():

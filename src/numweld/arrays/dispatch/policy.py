@@ -123,19 +123,28 @@ def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: i
     return "it uses each element many times, which BLAS does better than a fused sum"
 
 
-def multiplies_a_slice(a: Array, b: Array) -> bool:
-    """Whether it is the product of a vector and a slice of a CPU matrix, which is better left to NumPy's BLAS.
+def sums_down_columns(a: Array, b: Array) -> bool:
+    """Whether a product runs along the slow axis of its larger operand, and that is a matrix."""
+    matrix, summed = (a, 1) if a.size >= b.size else (b, 0)
+    return matrix.ndim == 2 and matrix.strides[summed] > matrix.strides[1 - summed]
 
-    A loop often takes a new slice in every turn, and planning each one costs far more than the product.
-    """
-    matrix, vector = (a, b) if a.ndim == 2 else (b, a)
-    storage = storage_of(matrix)
-    if storage is None or not storage.device.is_host or config.thorough or matrix.nbytes >= storage.nbytes():
-        return False
-    if (matrix.ndim, vector.ndim) != (2, 1) or residency.device_of([a, b]) is not storage.device:
-        return False
+
+def why_numpy_multiplies(a: Array, b: Array, device: Device) -> str | None:
+    """None unless a narrow product is better left to NumPy's BLAS, at once, than fused on `device`."""
+    matrix, other = (a, b) if a.size >= b.size else (b, a)
+    if not device.is_host or config.thorough or matrix.ndim != 2 or other.ndim > 2:
+        return None
     has_rows = matrix.itemsize in matrix.strides and min(matrix.strides) > 0
-    return has_rows and matrix.dtype == vector.dtype and matrix.dtype.char in "fdFD"
+    is_thin = min(matrix.shape) <= _TINY_MATRIX
+    if not has_rows or matrix.dtype != other.dtype or matrix.dtype.char not in "fdFD" or (is_thin and other.ndim == 2):
+        return None
+    storage = storage_of(matrix)
+    if storage is None or matrix.nbytes < storage.nbytes():
+        return "its matrix is a slice or NumPy's own, and planning each new one would cost more than BLAS takes"
+    is_stored = (node := storage.node) is None or node.buffer is not None
+    if is_stored and not is_thin and sums_down_columns(a, b):
+        return "it sums down the columns of a stored matrix, which BLAS does twice as quickly"
+    return None
 
 
 def fuses_concatenation(pieces: Sequence[Array]) -> bool:

@@ -74,7 +74,9 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     layout, known = layouts.like(sample, shape), None
     if reason is None:
         plan = sum_over(_aligned(*key), (summed,), layout.dtype)
-        if (shape or config.like_cupy) and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
+        is_flat = layouts.access(plan.layout, layouts.loop_order_of(layout)).flat
+        may_go_to_numpy = device.is_host and policy.sums_down_columns(a, b)  # the layouts alone do not settle it
+        if (shape or config.like_cupy) and is_flat and not may_go_to_numpy:
             then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
             known = Recipe(plan.multiply, layout, plan.accesses, then, largest)
     elif a.dtype == b.dtype == layout.dtype and layout is layouts.dense(shape, layout.dtype):
@@ -89,8 +91,6 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     if out is None and (known := recipes.get(recipe_key((x1, x2)))) and (found := record(known, (x1, x2))) is not None:
         return found
     a, b = as_array(x1), as_array(x2)
-    if policy.multiplies_a_slice(a, b):
-        raise Declined("its matrix is a slice, which BLAS reads with no plan")
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out
     shape, sample, volume, largest, reason, summed = _product_of(layout_of(a), layout_of(b))
     device, dtype = policy.device_for([a, b], largest), FUSABLE[sample.dtype]
@@ -98,6 +98,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         isinstance(out, Array) and out.shape == shape and numpy.can_cast(dtype, out.dtype, "same_kind")
     ):
         raise Declined("`out` is not an array of ours that can take the result")
+    if reason is None and (refusal := policy.why_numpy_multiplies(a, b, device)):
+        raise Declined(refusal)
     if out is None:
         _learn_recipe(a, b, device)
     if reason is None:
