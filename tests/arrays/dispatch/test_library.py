@@ -155,6 +155,13 @@ def test_blas_sums_down_stored_columns_on_the_cpu_and_pending_ones_fuse(product)
     assert product not in ("v @ a", "a.T @ v") or not pending.library_calls
 
 
+@pytest.mark.parametrize("name", ["fft", "hfft", "fft2", "ifft2", "irfft2", "irfftn"])
+def test_a_transform_writes_to_out_only_if_numpys_does(name):
+    z = sample((200, 200), "complex128")
+    out = numpy.zeros_like(getattr(numpy.fft, name)(z))
+    check(lambda np, z, out: getattr(np.fft, name)(z, out=out), z, out, atol=1e-9)
+
+
 def test_the_profile_says_why_a_call_was_not_fused():
     x = np.array(sample((256, 256)))
     with np.profile() as profile:

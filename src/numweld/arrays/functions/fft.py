@@ -189,12 +189,18 @@ def _is_resized(x: Any, result: Any, axes: Any) -> bool:
 
 
 def _register(name: str) -> None:
+    def check_out(out: Any) -> None:
+        if out is not None and name in ("hfft", "ifft2", "irfft2"):
+            raise Declined("some versions of NumPy ignore `out` for this transform")
+
     def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Array:
+        check_out(out)
         return into(out, _transform(name, a, None if n is None else [n], [axis], norm))
 
     last = (-2, -1) if name[-1] == "2" else None
 
     def along_several(a: Any, s: Any = None, axes: Any = last, norm: Any = None, out: Any = None) -> Array:
+        check_out(out)
         if s.__class__ not in _LISTS or axes.__class__ not in _LISTS:
             raise Declined("its lengths or its axes are not a list")
         result = _transform(name, a, s, axes, norm)
