@@ -111,6 +111,57 @@ def test_uniform_draws_keep_numpys_stream_and_state(either_way):
     check(program)
 
 
+@pytest.mark.parametrize(
+    "product", ["a[:, k] @ a[:, k:]", "a[:k] @ a[0]", "np.dot(a[:k, :k], a[:k, :2])", "host[:k] @ a[0]"]
+)
+def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, product):
+    if np.Device() != "cpu":
+        pytest.skip("a GPU fuses them")
+    host = sample((600, 600))
+    a = np.array(host)
+    np.synchronize(a[:310].copy() @ a[0])  # a whole matrix with the layout of one of the slices
+    monkeypatch.setattr(plan_cache, "plans", {})
+    for k in range(300, 320):
+        names = {"host": host, "k": k}
+        assert_same(eval(product, {"np": np, "a": a}, names), eval(product, {"np": numpy, "a": host}, names))
+    assert not plan_cache.plans
+
+
+@pytest.mark.parametrize("dtypes", ["ddd", "lll", "??d", "bbl"])
+@pytest.mark.parametrize("subscripts", ["ij,jk", "ij,kj->ki", "ij,jk,kl->il"])
+def test_an_optimised_einsum_has_numpys_values_and_order(subscripts, dtypes):
+    count = subscripts.count(",") + 1
+    inputs = [(abs(sample((190, 190), "int64", k)) % 4).astype(code) for k, code in enumerate(dtypes[-count:])]
+    check(lambda np, *arrays: np.einsum(subscripts, *arrays, optimize=True), *inputs)
+
+
+def test_a_draw_that_finds_no_room_leaves_the_generator_as_it_was():
+    rng = np.random.default_rng(5)
+    with pytest.raises(MemoryError):
+        rng.random(1 << 45)
+    assert_same(rng.random(LARGE), numpy.random.default_rng(5).random(LARGE))
+
+
+@pytest.mark.parametrize("product", ["v @ a", "a.T @ v", "a[:3].copy() @ a"])
+def test_blas_sums_down_stored_columns_on_the_cpu_and_pending_ones_fuse(product):
+    inputs = sample((512, 512)), sample(512)
+
+    def program(np, a, v):
+        return eval(product, {"a": a, "v": v})
+
+    pending = check(lambda np, a, v: program(np, a + 1, v), *inputs, atol=1e-10)
+    stored = check(program, *inputs, atol=1e-10)
+    assert stored.library_calls == (np.Device() == "cpu")
+    assert product not in ("v @ a", "a.T @ v") or not pending.library_calls
+
+
+@pytest.mark.parametrize("name", ["fft", "hfft", "fft2", "ifft2", "irfft2", "irfftn"])
+def test_a_transform_writes_to_out_only_if_numpys_does(name):
+    z = sample((200, 200), "complex128")
+    out = numpy.zeros_like(getattr(numpy.fft, name)(z))
+    check(lambda np, z, out: getattr(np.fft, name)(z, out=out), z, out, atol=1e-9)
+
+
 def test_the_profile_says_why_a_call_was_not_fused():
     x = np.array(sample((256, 256)))
     with np.profile() as profile:

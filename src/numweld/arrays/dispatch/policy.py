@@ -123,6 +123,30 @@ def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: i
     return "it uses each element many times, which BLAS does better than a fused sum"
 
 
+def sums_down_columns(a: Array, b: Array) -> bool:
+    """Whether a product runs along the slow axis of its larger operand, and that is a matrix."""
+    matrix, summed = (a, 1) if a.size >= b.size else (b, 0)
+    return matrix.ndim == 2 and matrix.strides[summed] > matrix.strides[1 - summed]
+
+
+def why_numpy_multiplies(a: Array, b: Array, device: Device) -> str | None:
+    """None unless a narrow product is better left to NumPy's BLAS, at once, than fused on `device`."""
+    matrix, other = (a, b) if a.size >= b.size else (b, a)
+    if not device.is_host or config.thorough or matrix.ndim != 2 or other.ndim > 2:
+        return None
+    has_rows = matrix.itemsize in matrix.strides and min(matrix.strides) > 0
+    is_thin = min(matrix.shape) <= _TINY_MATRIX
+    if not has_rows or matrix.dtype != other.dtype or matrix.dtype.char not in "fdFD" or (is_thin and other.ndim == 2):
+        return None
+    storage = storage_of(matrix)
+    if storage is None or matrix.nbytes < storage.nbytes():
+        return "its matrix is a slice or NumPy's own, and planning each new one would cost more than BLAS takes"
+    is_stored = (node := storage.node) is None or node.buffer is not None
+    if is_stored and not is_thin and sums_down_columns(a, b):
+        return "it sums down the columns of a stored matrix, which BLAS does twice as quickly"
+    return None
+
+
 def fuses_concatenation(pieces: Sequence[Array]) -> bool:
     """False if the device's library should join them."""
     if len(pieces) > thresholds.MOST_PIECES and all(map(residency.is_on_host, pieces)):

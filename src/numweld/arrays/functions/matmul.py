@@ -74,7 +74,9 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     layout, known = layouts.like(sample, shape), None
     if reason is None:
         plan = sum_over(_aligned(*key), (summed,), layout.dtype)
-        if (shape or config.like_cupy) and layouts.access(plan.layout, layouts.loop_order_of(layout)).flat:
+        is_flat = layouts.access(plan.layout, layouts.loop_order_of(layout)).flat
+        may_go_to_numpy = device.is_host and policy.sums_down_columns(a, b)  # the layouts alone do not settle it
+        if (shape or config.like_cupy) and is_flat and not may_go_to_numpy:
             then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
             known = Recipe(plan.multiply, layout, plan.accesses, then, largest)
     elif a.dtype == b.dtype == layout.dtype and layout is layouts.dense(shape, layout.dtype):
@@ -96,6 +98,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         isinstance(out, Array) and out.shape == shape and numpy.can_cast(dtype, out.dtype, "same_kind")
     ):
         raise Declined("`out` is not an array of ours that can take the result")
+    if reason is None and (refusal := policy.why_numpy_multiplies(a, b, device)):
+        raise Declined(refusal)
     if out is None:
         _learn_recipe(a, b, device)
     if reason is None:
