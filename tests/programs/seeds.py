@@ -14,6 +14,8 @@ from programs import script
 from programs.exact import Exact
 from programs.smooth import Smooth
 
+_SEEDS_A_WORKER = 2000
+
 
 def program(seed):
     rng = random.Random(seed)
@@ -39,6 +41,13 @@ def _report(seed):
     return None
 
 
+def _reports(seeds, jobs):
+    """Workers are renewed, since they keep every kernel. A crash of one ends the run, where `Pool` would hang."""
+    for first in range(0, len(seeds), _SEEDS_A_WORKER * jobs):
+        with ProcessPoolExecutor(jobs, get_context("spawn"), faulthandler.enable) as pool:
+            yield from pool.map(_report, seeds[first : first + _SEEDS_A_WORKER * jobs], chunksize=10)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", help="a range, such as 0:2000")
@@ -47,15 +56,12 @@ def main():
     arguments = parser.parse_args()
     os.environ.setdefault("NUMWELD_VERIFY", "1")
     seeds, start, failures = range(*map(int, arguments.seeds.split(":"))), time.monotonic(), 0
-    # A worker that crashes breaks this pool, where multiprocessing's would wait for ever.
-    with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), faulthandler.enable) as pool:
-        for done, report in enumerate(pool.map(_report, seeds, chunksize=10), 1):  # noqa: B007
-            if report:
-                failures += 1
-                print(report, flush=True)
-            if time.monotonic() - start > arguments.seconds:
-                pool.shutdown(cancel_futures=True)
-                break
+    for done, report in enumerate(_reports(seeds, arguments.jobs), 1):  # noqa: B007
+        if report:
+            failures += 1
+            print(report, flush=True)
+        if time.monotonic() - start > arguments.seconds:
+            break
     print(f"seeds {seeds.start}:{seeds.start + done}: {failures} of {done} fail ({time.monotonic() - start:.0f} s)")
     return bool(failures)
 

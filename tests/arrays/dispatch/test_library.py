@@ -128,7 +128,7 @@ def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, pr
 
 
 @pytest.mark.parametrize("dtypes", ["ddd", "lll", "??d", "bbl"])
-@pytest.mark.parametrize("subscripts", ["ij,jk", "ij,kj->ki", "ij,jk,kl->il"])
+@pytest.mark.parametrize("subscripts", ["ij,jk", "ij,kj->ki", "ij,jk->k", "ij,jk,kl->il"])
 def test_an_optimised_einsum_has_numpys_values_and_order(subscripts, dtypes):
     count = subscripts.count(",") + 1
     inputs = [(abs(sample((190, 190), "int64", k)) % 4).astype(code) for k, code in enumerate(dtypes[-count:])]

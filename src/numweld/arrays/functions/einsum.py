@@ -33,8 +33,9 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
         raise Declined("its subscripts are not text, or an operand is empty")
     if not isinstance(optimize, bool) and optimize not in ("greedy", "optimal"):
         raise Declined("it is given a path of its own")
-    if optimize and len(arrays) > 2 and any(x.dtype.kind not in "fc" for x in arrays):
-        raise Declined("it asks for integers to be contracted in pairs, and a fused sum takes all at once")
+    is_stepwise = optimize and (len(arrays) > 2 or arrays[0].dtype != arrays[-1].dtype)
+    if is_stepwise and any(x.dtype.kind not in "fc" for x in arrays):
+        raise Declined("it asks for integers to be contracted in steps, each in its own dtype, not in one fused sum")
     sample = _sample(subscripts, tuple(map(layout_of, arrays)), optimize)
     inputs, output = _labels(subscripts, arrays)
     extents: dict[str, int] = {}
