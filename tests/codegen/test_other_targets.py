@@ -4,7 +4,7 @@ import platform
 
 import numpy
 import pytest
-from oracle import DTYPES, run_python, sample
+from oracle import DTYPES, check, run_python, sample
 from programs import seeds
 
 import numweld as np
@@ -84,6 +84,24 @@ def test_older_processors(plans, monkeypatch, model, features):
             seeds.check(seed)
         x = sample(1001)
         numpy.testing.assert_allclose(np.exp(np.array(x)), numpy.exp(x), rtol=1e-15)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
+@pytest.mark.parametrize("model", ["skylake-avx512", "sapphirerapids", "znver4"])
+def test_a_sum_of_one_row_that_feeds_more_work_under_each_tuning(fused, monkeypatch, model):
+    """With this machine's instructions: LLVM picks among them by the model."""
+
+    def program(np, x):
+        shifted = x - np.rint(x).sum(0, keepdims=True)
+        is_large = shifted + 0 > 2
+        return np.where(is_large, shifted, x), is_large, shifted
+
+    cpu = selection.device_named("cpu")
+    targets.backend_for(cpu)
+    monkeypatch.setitem(targets.backends, cpu, CpuBackend(cpu, model))
+    monkeypatch.setattr(plan_cache, "plans", {})
+    with np.Device("cpu"):
+        check(program, numpy.array([[-2.75, -3.75, 1.5, 7.25]]))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="this is an x86 processor")

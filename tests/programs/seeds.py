@@ -14,6 +14,10 @@ from programs import script
 from programs.exact import Exact
 from programs.smooth import Smooth
 
+from numweld.codegen import targets
+from numweld.codegen.llvm.backend import CpuBackend
+from numweld.runtime import selection
+
 _SEEDS_A_WORKER = 2000
 
 
@@ -41,10 +45,17 @@ def _report(seed):
     return None
 
 
-def _reports(seeds, jobs):
+def _start_worker(model):
+    faulthandler.enable()
+    if model:
+        cpu = selection.device_named("cpu")
+        targets.backends[cpu] = CpuBackend(cpu, model)
+
+
+def _reports(seeds, jobs, model):
     """Workers are renewed, since they keep every kernel. A crash of one ends the run, where `Pool` would hang."""
     for first in range(0, len(seeds), _SEEDS_A_WORKER * jobs):
-        with ProcessPoolExecutor(jobs, get_context("spawn"), faulthandler.enable) as pool:
+        with ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (model,)) as pool:
             yield from pool.map(_report, seeds[first : first + _SEEDS_A_WORKER * jobs], chunksize=10)
 
 
@@ -53,10 +64,11 @@ def main():
     parser.add_argument("seeds", help="a range, such as 0:2000")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop early, and say how far it got")
+    parser.add_argument("--tune", metavar="MODEL", help="compile as for another processor, such as sapphirerapids")
     arguments = parser.parse_args()
     os.environ.setdefault("NUMWELD_VERIFY", "1")
     seeds, start, failures = range(*map(int, arguments.seeds.split(":"))), time.monotonic(), 0
-    for done, report in enumerate(_reports(seeds, arguments.jobs), 1):  # noqa: B007
+    for done, report in enumerate(_reports(seeds, arguments.jobs, arguments.tune), 1):  # noqa: B007
         if report:
             failures += 1
             print(report, flush=True)

@@ -241,4 +241,4 @@ class _Writer:
         while distance := distance // 2:
             turned = self.permute(combiner, state, [(lane + distance) % lanes for lane in range(lanes)])
             state = self.combine(combiner, state, turned)
-        return self.permute(combiner, state, [0] * lanes)
+        return [self.f.spread_first(constant.type, x) for constant, x in zip(combiner.identity, state, strict=True)]

@@ -113,9 +113,8 @@ def _wide_mask(f: Function, type: str, mask: str | None, starts: list[int], coun
     if not (f.processor.masks and total == 8 and bits(type) == 8):
         return total, wide
     # AVX-512 masks at least 16 bytes. LLVM 22 clears the 8 extra bits with a `kmovb`, which its register allocator
-    # drops when it spills, and the access then passes its end. The empty `asm` moves that step to an integer register.
-    byte = f.emit(f"bitcast <8 x i1> {wide} to i8")
-    byte = f.emit(f'call i8 asm "", "=r,0"(i8 {byte}) nounwind memory(none)')
+    # drops when it spills, and the access then passes its end. So they are cleared in an integer register.
+    byte = f.opaque("i8", f.emit(f"bitcast <8 x i1> {wide} to i8"))
     return 16, f.emit(f"bitcast i16 {f.emit(f'zext i8 {byte} to i16')} to <16 x i1>")
 
 

@@ -114,6 +114,21 @@ class Function:
         one = self.emit(f"insertelement {self.vector(type, 1)} poison, {scalar_type(type)} {scalar}, i32 0")
         return self.shuffle(type, 1, one, "poison", [0] * self.lanes)
 
+    def opaque(self, integer: str, value: str) -> str:
+        """The same value in an integer register, with its origin hidden from the optimiser."""
+        return self.emit(f'call {integer} asm "", "=r,0"({integer} {value}) nounwind memory(none)')
+
+    def spread_first(self, type: str, vector: str) -> str:
+        """Its first lane in every lane.
+
+        As a shuffle, LLVM 22 merges this with those that fold the lanes, and on Intel's AVX-512 then reads a wrong one.
+        """
+        scalar, integer = scalar_type(type), f"i{max(8, bits(type))}"
+        there, back = ("zext", "trunc") if type == "bool" else ("bitcast", "bitcast")
+        first = self.emit(f"extractelement {self.vector(type)} {vector}, i32 0")
+        hidden = self.opaque(integer, self.emit(f"{there} {scalar} {first} to {integer}"))
+        return self.splat(type, self.emit(f"{back} {integer} {hidden} to {scalar}"))
+
     def join(self, type: str, lanes: int, pieces: Sequence[str]) -> tuple[str, int]:
         """Pieces of `lanes` each, end to end and padded to a power of two; and the lanes in the result."""
         while len(pieces) > 1:
