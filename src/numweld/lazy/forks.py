@@ -11,8 +11,8 @@ from typing import Any
 from numweld import cgroups
 from numweld.errors import NumweldError
 from numweld.lazy.lock import lock
-from numweld.lazy.storage import Storage, on_gpus
-from numweld.lazy.tape import tape
+from numweld.lazy.storage import Storage
+from numweld.lazy.tape import on_gpus, tape
 from numweld.runtime import selection
 from numweld.runtime.device import Buffer
 
@@ -44,6 +44,7 @@ def _before() -> None:
 
 
 def _gpu_storages() -> list[Storage]:
+    tape.live()  # it notes the newest ones
     found = filter(None, [reference() for reference in on_gpus.copy()])
     return [x for x in found if not x.device.is_host and (x.node is not None or x.host is not None)]
 

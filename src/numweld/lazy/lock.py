@@ -15,19 +15,19 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_raw: Any = threading.RLock()
+raw_lock: Any = threading.RLock()
 held_back: dict[int, tuple[Callable[..., Any], FrameType | None]] = {}  # like the system, it keeps one of each signal
 _unlocked: list[int] = []  # threads that do not have the lock, and must not run a handler all the same
 _set_handler, _get_handler = _signal.signal, _signal.getsignal
 
 
 class _Lock:
-    __enter__ = acquire = staticmethod(_raw.acquire)
+    __enter__ = acquire = staticmethod(raw_lock.acquire)
 
     def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
-        _raw.release()
-        if held_back and threading.current_thread() is threading.main_thread():
-            _run_handlers()
+        raw_lock.release()
+        if held_back:
+            run_handlers()
 
     release = __exit__
 
@@ -38,11 +38,11 @@ lock: Any = _Lock()
 def call_unlocked(function: Callable[..., T], *args: Any) -> T:
     """Let other threads in meanwhile, unless a caller further up has taken the lock as well. Handlers still wait."""
     _unlocked.append(thread := threading.get_ident())
-    _raw.release()
+    raw_lock.release()
     try:
         return function(*args)
     finally:
-        _raw.acquire()
+        raw_lock.acquire()
         _unlocked.remove(thread)
 
 
@@ -70,7 +70,7 @@ class _Handler:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         held_back[number] = self.handler, frame
-        _run_handlers()
+        run_handlers()
 
 
 def _wrapped(handler: Any) -> Any:
@@ -81,22 +81,25 @@ def _unwrapped(handler: Any) -> Any:
     return handler.handler if isinstance(handler, _Handler) else handler
 
 
-def _run_handlers() -> None:
-    if _raw._is_owned() or threading.get_ident() in _unlocked:
+def run_handlers() -> None:
+    """Run those that were held back, if this is the main thread and it is safe."""
+    if raw_lock._is_owned() or threading.get_ident() in _unlocked:
+        return
+    if threading.current_thread() is not threading.main_thread():
         return
     for number in list(held_back):
         if waiting := held_back.pop(number, None):
             try:
                 waiting[0](number, waiting[1])
             finally:  # one that raises must not leave the others waiting
-                _run_handlers()
+                run_handlers()
 
 
 def _after_fork_in_child() -> None:
     held_back.clear()
     _unlocked.clear()
-    _raw.release()
+    raw_lock.release()
 
 
 hold_back_handlers()
-os.register_at_fork(before=_raw.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child)
+os.register_at_fork(before=raw_lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child)

@@ -80,6 +80,8 @@ def look() -> None:
         _release_dead_memory(0, by_net_gain=True)
         for release in on_growth:
             release()
+    if len(tape.sites) >= tape.cut:
+        _run_large_calls()
     if len(tape.sites) >= tape.cut and not tape.cut_is_final:
         tape.cut, tape.cut_is_final = cuts.next_cut(tape.sites)
         tape.next_look = tape.cut
@@ -144,6 +146,15 @@ def _flush_all(is_spared: Callable[[Node], bool], running: Container[int] = ()) 
     del values, spared  # a reference to a node keeps its buffer from being reused
     flush(wanted)
     tape.restart(waiting)
+
+
+def _run_large_calls() -> None:
+    """A library call that fills the tape runs alone. Running all would store the unfinished expression round it."""
+    near = [x for node in tape.live() for x in (node, *node.args) if x.__class__ is Node]
+    calls = [*dict.fromkeys(x for x in near if x.op.weight >= thresholds.FIRST_CUT)]
+    del near  # a reference to a node keeps its buffer from being reused
+    if calls and not executor.in_progress:
+        flush(calls)
 
 
 def _release_dead_memory(least: int, by_net_gain: bool) -> None:

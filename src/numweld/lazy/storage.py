@@ -14,13 +14,12 @@ from numweld.errors import DeviceError
 from numweld.graph.node import Node, leaf
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
+from numweld.lazy.tape import note_if_on_gpu
 from numweld.runtime import host_memory, out_of_memory, selection
 from numweld.runtime.device import Buffer, Device, DType, Stream
 from numweld.runtime.sites import user_site
 
 _HOST_VIEWS_KEPT = 32
-# The living storages of GPUs, which a fork must bring to the host. A WeakSet would run Python code at each death.
-on_gpus: set["weakref.ref[Storage]"] = set()
 
 
 def for_good() -> bool:
@@ -41,8 +40,7 @@ class Storage:
         self.export: Callable[[], Any] | None = None  # a weak reference to what others hold its memory by
         self.parked: Buffer | None = None  # the CPU buffer that `host` lies in
         self.small_operations = 0  # since its last large one; the policy moves it to the host after enough
-        if not device.is_host:
-            on_gpus.add(weakref.ref(self, on_gpus.discard))
+        note_if_on_gpu(self)
 
     @property
     def stream(self) -> Stream:

@@ -65,7 +65,8 @@ def _outer_work(node: Node) -> int | None:
         return None
     small, work, broadcasts, cone = node.op.size // 8, 0, False, [node]
     seen = {node}
-    for member in cone:
+    while cone:  # depth first, which soonest finds a large buffer under a long chain
+        member = cone.pop()
         op = member.op
         each = op.detail[2] if op.name == "reduce" else max(1, cost(op.name, op.detail, op.dtype))
         work += -(-each * op.size // node.op.size)

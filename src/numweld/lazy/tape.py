@@ -1,5 +1,6 @@
 """The tape: which storages have pending values, and which line recorded each operation."""
 
+import weakref
 from collections.abc import Callable
 from operator import call
 from typing import Any
@@ -7,6 +8,14 @@ from typing import Any
 from numweld import thresholds
 from numweld.graph.node import Node
 from numweld.runtime.sites import Site
+
+# The storages of GPUs, which a fork must bring to the host. A WeakSet would run Python code at each death.
+on_gpus: set["weakref.ref[Any]"] = set()
+
+
+def note_if_on_gpu(storage: Any) -> None:
+    if not storage.device.is_host:
+        on_gpus.add(weakref.ref(storage, on_gpus.discard))
 
 
 class _Tape:
@@ -24,7 +33,10 @@ class _Tape:
 
     def live(self) -> list[Node]:
         """The pending values that the program can still read."""
-        nodes = dict.fromkeys([storage.node for storage in filter(None, map(call, self.owners))])
+        nodes: dict[Any, None] = {}
+        for storage in filter(None, map(call, self.owners)):
+            nodes[storage.node] = None
+            note_if_on_gpu(storage)  # recording leaves it until now, since most results never live this long
         values = [node for node in nodes if node is not None and node.buffer is None]
         self.owners = [node.owner for node in values]
         return values

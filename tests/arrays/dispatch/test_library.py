@@ -5,6 +5,7 @@ import pytest
 from oracle import LARGE, assert_same, check, run_python, sample
 
 import numweld as np
+from numweld import thresholds
 from numweld.arrays.core.array import layout_of
 from numweld.arrays.dispatch import library
 from numweld.graph.library import Routine
@@ -23,6 +24,12 @@ def test_a_library_call_waits_in_one_plan_with_its_neighbours(monkeypatch, call)
         assert not profile.kernels + profile.library_calls
     assert (profile.library_calls, len(plan_cache.plans)) == (1, 1)
     assert_same(y, numpy.tanh(eval(call, {"np": numpy, "x": host + 1}) / 100), atol=1e-10)
+
+
+def test_a_large_call_does_not_split_the_expression_around_it(monkeypatch):
+    monkeypatch.setattr(thresholds, "LOOK_AT_MEMORY", 1 << 19)
+    seen = check(lambda np, x: (x * 2 + np.sort(x, 1)) * 3, sample((263, 269)))
+    assert (seen.kernels, seen.library_calls) == (1, 1)
 
 
 def test_a_pending_call_reads_its_operands_as_they_were(either_way):

@@ -1,6 +1,5 @@
 """Record one operation from its recipe. This is the warm path, so it builds its objects in place, without calls."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from sys import _getframe
 from typing import Any
@@ -12,9 +11,9 @@ from numweld.arrays.core.layouts import Access, Layout
 from numweld.arrays.core.reading import read
 from numweld.graph.node import Node, Op, op
 from numweld.lazy import writes
-from numweld.lazy.lock import lock
+from numweld.lazy.lock import held_back, raw_lock, run_handlers
 from numweld.lazy.pending import attach, begin, look
-from numweld.lazy.storage import Storage, on_gpus
+from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime.device import Device
 from numweld.runtime.selection import current
@@ -50,7 +49,8 @@ def record(
 
     Given a `device`, every array must be at home there. Otherwise the answer is None unless the case is plain.
     """
-    with lock:
+    raw_lock.acquire()  # `with lock`, without its call of Python code
+    try:
         is_trial = device is None
         if device is None:
             storage = (out if recipe.lead is None else operands[recipe.lead])._storage
@@ -115,9 +115,11 @@ def record(
         storage.device = device
         storage.node = storage.host = storage.host_views = storage.export = storage.parked = None
         storage.small_operations = 0
-        if not device.is_host:
-            on_gpus.add(weakref.ref(storage, on_gpus.discard))
         attach(storage, node, site)
+    finally:
+        raw_lock.release()
+        if held_back:
+            run_handlers()
     x = blank(classes.ndarray)
     x._host = x._base = x._views = None
     x._storage = storage
