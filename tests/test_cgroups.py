@@ -24,7 +24,9 @@ def container(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)))
     monkeypatch.delenv("NUMWELD_THREADS", raising=False)
     monkeypatch.setenv("NUMWELD_DEVICE", "cpu")
-    return lay_out
+    cgroups._quotas.cache_clear()
+    yield lay_out
+    cgroups._quotas.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The processor time and memory that this process may really use. A container sees the whole host's, and gets less."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -13,16 +14,21 @@ _ROOT = Path("/sys/fs/cgroup")
 def usable_cores() -> int:
     """The cores that it may run on, or fewer if a quota allows less time than they have."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for folder in _folders("cpu"):
-        numbers = _numbers(folder / "cpu.max") or _numbers(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
-        if len(numbers) == 2 and min(numbers) > 0:
-            cores = min(cores, math.ceil(numbers[0] / numbers[1]))
-    return cores
+    return min([cores, *_quotas()])
 
 
 def usable_memory() -> int:
     files = [folder / name for folder in _folders("memory") for name in ("memory.max", "memory.limit_in_bytes")]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(n for f in files for n in _numbers(f))])
+
+
+@functools.cache
+def _quotas() -> list[int]:
+    """In cores. They are read once, since every call that shares its work among threads asks."""
+    pairs = [
+        _numbers(x / "cpu.max") or _numbers(x / "cpu.cfs_quota_us", x / "cpu.cfs_period_us") for x in _folders("cpu")
+    ]
+    return [math.ceil(pair[0] / pair[1]) for pair in pairs if len(pair) == 2 and min(pair) > 0]
 
 
 def _folders(controller: str) -> Iterator[Path]:
