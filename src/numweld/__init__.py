@@ -86,16 +86,16 @@ def _is_ours(name: str) -> _builtins.bool:
 class _Module(_types.ModuleType):
     """One of ours that stands for a module of NumPy's. Code that copies `vars(np)` finds every name in it."""
 
-    def _native(self) -> _types.ModuleType:
+    def _numpys(self) -> _types.ModuleType:
         return _importlib.import_module(self.__name__.replace(__name__, "numpy", 1).replace(".emath", ".lib.scimath"))
 
     @property
     def __all__(self) -> list[str]:  # Not in `__getattr__`, which is copied too, and would answer for the copy.
-        return self._native().__all__
+        return self._numpys().__all__
 
     @property
     def __dict__(self) -> dict[str, _typing.Any]:  # type: ignore[override]
-        for name in [name for name in vars(self._native()) if not name.startswith("_")]:
+        for name in [name for name in vars(self._numpys()) if not name.startswith("_")]:
             _builtins.getattr(self, name)
         return super().__dict__
 

@@ -15,7 +15,7 @@ class Constants:
         self._objects: dict[str, Any] = {}
 
     def node(self, value: object) -> ast.expr:
-        """An expression that gives `value`. To branch on it, test an attribute: the compiler takes a constant for true."""
+        """An expression that gives `value`. The compiler takes it for true, so test an attribute, or its identity."""
         mark = f"{_MARK}{len(self._objects)}"
         self._objects[mark] = value
         return ast.Constant(mark)

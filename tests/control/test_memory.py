@@ -86,7 +86,7 @@ def test_the_limit_from_the_environment():
 
 
 @pytest.mark.parametrize("n", [10, 20 * MB])
-def test_free(either_way, n):
+def test_free(fused, n):
     x = np.arange(n) % 7
     np.synchronize(x)
     view, recorded, before = x[2:], x[:5] + 1, np.memory.stats().used
@@ -105,6 +105,13 @@ def test_free(either_way, n):
     ):
         with pytest.raises(DeviceError, match="freed"):
             eval(use, {"x": x, "view": view, "np": np, "numpy": numpy})
+
+
+def test_freeing_a_host_array_leaves_it_as_it_is():
+    x = np.asarray(numpy.arange(4), device="cpu") if np.Device() == "cpu" else np.empty(0)
+    before = x.tolist()
+    x.free()
+    assert x.tolist() == before
 
 
 def test_a_custom_allocator():

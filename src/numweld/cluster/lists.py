@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.arrays.api import ndarray
 from numweld.arrays.core import ownership
 from numweld.arrays.core.array import Array, layout_of, wrap
 from numweld.arrays.core.layouts import Layout, Shape
@@ -68,7 +67,7 @@ def checked_list(items: Iterable[Any]) -> ArrayList:
     if hasattr(items, "shape") or isinstance(items, Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"Expected a list of arrays, got one {type(items).__name__}. Pass [x], or a dict's values().")
     given: list[Any] = [
-        x if x.__class__ is ndarray or x is None else as_array(x, f"Entry {k}") for k, x in enumerate(items)
+        x if x is None or isinstance(x, Array) else as_array(x, f"Entry {k}") for k, x in enumerate(items)
     ]
     packing = _packing(tuple([x if x is None else layout_of(x) for x in given]))
     return ArrayList(given if len(packing.filled) == len(given) else [given[k] for k in packing.filled], packing)

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy
 
+from numweld import thresholds
 from numweld.arrays.core import device_memory, ownership, residency
 from numweld.arrays.core.array import Array, is_wrapper, offset_of
+from numweld.arrays.core.staging import Staging
 from numweld.codegen.targets import backend_for
 from numweld.control.protocols import HostOrGpuArray
 from numweld.control.streams import Stream
@@ -64,30 +66,34 @@ class RawKernel:
         kernel.check(block, operator.index(shared_mem))
         with lock:
             pending.begin(queue)
-            used = [self._on_gpu(k, x, queue.device) if isinstance(x, Array) else x for k, x in enumerate(given)]
-            buffers = {id(x): device_memory.buffer_of(x, writing=True) for x in used if isinstance(x, Array) and x.size}
-            cells = [
-                self._packed(k, x, parameter, buffers.get(id(x)))
-                for k, (x, parameter) in enumerate(zip(used, kernel.parameters, strict=True))
-            ]
-            pointers = (ctypes.c_void_p * max(1, len(cells)))(*map(ctypes.addressof, cells))
-            site = user_site()
-            activity.recent_launches.append((self.name, site))
-            with queue, activity.doing("kernel", self.name, 0, queue, site):  # its traffic is not known
-                for buffer in buffers.values():
-                    queue.claim(buffer)
-                queue.launch_raw(kernel.function, grid, block, shared_mem, ctypes.addressof(pointers))
+            arrays = [self._checked(k, x, queue.device) for k, x in enumerate(given) if isinstance(x, Array) and x.size]
+            buffers = {id(x): device_memory.buffer_of(x, writing=True) for x in arrays if not is_wrapper(x)}
+            with queue:
+                staging = Staging(filter(is_wrapper, arrays), queue)
+                addresses = {
+                    id(x): staging.address_of(x) if is_wrapper(x) else buffers[id(x)].address + offset_of(x)
+                    for x in arrays
+                }
+                cells = [
+                    self._packed(k, x, parameter, addresses.get(id(x), 0))
+                    for k, (x, parameter) in enumerate(zip(given, kernel.parameters, strict=True))
+                ]
+                pointers = (ctypes.c_void_p * max(1, len(cells)))(*map(ctypes.addressof, cells))
+                activity.recent_launches.append((self.name, site := user_site()))
+                with activity.doing("kernel", self.name, 0, queue, site):  # its traffic is not known
+                    for buffer in buffers.values():
+                        queue.claim(buffer)
+                    queue.launch_raw(kernel.function, grid, block, shared_mem, ctypes.addressof(pointers))
+                staging.deliver()
 
     def _on(self, device: Any) -> Any:
         if device not in self._loaded:
             self._loaded[device] = backend_for(device).raw_kernel(self.source, self.name, self.options)
         return self._loaded[device]
 
-    def _on_gpu(self, place: int, x: Array, device: Any) -> Array:
-        if not x.size:
+    def _checked(self, place: int, x: Array, device: Any) -> Array:
+        if is_wrapper(x) and x.size < thresholds.SMALL:
             return x
-        if is_wrapper(x):
-            ownership.promote(x, device)
         if residency.is_on_host(x) and residency.is_shared(x):
             raise DeviceError(
                 f"Argument {place + 1} of {self.name} shares its memory with a NumPy array, so it cannot move to the "
@@ -99,11 +105,11 @@ class RawKernel:
             )
         return x
 
-    def _packed(self, place: int, value: Any, parameter: Any, buffer: Any) -> Any:
+    def _packed(self, place: int, value: Any, parameter: Any, address: int) -> Any:
         """The bytes of one argument."""
         size, kind = parameter
         if isinstance(value, Array):
-            value = numpy.uint64(buffer.address + offset_of(value) if buffer else 0)
+            value = numpy.uint64(address)
             fits = kind in "P?" and size == _POINTER
         elif isinstance(value, numpy.generic):
             fits = value.nbytes == size and {kind, value.dtype.kind} not in (

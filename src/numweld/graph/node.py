@@ -27,6 +27,7 @@ from typing import Any
 import numpy
 
 from numweld import thresholds
+from numweld._native import share_slots
 from numweld.runtime.device import Buffer, DType
 from numweld.runtime.sites import Site
 
@@ -44,6 +45,7 @@ FUSABLE: dict[DType, DType] = {
 }
 
 
+@share_slots
 class Op:
     """What a node does. Equal operations are one object, so that a plan's key hashes by identity."""
 
@@ -80,6 +82,7 @@ def op(name: str, dtype: DType, size: int, detail: Any = None) -> Op:
     return found
 
 
+@share_slots
 class Node:
     """`owner` is a weak reference to the one storage whose value this is, if there is one."""
 

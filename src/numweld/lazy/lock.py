@@ -13,6 +13,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
+from numweld._native import config
+
 T = TypeVar("T")
 
 raw_lock: Any = threading.RLock()
@@ -101,5 +103,7 @@ def _after_fork_in_child() -> None:
     raw_lock.release()
 
 
+config.acquire, config.release = raw_lock.acquire, raw_lock.release
+config.held_back, config.run_handlers = held_back, run_handlers
 hold_back_handlers()
 os.register_at_fork(before=raw_lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from numweld import thresholds
+from numweld._native import config, put_on_tape
 from numweld.graph.node import Node
 from numweld.lazy import cuts, executor, liveness, storing
 from numweld.lazy.flush import flush
@@ -34,11 +35,8 @@ def begin(stream: Stream) -> None:
 
 def attach(storage: Any, node: Node, site: Site) -> None:
     """Make the new pending `node` the value of `storage`. If it must run at once and cannot, nothing has changed."""
-    old, storage.node = storage.node, node
-    node.site = site
-    node.owner = owner = weakref.ref(storage)
-    tape.owners.append(owner)
-    tape.sites += [site] * node.op.weight
+    old = storage.node
+    put_on_tape(storage, node, site)
     if tape.unread is not None:
         tape.unread.pop(old, None)
         _note_read(node, tape.unread)
@@ -50,8 +48,8 @@ def attach(storage: Any, node: Node, site: Site) -> None:
         except BaseException:
             storage.node, node.owner = old, None
             if old is not None:
-                old.owner = owner
-                tape.owners.append(owner)
+                old.owner = weakref.ref(storage)
+                tape.owners.append(old.owner)
             raise
 
 
@@ -168,3 +166,6 @@ def _release_dead_memory(least: int, by_net_gain: bool) -> None:
         del dead
         if not by_net_gain or nbytes - sum(node.op.nbytes for node in values) > least:
             compute(values)
+
+
+config.look, config.begin, config.attach = look, begin, attach

@@ -10,6 +10,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from numweld._native import share_slots
 from numweld.errors import DeviceError
 from numweld.graph.node import Node, leaf
 from numweld.lazy import pending
@@ -19,24 +20,22 @@ from numweld.runtime import host_memory, out_of_memory, selection
 from numweld.runtime.device import Buffer, Device, DType, Stream
 from numweld.runtime.sites import user_site
 
-_HOST_VIEWS_KEPT = 32
-
 
 def for_good() -> bool:
     """An owner, or an export, that never goes away."""
     return True
 
 
+@share_slots
 class Storage:
     """Exactly one of `node` and `host` is set, until it is freed."""
 
-    __slots__ = ("__weakref__", "device", "export", "host", "host_views", "node", "parked", "small_operations")
+    __slots__ = ("__weakref__", "device", "export", "host", "node", "parked", "small_operations")
 
     def __init__(self, device: Device) -> None:
         self.device = device
         self.node: Any = None
         self.host: Any = None  # a flat array
-        self.host_views: list[list[Any]] | None = None  # see `share_view`
         self.export: Callable[[], Any] | None = None  # a weak reference to what others hold its memory by
         self.parked: Buffer | None = None  # the CPU buffer that `host` lies in
         self.small_operations = 0  # since its last large one; the policy moves it to the host after enough
@@ -58,7 +57,7 @@ class Storage:
             buffer.site = user_site(2)
         self.node = leaf(buffer, dtype)
         self.node.owner = weakref.ref(self)
-        self._leave_host()
+        self.host = self.parked = None
         self.small_operations = 0
 
     def value(self) -> Node:
@@ -106,22 +105,6 @@ class Storage:
                 self.node.owner = self.node = None
             return self.host
 
-    def share_view(self, view: NDArray[Any]) -> list[Any]:
-        """A cell that holds a view of `host` for an array to use again, and None once the storage has left the host.
-
-        It is emptied explicitly, since a traceback or a debugger may keep the view itself alive for any time.
-        """
-        cells = self.host_views = self.host_views or []
-        if len(cells) >= _HOST_VIEWS_KEPT:
-            cells.pop(0)[0] = None
-        cells.append([view])
-        return cells[-1]
-
-    def _leave_host(self) -> None:
-        for cell in self.host_views or ():
-            cell[0] = None
-        self.host = self.host_views = self.parked = None
-
     def lend(self) -> NDArray[numpy.uint8]:
         """Its bytes for others to use. It stays on the host while any view of them lives."""
         with lock:
@@ -139,7 +122,7 @@ class Storage:
                 if self.node.buffer is not None:
                     pending.compute_readers(self.node)
                 self.node.owner = None
-            self._leave_host()
+            self.host = self.parked = None
             self.node = self.export = None
 
     def check(self) -> None:

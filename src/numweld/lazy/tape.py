@@ -6,6 +6,7 @@ from operator import call
 from typing import Any
 
 from numweld import thresholds
+from numweld._native import config, share_slots
 from numweld.graph.node import Node
 from numweld.runtime.sites import Site
 
@@ -18,7 +19,8 @@ def note_if_on_gpu(storage: Any) -> None:
         on_gpus.add(weakref.ref(storage, on_gpus.discard))
 
 
-class _Tape:
+@share_slots
+class Tape:
     __slots__ = ("at_once", "cut", "cut_is_final", "eager", "grown", "next_look", "owners", "sites", "stream", "unread")
 
     def __init__(self) -> None:
@@ -51,4 +53,4 @@ class _Tape:
         self.next_look = 0 if self.grown >= thresholds.LOOK_AT_MEMORY else self.cut
 
 
-tape = _Tape()
+config.tape = tape = Tape()

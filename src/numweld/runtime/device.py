@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from numweld._native import share_slots
 from numweld.runtime.sites import Site
 
 Bytes = NDArray[numpy.uint8]
@@ -17,6 +18,7 @@ Geometry = tuple[int, int]
 Allocator = Callable[[int], Any]
 
 
+@share_slots
 class Buffer:
     """A run of bytes on one device. `memory` owns them; `stream` is the last one to have used them."""
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from numweld import settings
+from numweld._native import config
 from numweld.errors import DeviceError
 from numweld.hardware import gpus
 from numweld.runtime.cpu.device import CpuDevice
@@ -49,6 +50,7 @@ def stream_on(device: Device) -> Stream:
 
 def use(stream: Stream) -> None:
     """Make `stream`, and its device, current in this thread."""
+    config.has_choice = True
     current.stream = current.streams[stream.device] = stream
 
 
@@ -65,7 +67,7 @@ def using(stream: Stream) -> Iterator[None]:
 @contextmanager
 def preferring(name: str) -> Iterator[None]:
     """Make the device `name` current without opening it. Such blocks may end in any order, and in any thread."""
-    state = vars(current)
+    state, config.has_choice = vars(current), True
     before, state["stream"] = state["stream"], None
     state["preferred"].append(name)
     try:
@@ -84,12 +86,18 @@ def is_default_kind(device: Device) -> bool:
 
 def default_device() -> Device:
     """The device that NUMWELD_DEVICE asks for."""
-    global _default
     with _opening:
         if _default is None:
             asked = settings.DEVICE.get()
-            _default = _best_device() if asked == "auto" else device_named(asked)
+            return _set_default(_best_device() if asked == "auto" else device_named(asked))
         return _default
+
+
+def _set_default(device: Device) -> Device:
+    global _default
+    _default = config.default_device = device
+    config.default_is_host = device.is_host
+    return device
 
 
 def device_named(name: str) -> Device:
@@ -158,11 +166,12 @@ def _open_gpu(ordinal: int) -> Device:
 
 def _leave_gpu_after_fork() -> None:
     """CUDA does not survive a fork, so the child goes on with the CPU, whichever device its parent had chosen."""
-    global _default, _opening, _has_left_gpu
+    global _opening, _has_left_gpu
     _opening = threading.RLock()
     if any(not device.is_host for device in _devices.values()):
-        _default, _has_left_gpu = device_named("cpu"), True
-        current.stream = None
+        _set_default(device_named("cpu"))
+        current.stream, _has_left_gpu = None, True
 
 
+config.stream_on = stream_on
 os.register_at_fork(after_in_child=_leave_gpu_after_fork)

@@ -6,6 +6,8 @@ from types import CodeType
 
 import numpy
 
+from numweld._native import config
+
 # A code object and a bytecode offset. The line number is looked up only when it is shown.
 Site = tuple[CodeType, int]
 
@@ -37,3 +39,6 @@ def line_of(site: Site) -> int:
 def describe(site: Site | None) -> str:
     """A site as `file.py:12`."""
     return "an unknown line" if site is None else f"{site[0].co_filename}:{line_of(site)}"
+
+
+config.user_site, config.users_files = user_site, users_files

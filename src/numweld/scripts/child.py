@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from numweld import settings
-from numweld.scripts import program, subprocesses
+from numweld.scripts import program, rewriting, subprocesses
 from numweld.scripts.device_name import describe_device
 from numweld.scripts.frames import hide_from_debuggers
 from numweld.scripts.project import Project
@@ -41,7 +41,7 @@ def main() -> None:
         hide_from_debuggers(redirect.own)
         left_alone = redirect.left_alone
     with _measured(options, left_alone) if options["report"] else nullcontext(), _traced(options, project):
-        program.run_as_main(argv)
+        program.run_as_main(argv, *[rewriting.compiled] if options["redirect"] and not options["cupy"] else [])
 
 
 def _traced(options: dict[str, Any], project: Project) -> AbstractContextManager[None]:

@@ -5,9 +5,9 @@ import importlib.util
 import os
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from numweld.errors import ScriptError
 
@@ -39,7 +39,11 @@ def is_importable(name: str, folder: str) -> bool:
     )
 
 
-def run_as_main(argv: Sequence[str]) -> None:
+def _compiled(source: str | bytes, file: str) -> CodeType:
+    return compile(source, file, "exec", dont_inherit=True)
+
+
+def run_as_main(argv: Sequence[str], compiled: Callable[[str | bytes, str], CodeType] = _compiled) -> None:
     """Run it in this process, with the `sys.argv`, `sys.path` and `__main__` that Python would give it."""
     module = ModuleType("__main__")
     names = vars(module)
@@ -53,17 +57,17 @@ def run_as_main(argv: Sequence[str]) -> None:
     if argv[0] == "-m":
         runpy._run_module_as_main(argv[1])  # type: ignore[attr-defined]  # This is the call that Python makes.
     elif argv[0] == "-c":
-        exec(compile(argv[1], "<string>", "exec", dont_inherit=True), names)
+        exec(compiled(argv[1], "<string>"), names)
     elif argv[0] == "-" and os.isatty(0):
         import code
 
         code.interact(banner="", local=names, exitmsg="")
     elif argv[0] == "-":
         names.update(__file__="<stdin>", __cached__=None)
-        exec(compile(sys.stdin.buffer.read() if sys.stdin else b"", "<stdin>", "exec", dont_inherit=True), names)
+        exec(compiled(sys.stdin.buffer.read() if sys.stdin else b"", "<stdin>"), names)
     else:
         path = os.path.join(os.getcwd(), argv[0])
         with open(path, "rb") as file:
-            compiled = compile(file.read(), path, "exec", dont_inherit=True)
+            main = compiled(file.read(), path)
         names.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
-        exec(compiled, names)
+        exec(main, names)

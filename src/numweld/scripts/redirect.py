@@ -10,7 +10,11 @@ from types import ModuleType
 from typing import Any
 
 import numweld
+from numweld._native import config
+from numweld.scripts.boundary import cross
+from numweld.scripts.owners import owner_of
 from numweld.scripts.project import NEVER_REDIRECTED, Project, find_project
+from numweld.scripts.rewriting import Rewriter
 from numweld.scripts.user_code import UserCode
 
 # `warnings` passes over frames whose file is named like this, so a module's warning still names its importer.
@@ -32,10 +36,14 @@ class Redirect:
         for hook in self._hooks:
             hook.__code__ = hook.__code__.replace(co_filename=_MACHINERY)
         builtins.__import__, importlib.import_module = self._hooks
+        self._rewriter = None if cupy else Rewriter(self.own)  # CuPy's users expect a library to get a GPU array
+        config.owner_of, config.cross = functools.partial(owner_of, self.own), cross
 
     def undo(self) -> None:
         """Restore the originals. If other code has wrapped our hooks since, they stay in place as pass-throughs."""
         self._packages = ()
+        if self._rewriter is not None:
+            self._rewriter.close()
         if (builtins.__import__, importlib.import_module) == self._hooks:
             builtins.__import__, importlib.import_module = self._replaced
 

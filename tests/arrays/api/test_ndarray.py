@@ -177,10 +177,10 @@ def test_reductions_and_elements_are_numpys_scalars(either_way):
     }
 
 
-def test_other_dtypes_stay_numpys_own():
+def test_arrays_of_other_dtypes_are_real_arrays_of_our_class():
     made = np.array(["a"]), np.zeros(LARGE, "M8[s]"), np.zeros(LARGE, [("x", "f8")]), np.ones(3).astype(object)
-    assert {type(x) for x in made} == {numpy.ndarray}
-    assert all(isinstance(x, np.ndarray) for x in made)
+    assert {type(x) for x in made} == {np.ndarray}
+    assert all(isinstance(x, numpy.ndarray) for x in made)
 
 
 @pytest.mark.parametrize("n", [3, 300])

@@ -51,6 +51,16 @@ class _Names:
         return found
 
 
+class _Type:
+    """`type` as borrowed code sees it, to which a handle is a plain array."""
+
+    def __call__(self, value: object) -> type:
+        return ndarray if isinstance(value, Array) else type(value)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, type)
+
+
 def _translated(value: Any) -> Any:
     if isinstance(value, ModuleType):
         return _Names(value) if value.__name__.partition(".")[0] == "numpy" else value
@@ -68,6 +78,7 @@ def rebound(function: Any) -> Callable[..., Any]:
     if function not in _rebound:
         source = function.__globals__
         names = {"__builtins__": source["__builtins__"], "__name__": __name__, "__package__": source["__package__"]}
+        names["type"] = _Type()
         copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, function.__closure__)
         copy.__kwdefaults__ = function.__kwdefaults__
         _rebound[function] = copy

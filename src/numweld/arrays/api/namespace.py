@@ -11,7 +11,7 @@ from numweld.arrays.api.ufunc import ufunc, ufunc_for
 from numweld.arrays.core import values
 from numweld.arrays.core.array import Array
 from numweld.arrays.dispatch import fallback
-from numweld.arrays.dispatch.registry import function_for
+from numweld.arrays.dispatch.registry import front_for, function_for, general_for
 from numweld.runtime import selection
 
 _TAKE_A_DEVICE = frozenset[Any](
@@ -60,16 +60,14 @@ def _function(native: Any) -> Any:
 
 def _with_device(native: Any) -> Callable[..., Any]:
     """Our version of a function that takes `device=`, which makes that device current for the call."""
-    function = function_for(native)
+    function, general = function_for(native), general_for(native)
 
-    @functools.wraps(function)
     def placed(*args: Any, **kwargs: Any) -> Any:
         if not kwargs or (device := kwargs.pop("device", None)) is None:
-            return function(*args, **kwargs)
+            return general(*args, **kwargs)
         chosen = selection.device_named(str(device))
         with selection.using(selection.stream_on(chosen)):
             result = function(*args, **kwargs)
         return values.to_device(result, chosen) if isinstance(result, Array) else result
 
-    placed.__wrapped__ = native
-    return placed
+    return front_for(native, placed)

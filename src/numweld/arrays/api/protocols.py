@@ -9,16 +9,20 @@ import numpy
 from numweld.arrays.api.ufunc import ufunc_for
 from numweld.arrays.core.array import Array
 from numweld.arrays.dispatch import fallback
-from numweld.arrays.dispatch.interop import needs_real_arrays
+from numweld.arrays.dispatch.libraries import expects_numpy
 from numweld.arrays.dispatch.registry import function_for
 from numweld.arrays.functions import ufuncs
 
+_FOR_A_LIBRARY = "a library that needs NumPy's own arrays called it"
+
 
 def array_ufunc(x: Array, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if expects_numpy(sys._getframe(1).f_globals):
+        return fallback.call(getattr(ufunc, method), inputs, kwargs, _FOR_A_LIBRARY, pure=method != "at", raw=True)
+    if not isinstance(ufunc, numpy.ufunc):  # ours, from a subclass that passes its call on
+        return getattr(ufunc, method)(*inputs, **kwargs)
     if getattr(numpy, ufunc.__name__, None) is not ufunc:
-        return fallback.call(
-            getattr(ufunc, method), inputs, kwargs, "the ufunc is not one of NumPy's own", raw=needs_real_arrays(1)
-        )
+        return fallback.call(getattr(ufunc, method), inputs, kwargs, "the ufunc is not one of NumPy's own")
     if method == "__call__":
         return ufuncs.call(ufunc, inputs, kwargs) if kwargs else ufunc_for(ufunc)(*inputs)
     return getattr(ufunc_for(ufunc), method)(*inputs, **kwargs)
@@ -28,18 +32,8 @@ def array_function(x: Array, function: Any, types: Collection[type], args: Any, 
     if not all(issubclass(kind, (Array, numpy.ndarray)) for kind in types):
         return NotImplemented
     plain = getattr(function, "__wrapped__", function)  # it does not dispatch again
-    if any(kind is not numpy.ndarray and issubclass(kind, numpy.ndarray) for kind in types):
+    if any(kind is not numpy.ndarray and not issubclass(kind, Array) for kind in types):
         return fallback.call(function, args, kwargs, "an operand is of a subclass")
-    if needs_real_arrays(1):
-        return fallback.call(plain, args, kwargs, "a library that needs NumPy's own arrays called it", raw=True)
+    if expects_numpy(sys._getframe(1).f_globals):
+        return fallback.call(plain, args, kwargs, _FOR_A_LIBRARY, raw=True)
     return function_for(function, plain)(*args, **kwargs)
-
-
-def pandas_kind(x: Array) -> str:
-    """pandas takes an array as a mask only if it is NumPy's or has this attribute, so only that check sees it."""
-    frame: Any = sys._getframe(1)
-    for _ in range(3):
-        if frame is not None and frame.f_code.co_name == "is_bool_indexer":
-            return "extension"
-        frame = frame and frame.f_back
-    raise AttributeError("_typ")

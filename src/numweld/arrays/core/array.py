@@ -1,116 +1,56 @@
-"""The array's fields. `api/ndarray.py` derives the public class, with the methods and operators.
+"""What our two kinds of array have in common. `api/` derives the public classes, with the methods and operators.
 
-An array is either a view of a storage (`_storage`, `_layout`, `_offset`), or a wrapper of a NumPy array (`_host`).
-Wrappers are the small arrays, and those over memory that numweld does not own.
+A handle is a view of a storage (`_storage`, `_layout`, `_offset`); `native/handle.c` has its fields. A host array is a
+real NumPy array, always current, and `_host` is a plain view of it. Host arrays are the small ones, and those over
+memory that numweld does not own.
 """
 
-import math
-import weakref
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
+from numweld import _native
 from numweld.arrays.core import layouts
-from numweld.arrays.core.layouts import Layout, Shape
+from numweld.arrays.core.layouts import Layout
 from numweld.graph.node import FUSABLE
 from numweld.lazy.storage import Storage
-from numweld.runtime.device import DType
 from numweld.runtime.host_memory import address_of
 
 SCALARS = frozenset[type]([bool, int, float, complex, numpy.longlong, numpy.ulonglong, *(x.type for x in FUSABLE)])
 INTEGERS = frozenset(kind for kind in SCALARS if kind is int or issubclass(kind, numpy.integer))
-NO_HOST_VIEW = (None,)
 _Open: Any = object  # tells a type checker that there are more methods than it can see
-blank: Callable[[type], "Array"] = object.__new__
+
+over: Callable[..., "Array"] = _native.over
+wrap: Callable[..., "Array"] = _native.wrap
+claim: Callable[[NDArray[Any]], "Array"] = _native.claim
 
 
 class _Classes:
-    """The subclasses of `Array` that have instances. Each enters itself here when it is defined."""
+    """The two subclasses of `Array`. `api/ndarray.py` enters them here."""
 
-    __slots__ = ("ndarray", "selection")
+    __slots__ = ("handle", "ndarray")
 
+    handle: Any
     ndarray: Any
-    selection: Any
 
 
 classes = _Classes()
 
 
 class Array(_Open):  # type: ignore[misc]
-    __slots__ = ("__weakref__", "_base", "_host", "_host_view", "_layout", "_offset", "_storage", "_views")
+    """The values here are a host array's. A handle's own fields hide them."""
 
-    _host: Any
+    __slots__ = ()
+
+    _host: Any = property(_native.plain)
     _storage: Storage
-    _layout: Any
+    _layout: Any = None
     _offset: int  # in bytes
-    _base: Any
-    _views: Any  # weak references to the arrays whose base this is, or None
-    _host_view: Any  # see `Storage.share_view`
-
-    def __init_subclass__(cls, role: str) -> None:
-        setattr(classes, role, cls)
-
-    @property
-    def shape(self) -> Shape:
-        return (self._layout if self._host is None else self._host).shape
-
-    @property
-    def strides(self) -> Shape:
-        return (self._layout if self._host is None else self._host).strides
-
-    @property
-    def dtype(self) -> DType:
-        return (self._layout if self._host is None else self._host).dtype
-
-    @property
-    def size(self) -> int:
-        return (self._layout if self._host is None else self._host).size
-
-    @property
-    def ndim(self) -> int:
-        return len((self._layout if self._host is None else self._host).shape)
-
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        return self.dtype.itemsize * math.prod(self.shape)
-
-    @property
-    def base(self) -> Any:
-        return self._base if self._base is not None or self._host is None else self._host.base
-
-    def __len__(self) -> int:
-        if self._host is not None:
-            return len(self._host)
-        return self._layout.shape[0] if self._layout.shape else len(self._layout.shape_only())
-
-
-def wrap(host: NDArray[Any], base: Any = None) -> Array:
-    x = blank(classes.ndarray)
-    x._host = host
-    x._layout = x._views = None
-    x._base = base
-    if base is not None:
-        note_view(base, x)
-    return x
-
-
-def over(storage: Storage, layout: Layout, offset: int = 0, base: Any = None) -> Array:
-    x = blank(classes.ndarray)
-    x._host = x._views = None
-    x._storage = storage
-    x._layout = layout
-    x._offset = offset
-    x._base = base
-    x._host_view = NO_HOST_VIEW
-    if base is not None:
-        note_view(base, x)
-    return x
+    _base: Any = None
+    _selected: Any = None  # see `selections.py`
 
 
 def relaid(x: Array, layout: Layout, shift: int = 0) -> Array:
@@ -119,10 +59,8 @@ def relaid(x: Array, layout: Layout, shift: int = 0) -> Array:
 
 
 def become(x: Array, other: Array) -> None:
-    """Make the object `x` stand for the elements of `other`."""
-    x._host, x._layout = other._host, other._layout
-    if other._host is None:
-        x._storage, x._offset, x._host_view = other._storage, other._offset, NO_HOST_VIEW
+    """Make the handle `x` stand for the elements of `other`."""
+    x._become(other)
 
 
 def root(x: Array) -> Array:
@@ -130,31 +68,29 @@ def root(x: Array) -> Array:
     return x if x._base is None else x._base
 
 
-def note_view(base: Array, view: Array) -> None:
-    views = base._views
-    if views is None:
-        base._views = [weakref.ref(view)]
-        return
-    views.append(weakref.ref(view))
-    count = len(views)
-    if count >= 64 and not count & count - 1:  # at powers of two, so that dropping the dead ones costs O(1) a view
-        alive = [reference for reference in views if reference() is not None]
-        if 2 * len(alive) <= count:
-            base._views = alive
+def base_of(x: Array) -> Any:
+    """The `base` of a handle."""
+    return None if x._selected else x._base
 
 
-def base_and_views(x: Array) -> list[Array]:
-    """The root of `x` and all its views."""
-    first = root(x)
-    return [first, *(view for reference in first._views or () if (view := reference()) is not None)]
+def has_views(x: Array) -> bool:
+    """Whether any other handle has the storage of the handle `x`."""
+    return sys.getrefcount(x._storage) > 2
+
+
+def recipe_key(operands: Sequence[Any]) -> tuple[Any, ...]:
+    """Each operand's layout if it has a storage, or else its type."""
+    handle = classes.handle
+    return tuple([x._layout if type(x) is handle and not x._selected else type(x) for x in operands])
 
 
 def is_wrapper(x: Array) -> bool:
-    return x._host is not None
+    """Whether it is a host array, or a handle that stands for one."""
+    return x._layout is None
 
 
 def storage_of(x: Array) -> Storage | None:
-    return x._storage if x._host is None else None
+    return None if x._layout is None else x._storage
 
 
 def offset_of(x: Array) -> int:
@@ -163,7 +99,7 @@ def offset_of(x: Array) -> int:
 
 
 def layout_of(x: Array) -> Layout:
-    return x._layout if x._host is None else layouts.layout_of(x._host)
+    return x._layout or layouts.layout_of(x._host)
 
 
 def stand_in(x: Array) -> Any:

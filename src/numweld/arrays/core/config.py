@@ -5,21 +5,9 @@ from collections.abc import Callable
 
 import numpy
 
+from numweld._native import config as config
 from numweld.runtime import selection
 from numweld.runtime.device import Device
-
-
-class _Config:
-    __slots__ = ("like_cupy", "small", "thorough", "unchecked_errstate")
-
-    small: int  # arrays with fewer elements stay with NumPy; 0 if every array is to be on the device
-    thorough: bool  # whether to take every device path even where NumPy would do, as tests want
-    like_cupy: bool  # whether a result with no axes stays a pending array, and floating-point errors are ignored
-    # An `errstate` that is known to let kernels run; None once the warning filters have changed.
-    unchecked_errstate: object
-
-
-config = _Config()
 
 
 def small_on(device: Device | None) -> int:
@@ -42,4 +30,5 @@ def _find_error_state() -> Callable[[], object]:
     return found[0].get if len(found) == 1 else object
 
 
-error_state = _find_error_state()
+config.error_state = error_state = _find_error_state()
+config.small_on = small_on

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
+from numweld._native import config, share_slots
 from numweld.fusion import moves
 from numweld.graph.node import FUSABLE, Op, run_of
 from numweld.runtime.device import DType
@@ -20,6 +21,7 @@ from numweld.runtime.host_memory import address_of, bytes_at
 Shape = tuple[int, ...]
 
 
+@share_slots
 class Layout:
     """Strides are in bytes. The elements lie within `span` bytes, starting `low` bytes from the first."""
 
@@ -79,7 +81,7 @@ def _zero_pages(bits: int) -> NDArray[numpy.uint8]:
 
 
 # Equal layouts are nearly always one object, so that caches can key on identity.
-layout = functools.lru_cache(1 << 14)(Layout)
+config.layout = layout = functools.lru_cache(1 << 14)(Layout)
 
 
 def layout_of(array: NDArray[Any]) -> Layout:
@@ -125,6 +127,7 @@ def loop_order_of(target: Layout) -> LoopOrder:
     return LoopOrder(target.shape, order_of(target), tuple(k for k, stride in enumerate(target.strides) if stride < 0))
 
 
+@share_slots
 class Access:
     """Where the loops find an array's elements: from `shift` elements past its first, by `strides` in elements."""
 

@@ -7,9 +7,10 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld.arrays.core import layouts
-from numweld.arrays.core.array import Array, base_and_views, become, over, root, wrap
+from numweld.arrays.core.array import Array, claim, classes, over, wrap
 from numweld.arrays.core.config import small_on
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
+from numweld.graph.node import FUSABLE
 from numweld.lazy.lock import lock
 from numweld.lazy.storage import Storage, for_good
 from numweld.runtime import selection
@@ -44,7 +45,7 @@ def from_gpu(source: Any, ordinal: int | None = None) -> Array:
     with lock, storage.stream as stream:  # the library orders this stream after the source's work
         theirs = getattr(storage.device.library, exchange)(source)
         if not theirs.size:
-            return wrap(numpy.empty(theirs.shape, theirs.dtype))
+            return claim(numpy.empty(theirs.shape, theirs.dtype))
         layout = layouts.layout(theirs.shape, theirs.strides, theirs.dtype, not is_read_only)
         if not layout.regular or theirs.data.ptr % layout.dtype.itemsize:
             raise BufferError(
@@ -65,7 +66,10 @@ def _is_read_only(source: Any) -> bool:
 
 def as_array(value: Any) -> Array:
     """An operand as one of ours. Subclasses, other libraries' CPU arrays and dtypes without kernels are declined."""
-    if isinstance(value, Array):
+    if type(value) is classes.handle:
+        return value
+    if type(value) is classes.ndarray:
+        fusable(value.dtype)
         return value
     if value.__class__ in (list, tuple):
         value = ask_numpy(numpy.asarray, value)
@@ -79,8 +83,8 @@ def as_array(value: Any) -> Array:
 
 def owned(host: NDArray[Any], device: Device | None = None) -> Array:
     """A NumPy array that nobody else refers to, as ours. It moves to the device when it is first needed there."""
-    if host.size < max(1, small_on(device)) or not host.ndim:
-        return wrap(host)
+    if host.size < max(1, small_on(device)) or not host.ndim or host.dtype not in FUSABLE:
+        return claim(host)
     return _in_storage(host, device or selection.current_stream().device)
 
 
@@ -96,28 +100,6 @@ def is_alone(holder: list[Any], place: int) -> bool:
 
 def is_held_elsewhere(holder: list[Any], place: int) -> bool:
     return sys.getrefcount(holder[place]) > _ALONE
-
-
-def promote(x: Array, device: Device) -> bool:
-    """Give a wrapper and its views a storage on `device`, unless others can reach their memory."""
-    first = root(x)
-    if first._host is None or not x.size:
-        return False
-    whole = [first._host if first._host.base is None else first._host.base]
-    if whole[0].__class__ is not numpy.ndarray or not whole[0].flags.owndata:
-        return False
-    members = [first] if sys.getrefcount(whole[0]) == _ALONE + 1 else base_and_views(x)
-    if sys.getrefcount(whole[0]) != _ALONE + len(members):
-        return False
-    if any(y._host is not whole[0] and sys.getrefcount(y._host) > _ALONE for y in members):
-        return False
-    if not all(layouts.layout_of(y._host).regular and y._host.flags.aligned for y in members):
-        return False
-    storage = _in_storage(first._host, device)._storage
-    for y in members:
-        if y.size:
-            become(y, over(storage, layouts.layout_of(y._host), address_of(y._host) - address_of(whole[0])))
-    return True
 
 
 def _in_storage(host: NDArray[Any], device: Device) -> Array:

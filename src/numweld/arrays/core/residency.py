@@ -6,14 +6,10 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from numweld.arrays.core import layouts
-from numweld.arrays.core.array import Array, base_and_views, become, over, root, wrap
-from numweld.arrays.core.config import config, small_on
+from numweld.arrays.core.array import Array, claim, over, root
 from numweld.arrays.core.layouts import Layout
 from numweld.errors import DeviceError
-from numweld.graph.node import FUSABLE
 from numweld.lazy.lock import lock
-from numweld.lazy.storage import Storage
 from numweld.runtime import selection
 from numweld.runtime.device import Device
 
@@ -54,23 +50,9 @@ def host_view(x: Array) -> NDArray[Any]:
     """The elements of `x` on the host, to be used at once and never kept. Hold the lock to write to them."""
     if x._host is not None:
         return x._host
-    found = x._host_view[0]
-    if found is None:
-        x._storage.settle()
-        with lock:
-            found = x._layout.over(x._storage.to_host(), x._offset)
-            x._host_view = x._storage.share_view(found)
-    return found
-
-
-def at_rest(x: Array) -> NDArray[Any] | None:
-    """As `host_view` for a small array that is on the host, even as part of a large one; None for any other."""
-    host = x._host
-    if host is not None:
-        return host if host.size < config.small else None
-    storage, layout = x._storage, x._layout
-    host = storage.host
-    return layout.over(host, x._offset) if host is not None and layout.size < small_on(storage.device) else None
+    x._storage.settle()
+    with lock:
+        return x._layout.over(x._storage.to_host(), x._offset)
 
 
 def lend(x: Array) -> NDArray[Any]:
@@ -96,12 +78,10 @@ def view(x: Array, layout: Layout, distance: int) -> Any:
     """A view of the storage of `x`. One that kernels cannot address is left to NumPy."""
     offset = x._offset + distance
     if not layout.size:
-        empty = layout.over(numpy.empty(layout.span, numpy.uint8), -layout.low)
-        return wrap(empty, root(x)) if layout.dtype in FUSABLE else empty
+        return claim(layout.over(numpy.empty(layout.span, numpy.uint8), -layout.low))
     if layout.regular and not offset % layout.itemsize:
-        return over(x._storage, layout, offset, x if x._base is None else x._base)
-    host = layout.over(x._storage.lend(), offset)
-    return wrap(host, root(x)) if layout.dtype in FUSABLE else host
+        return over(x._storage, layout, offset, root(x))
+    return claim(layout.over(x._storage.lend(), offset))
 
 
 def check_not_freed(x: Array) -> None:
@@ -110,10 +90,9 @@ def check_not_freed(x: Array) -> None:
 
 
 def free(x: Array) -> None:
-    """Release this array's memory now. Any later use of it, or of a view of it, is an error."""
+    """Release this array's memory now. Any later use of it, or of a view of it, is an error.
+
+    A small array is NumPy's own, and others may hold its address, so it is left as it is.
+    """
     if x._host is None:
-        return x._storage.free()
-    freed = Storage(selection.device_named("cpu"))
-    for member in base_and_views(x):
-        if member._host is not None:
-            become(member, over(freed, layouts.layout_of(member._host)))
+        x._storage.free()

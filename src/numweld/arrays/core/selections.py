@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from numweld import thresholds
-from numweld.arrays.core.array import Array, become, blank, classes
+from numweld.arrays.core.array import Array, become, classes, over
+from numweld.arrays.core.config import config
 from numweld.lazy import liveness, pending
 from numweld.lazy.lock import lock
 from numweld.lazy.storage import Storage
@@ -24,9 +25,8 @@ class Selected(NamedTuple):
 
 
 def new_selection(state: Selected) -> Array:
-    """Its state is in `_base`. Its other slots are empty, so that any use of them calls `materialise`."""
-    x = blank(classes.selection)
-    x._base, x._views = state, None
+    """A handle with no storage. Reading any of its fields calls `materialise`."""
+    x = over(None, None, 0, state)
     if not len(_uncompacted) % 64:
         _prune()
     _uncompacted.append(weakref.ref(x))
@@ -35,7 +35,7 @@ def new_selection(state: Selected) -> Array:
 
 def selected(x: object) -> Selected | None:
     """The state of `x`, if it is a selection that has not been compacted."""
-    return x._base if x.__class__ is classes.selection else None  # type: ignore[attr-defined]
+    return x._selected if type(x) is classes.handle else None  # type: ignore[attr-defined]
 
 
 def materialise(x: Array) -> None:
@@ -43,8 +43,6 @@ def materialise(x: Array) -> None:
     with lock:
         if (state := selected(x)) is not None:
             become(x, state.compact(state.values, state.mask))
-            x._base = None
-            x.__class__ = classes.ndarray
 
 
 @contextmanager
@@ -67,7 +65,7 @@ def _prune() -> list[Array]:
 def _compact_hoarders() -> None:
     """A few elements must not keep a whole dead array alive. The newest are spared: they may yet meet their mask."""
     if len(_uncompacted) > _MOST_HOARDING and not _in_use:
-        hoarders = [x for x in _prune() if _hoards(x._base.values._storage)]
+        hoarders = [x for x in _prune() if _hoards(x._selected.values._storage)]
         for x in hoarders[:-_MOST_HOARDING]:
             materialise(x)
 
@@ -81,3 +79,4 @@ def _hoards(storage: Storage) -> bool:
 
 
 pending.on_growth.append(_compact_hoarders)
+config.materialise = materialise

@@ -69,6 +69,11 @@ def uploaded_before(x: Array, device: Device) -> Array | None:
     return earlier[1] if earlier[0] == (device, host.shape, host.strides, host.dtype, host.tobytes()) else None
 
 
+def _snapshot(x: Array, other: Array) -> Array:
+    """What the warm path takes for the host array `x`, in an operation with the handle `other`."""
+    return copy if (copy := uploaded_before(x, other._storage.device)) is not None else x
+
+
 def upload(host: NDArray[Any], device: Device) -> Array:
     """A copy on `device` of a NumPy array that is not empty, in the same memory order and with the same broadcasts."""
     distinct = host if all(host.strides) else host[(*[slice(None if stride else 1) for stride in host.strides], ...)]
@@ -212,3 +217,6 @@ def peek(x: Array) -> NDArray[Any]:
         start = x._offset + layout.low
         with storage.stream as stream:
             return layout.over(stream.fetch(buffer, start, start + layout.span), -layout.low)
+
+
+config.snapshot = _snapshot

@@ -8,13 +8,12 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import layouts, residency, values
-from numweld.arrays.core.array import SCALARS, Array, is_wrapper, layout_of
+from numweld.arrays.core.array import SCALARS, Array, is_wrapper, layout_of, recipe_key
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.core.recording import Recipe, record
-from numweld.arrays.core.shortcuts import recipe_key
 from numweld.arrays.dispatch import policy
 from numweld.graph import formulas
 from numweld.graph.node import number, op
@@ -43,10 +42,13 @@ class Rule:
 def apply(rule: Rule, inputs: Sequence[Any], out: Array | None = None) -> Array:
     recipe = rule.recipes.get(recipe_key(inputs) if out is None else (*recipe_key(inputs), layout_of(out)))
     if recipe is not None and (recipe.lead is not None if out is None else not is_wrapper(out)):
-        result = record(recipe, inputs, out)
+        result = record(recipe, inputs, out, None)
         if result is not None:
             return result
-    return _apply_anywhere(rule, inputs, out)
+    try:
+        return _apply_anywhere(rule, inputs, out)
+    except OverflowError:
+        raise Declined("a scalar does not fit the dtype of the operation") from None
 
 
 def _apply_anywhere(rule: Rule, inputs: Sequence[Any], out: Array | None) -> Array:

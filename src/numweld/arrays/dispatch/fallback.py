@@ -1,5 +1,6 @@
 """The one general fallback: any NumPy callable, run on the host, with our arrays in its arguments and results."""
 
+import functools
 import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -11,15 +12,15 @@ from numweld import settings, thresholds
 from numweld.arrays.core import ownership, residency, values
 from numweld.arrays.core.array import Array, classes, is_wrapper, layout_of, locate_view, root, wrap
 from numweld.arrays.core.config import config, small_on
-from numweld.arrays.core.shortcuts import PLAIN, small_arguments
-from numweld.graph.node import FUSABLE
 from numweld.runtime import activity, selection
 from numweld.runtime.sites import Site, describe, user_site
 
-NOT_SMALL = object()
 _COSTLY = 1 << 24  # bytes
 _log = logging.getLogger("numweld")
 _reported: set[Site] = set()
+
+# Called with the class of each argument that takes over NumPy's calls, before NumPy can call it.
+on_override: list[Callable[[type], None]] = []
 
 Given = list[tuple[Array, Any]]  # each of our arrays, and what stands for it in the call
 
@@ -52,43 +53,15 @@ def call(
         return _run(function, args, kwargs, found, pure, raw)
 
 
-def call_small(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    fusable: bool,
-    pure: bool = False,
-    elementwise: bool = False,
-) -> Any:
-    """The quick path for a call on small wrappers and plain values. For any other call, the answer is NOT_SMALL.
-
-    A `fusable` function with no array among its arguments makes one, which may be large. A `pure` one is also given
-    small views of storages that are on the host. An `elementwise` one has a result of its operands' broadcast size.
-    """
-    hosts, reach = small_arguments(args, pure)
-    if hosts is None or (fusable if reach is None else reach >= config.small and not (elementwise and _fit(hosts))):
-        return NOT_SMALL
-    if reach is None and not config.small:
-        return NOT_SMALL
-    for x in kwargs.values():
-        if x.__class__ not in PLAIN and not (x.__class__ is tuple and PLAIN.issuperset(map(type, x))):
-            return NOT_SMALL
-    holder = [function(*hosts, **kwargs)]
-    kind = holder[0].__class__
-    if kind in PLAIN:
-        return holder[0]
-    is_small = kind is numpy.ndarray and holder[0].size < config.small and holder[0].dtype in FUSABLE
-    if is_small and ownership.is_alone(holder, 0) and reach is not None:
-        return wrap(holder[0])
-    return adopt(holder, 0, [(x, residency.host_view(x)) for x in arrays_in(args)])
+@functools.lru_cache(1 << 10)
+def meet(kind: type) -> None:
+    if not issubclass(kind, Array) and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")):
+        for notify in on_override:
+            notify(kind)
 
 
-def _fit(hosts: list[Any]) -> bool:
-    """Whether they broadcast to a small shape."""
-    try:
-        return numpy.broadcast(*hosts).size < config.small
-    except (TypeError, ValueError):
-        return False
+def _outputs(kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+    return out if (out := kwargs.get("out")).__class__ is tuple else ()
 
 
 def name_of(function: Any) -> str:
@@ -105,6 +78,8 @@ def _run(
     pure: bool,
     raw: bool,
 ) -> Any:
+    for kind in set(map(type, [*args, *kwargs.values(), *_outputs(kwargs)])) - config.plain_types:
+        meet(kind)
     if not found:
         return _results([function(*_swap(args, {}), **kwargs)], [], raw)
     written = arrays_in([kwargs.get("out")]) if pure else found
@@ -162,7 +137,7 @@ def adopt(holder: list[Any], place: int, given: Given) -> Any:
     """A result with our arrays in place of NumPy's. It comes in a list, so that its other references can be counted."""
     kind = holder[place].__class__
     if kind is numpy.ndarray:
-        return _adopt_array(holder, place, given) if holder[place].dtype in FUSABLE else holder[place]
+        return _adopt_array(holder, place, given)
     if not issubclass(kind, (tuple, list)) or numpy.ndarray not in map(type, holder[place]):
         return holder[place]
     items = list(holder[place])
@@ -180,7 +155,7 @@ def _adopt_array(holder: list[Any], place: int, given: Given) -> Any:
         if result is host:
             return x
     for x, host in given:
-        if result.base is (host if host.base is None else host.base):
+        if result.base is host or (host.base is not None and result.base is host.base):
             if is_wrapper(x):
                 return wrap(result, root(x))
             if residency.is_on_host(x):
@@ -194,3 +169,6 @@ def _report_if_costly(name: str, nbytes: int, reason: str) -> None:
         size, device = settings.format_size(nbytes), selection.current_stream().device.name
         message = "numweld: %s at %s ran on the host, not on %s, with %s of arrays: %s."
         _log.warning(message, name, describe(site), device, size, reason)
+
+
+config.adopt = lambda holder: adopt(holder, 0, [])

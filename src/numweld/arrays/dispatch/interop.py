@@ -1,29 +1,19 @@
 """The boundary with other libraries: the protocols by which they take our arrays, and give us theirs."""
 
-import sys
 from typing import Any
 
 import numpy
 from numpy.typing import ArrayLike, NDArray
 
-from numweld import thresholds
 from numweld.arrays.core import device_memory, layouts, ownership, residency, values
 from numweld.arrays.core.array import Array, is_wrapper, layout_of, offset_of, storage_of, wrap
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch.registry import VIEW, implements
 from numweld.lazy.lock import lock
 from numweld.runtime import selection
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-# These call NumPy's functions on whatever they are given, and pass the results to compiled code.
-_NEED_REAL_ARRAYS = frozenset(
-    ["numpy", "scipy", "sklearn", "skimage", "pandas", "matplotlib", "mpl_toolkits", "statsmodels", "PIL"]
-)
-
-
-def needs_real_arrays(depth: int) -> bool:
-    """Whether the caller, `depth` frames up, is a library that knows only NumPy's arrays."""
-    return sys._getframe(depth + 1).f_globals.get("__name__", "").partition(".")[0] in _NEED_REAL_ARRAYS
 
 
 def exported(x: Array) -> NDArray[Any]:
@@ -57,19 +47,16 @@ def to_numpy(x: ArrayLike) -> NDArray[Any]:
     return host.copy("K")
 
 
-def array(x: Array, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+def array(x: Array, dtype: Any = None, /, *, copy: Any = None) -> NDArray[Any]:
     if copy or (dtype is not None and copy is None and numpy.dtype(dtype) != x.dtype):
         return numpy.asarray(to_numpy(x), dtype)
     return numpy.asarray(exported(x), dtype, copy=copy)
 
 
 def on_gpu(x: Array) -> bool:
-    """Whether `x` is exchanged as GPU memory. A wrapper is given a storage there if that can be done unseen."""
-    device = residency.home_of(x)
-    if device.kind != "cuda":
+    """Whether `x` is exchanged as GPU memory. A host array never is."""
+    if is_wrapper(x) or residency.home_of(x).kind != "cuda":
         return False
-    if is_wrapper(x):
-        return x.size < thresholds.SMALL and ownership.promote(x, device)
     return not (residency.is_on_host(x) and residency.is_shared(x))
 
 
@@ -133,3 +120,4 @@ def _register_overlap(native: Any) -> None:
 
 _register_overlap(numpy.shares_memory)
 _register_overlap(numpy.may_share_memory)
+config.export = exported

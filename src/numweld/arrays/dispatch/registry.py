@@ -12,11 +12,12 @@ from numweld.arrays.core.array import Array, wrap
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import fallback, policy
-from numweld.arrays.dispatch.fallback import NOT_SMALL
+from numweld.arrays.dispatch.fronts import NO_EXTENTS, NOT_PURE, Function, Growth, Method
 from numweld.graph import formulas
 
 F = TypeVar("F", bound=Callable[..., Any])
 Place = Literal["fused", "view", "library", "host"]
+_EXTENTS = frozenset(["shape", "size", "num", "N", "n", "reps", "repeats"])
 _VARIABLE_ARGUMENTS, _VARIABLE_KEYWORDS = 0x04, 0x08
 
 
@@ -40,19 +41,24 @@ class Implementation(NamedTuple):
     runs: Runs
     pure: bool  # see `fallback.call`
     scalars: bool  # whether a result with no axes is a scalar
-    expands: bool  # whether small arguments may give a large result
+    growth: Growth
+    extents: frozenset[int | str]  # the places and names of the arguments that give the size of the result
     positions: int
     keywords: frozenset[str] | None
     before_out: int
 
 
 implementations: dict[Any, Implementation] = {}
+_fronts: dict[Any, list[tuple[Function, Callable[..., Any]]]] = {}  # they learn of an implementation that comes later
 
 
 def implements(
-    *natives: Any, runs: Runs = FUSED, pure: bool = True, scalars: bool = False, expands: bool = False
+    *natives: Any, runs: Runs = FUSED, pure: bool = True, scalars: bool = False, expands: bool | Growth = False
 ) -> Callable[[F], F]:
-    """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy."""
+    """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy.
+
+    One that `expands` may give a large result for small arguments.
+    """
 
     def register(function: F) -> F:
         code = function.__code__
@@ -61,10 +67,15 @@ def implements(
         positions = sys.maxsize if code.co_flags & _VARIABLE_ARGUMENTS else len(positional)
         keywords = None if code.co_flags & _VARIABLE_KEYWORDS else frozenset(names)
         before_out = positional.index("out") if "out" in positional else len(positional)
+        growth = Growth.PRODUCT if expands is True else expands or Growth.BROADCAST
+        places = [k for k in range(min(positions, 32)) if k >= len(positional) or positional[k] in _EXTENTS]
+        extents = _EXTENTS.union(places) if expands else NO_EXTENTS
+        is_pure, growth = pure and runs is not VIEW, Growth.NO_KERNEL if runs in (VIEW, HOST) else growth
+        own = Implementation(function, runs, is_pure, scalars, growth, extents, positions, keywords, before_out)
         for native in filter(None, natives):
-            implementations[native] = Implementation(
-                function, runs, pure and runs is not VIEW, scalars, expands, positions, keywords, before_out
-            )
+            implementations[native] = own
+            for front, general in _fronts.get(native, ()):
+                _set_up(front, native, front._native, general)
         return function
 
     return register
@@ -88,21 +99,40 @@ def how_it_runs(native: Any) -> Runs:
 @functools.cache
 def function_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
     """Our version of a NumPy callable. `on_host` is what to call in its place if NumPy gets the call."""
+    return front_for(native, general_for(native, on_host), on_host)
+
+
+def method_for(native: Any) -> Callable[..., Any]:
+    """As `function_for`, to be put in a class."""
+    return front_for(native, general_for(native), kind=Method)
+
+
+def front_for(
+    native: Any, general: Callable[..., Any], on_host: Any = None, kind: type[Function] = Function
+) -> Function:
+    front = kind.__new__(kind)
+    functools.update_wrapper(front, native, updated=())
+    _set_up(front, native, on_host or native, general)
+    _fronts.setdefault(native, []).append((front, general))
+    front.remake = function_for
+    return front
+
+
+def _set_up(front: Function, native: Any, on_host: Any, general: Callable[..., Any]) -> None:
+    if (own := implementations.get(native)) is None:
+        return Function.__init__(front, on_host, general, Growth.NO_KERNEL, NO_EXTENTS, NOT_PURE)
+    Function.__init__(front, on_host, general, own.growth, own.extents, own.before_out if own.pure else NOT_PURE)
+
+
+def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
+    """What takes the calls that a front does not settle: the implementation, and NumPy if that declines."""
     on_host = on_host or native
 
-    @functools.wraps(native)
     def dispatched(*args: Any, **kwargs: Any) -> Any:
         own = implementations.get(native)
         if own is None:
-            result = fallback.call_small(on_host, args, kwargs, False)
-            if result is not NOT_SMALL:
-                return result
             return fallback.call(on_host, args, kwargs, "numweld has no implementation of its own")
         pure = own.pure and len(args) <= own.before_out
-        if config.small and not own.expands:
-            result = fallback.call_small(on_host, args, kwargs, True, pure)
-            if result is not NOT_SMALL:
-                return result
         if len(args) > own.positions or (kwargs and own.keywords is not None and not own.keywords.issuperset(kwargs)):
             return fallback.call(on_host, args, kwargs, "it has an argument that only NumPy takes")
         reason = None
@@ -120,7 +150,6 @@ def function_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
             return values.peek(result)[()]
         return result
 
-    dispatched.__dict__.pop("_implementation", None)
     return dispatched
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import layouts, ownership, residency, values
-from numweld.arrays.core.array import Array, layout_of, stand_in, wrap
+from numweld.arrays.core.array import Array, claim, layout_of, stand_in, wrap
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
@@ -117,13 +117,13 @@ def _stacked(items: Any) -> Array:
 def _from_host(source: Any, dtype: Any, copy: Any, order: Any, subok: Any, ndmin: int) -> Any:
     """Anything that NumPy can make an array of. On the CPU it is shared if NumPy would share it."""
     holder = [numpy.array(source, dtype, copy=False if copy is False else None, order=order, subok=subok, ndmin=ndmin)]
-    if holder[0].__class__ is not numpy.ndarray or holder[0].dtype not in FUSABLE:
+    if holder[0].__class__ is not numpy.ndarray:
         return holder[0].copy("K") if copy and not ownership.is_alone(holder, 0) else holder[0]
     if ownership.is_alone(holder, 0):
         return ownership.owned(holder[0])
     host = holder[0]
-    if policy.is_small(host.size) or not host.ndim:
-        return wrap(host.copy("K") if copy else host)
+    if policy.is_small(host.size) or not host.ndim or host.dtype not in FUSABLE:
+        return claim(host.copy("K")) if copy else wrap(host)
     device = selection.current_stream().device
     if copy or (copy is None and not device.is_host and not _is_mapped(host)):
         return values.upload(host if all(host.strides) else host.copy("K"), device)
@@ -136,7 +136,7 @@ def _from_host(source: Any, dtype: Any, copy: Any, order: Any, subok: Any, ndmin
 
 def _is_mapped(host: Any) -> bool:
     """Whether writes to it are meant to reach a file."""
-    while host.__class__ is numpy.ndarray:
+    while isinstance(host, numpy.ndarray) and not isinstance(host, numpy.memmap):
         host = host.base
     return isinstance(host, numpy.memmap) and host.mode in ("r+", "w+")
 

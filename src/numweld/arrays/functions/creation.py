@@ -6,15 +6,16 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import layouts, residency, values
-from numweld.arrays.core.array import INTEGERS, SCALARS, Array, layout_of, wrap
+from numweld.arrays.core.array import INTEGERS, SCALARS, Array, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.notes import note_bounds
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import policy
+from numweld.arrays.dispatch.fronts import Growth
 from numweld.arrays.dispatch.registry import function_for, implements
 from numweld.arrays.functions.conversion import checked_order, layout_like
-from numweld.graph.node import FUSABLE, Node, filled, op
+from numweld.graph.node import Node, filled, op
 from numweld.runtime import selection
 from numweld.runtime.device import Device
 
@@ -61,9 +62,6 @@ def _register_constant(name: str, value: int | None) -> None:
 
     @implements(native, expands=True)
     def new(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
-        if policy.is_small(math.prod(_extents(shape))):
-            host = native(shape, dtype, order)
-            return wrap(host) if host.dtype in FUSABLE else host
         layout = _new_layout(shape, dtype, order)
         return _filled(layout, None if value is None else layout.dtype.type(value))
 
@@ -79,7 +77,7 @@ _register_constant("zeros", 0)
 _register_constant("ones", 1)
 
 
-@implements(numpy.full)
+@implements(numpy.full, expands=True)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
     if fill_value.__class__ not in SCALARS:
         raise Declined("the fill value is not a number")
@@ -103,7 +101,7 @@ def positions(count: int, device: Device) -> Array:
     return values.build(device, layouts.dense((count,), _INT64), lambda: Node(op("position", _INT64, count)))
 
 
-@implements(numpy.arange)
+@implements(numpy.arange, expands=Growth.RANGE)
 def arange(*ends: Any, dtype: Any = None) -> Array:
     if not 1 <= len(ends) <= 3 or not REALS.issuperset(map(type, ends)):
         raise Declined("its ends are not plain integers or floats")
@@ -131,7 +129,7 @@ def arange(*ends: Any, dtype: Any = None) -> Array:
     return result
 
 
-@implements(numpy.linspace)
+@implements(numpy.linspace, expands=True)
 def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None
 ) -> Any:
@@ -150,7 +148,7 @@ def linspace(
     return (result, numpy.float64(step)) if retstep else result
 
 
-@implements(numpy.eye)
+@implements(numpy.eye, expands=Growth.SQUARE)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     M = N if M is None else M
     if {N.__class__, M.__class__, k.__class__} != {int} or min(N, M) < 2 or abs(k) > N + M:
@@ -159,7 +157,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return (positions(N, device)[:, None] + k == positions(M, device)).astype(fusable(dtype), copy=False)
 
 
-@implements(numpy.identity)
+@implements(numpy.identity, expands=Growth.SQUARE)
 def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=dtype)
 

@@ -29,7 +29,6 @@ _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn
 _WORTH_A_THREAD = 1 << 16  # elements
 _PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
 _CUFFT_AXES = 3
-_FRAMES_TO_THE_USER = 4
 _LISTS = list, tuple, type(None)
 _NORMS = str, type(None)
 
@@ -100,7 +99,7 @@ def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
     )
     if (storage := storage_of(x)) is not None:
         known = _recipe(transform, storage.device, config.thorough)
-        if known and (found := record(known, (x,), None, None, _FRAMES_TO_THE_USER)) is not None:
+        if known and (found := record(known, (x,), None, None)) is not None:
             return found
     device = policy.device_for([x], x.size)
     kind, lengths, axes, sample = transform.kind, transform.lengths, transform.axes, transform.sample

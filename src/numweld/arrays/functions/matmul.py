@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy
 
 from numweld.arrays.core import layouts
-from numweld.arrays.core.array import Array, is_wrapper, layout_of
+from numweld.arrays.core.array import Array, is_wrapper, layout_of, recipe_key
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.core.recording import Recipe, record
-from numweld.arrays.core.shortcuts import recipe_key
 from numweld.arrays.dispatch import library, policy, reduction
 from numweld.arrays.dispatch.contraction import record_sum, sum_of_products, sum_over
 from numweld.arrays.dispatch.elementwise import broadcast
@@ -88,7 +87,11 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
 
 @implements(numpy.matmul, runs=LIBRARY, scalars=True)
 def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
-    if out is None and (known := recipes.get(recipe_key((x1, x2)))) and (found := record(known, (x1, x2))) is not None:
+    if (
+        out is None
+        and (known := recipes.get(recipe_key((x1, x2))))
+        and (found := record(known, (x1, x2), None, None)) is not None
+    ):
         return found
     a, b = as_array(x1), as_array(x2)
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out

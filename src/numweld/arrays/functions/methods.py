@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import ownership, residency, values
-from numweld.arrays.core.array import Array, base_and_views, become, stand_in
+from numweld.arrays.core.array import Array, become, classes, has_views, stand_in
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import interop
 from numweld.arrays.dispatch.registry import HOST, VIEW, implements
@@ -23,7 +23,7 @@ def _setflags(x: Any, /, write: Any = None) -> None:
 
 @implements(numpy.ndarray.resize, runs=HOST, pure=False)
 def _resize(x: Any, /, *shape: Any, refcheck: bool = True) -> None:
-    if not isinstance(x, Array):
+    if type(x) is not classes.handle:
         raise Declined("the array is not one of ours")
     resized = interop.to_numpy(x).copy("K")
     resized.resize(*shape, refcheck=False)
@@ -33,7 +33,7 @@ def _resize(x: Any, /, *shape: Any, refcheck: bool = True) -> None:
         return become(x, x.reshape(resized.shape, order="A"))
     if x.base is not None:
         raise ValueError("cannot resize this array: it does not own its data")
-    if refcheck and len(base_and_views(x)) > 1:
+    if refcheck and has_views(x):
         raise ValueError("cannot resize an array that references or is referenced by another array in this access.")
     become(x, ownership.owned(resized, residency.device_of([x])))
 

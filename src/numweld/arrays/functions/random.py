@@ -1,7 +1,6 @@
 """NumPy's random generators, which draw NumPy's own streams on the host and hand the results over as our arrays."""
 
 import math
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy
 from numweld import settings
 from numweld.arrays.core import layouts
 from numweld.arrays.core.array import INTEGERS, Array
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
-from numweld.arrays.dispatch import fallback, library, policy
-from numweld.arrays.dispatch.interop import needs_real_arrays
-from numweld.arrays.dispatch.registry import Runs, function_for, implementations, implements
+from numweld.arrays.dispatch import library, policy
+from numweld.arrays.dispatch.registry import Runs, implements, method_for
 from numweld.arrays.functions.creation import MOST_BYTES
 from numweld.graph.library import Routine
 from numweld.runtime.threads import parallel_map
@@ -61,28 +60,13 @@ def _uniform(generator: Any, /, size: Any = None) -> Array:
         raise
 
 
-def _method(native: Callable[..., Any]) -> Callable[..., Any]:
-    ours = function_for(native) if native in implementations else None
-
-    @wraps(native)
-    def draw(*args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs:  # one number
-            return native(*args)
-        raw = needs_real_arrays(1)
-        if ours and not raw:
-            return ours(*args, **kwargs)
-        return fallback.call(native, args, kwargs, "NumPy's streams are drawn on the host", raw=raw)
-
-    return draw
-
-
 def _subclass(native: type) -> Any:
     class EitherKind(type):
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, native) if cls.__base__ is native else super().__instancecheck__(instance)
 
     draws = {
-        name: _method(member)
+        name: method_for(member)
         for name, member in vars(native).items()
         if callable(member) and not name.startswith("_") and name not in ("get_state", "set_state", "spawn")
     }
@@ -91,9 +75,13 @@ def _subclass(native: type) -> Any:
 
 Generator = _subclass(numpy.random.Generator)
 RandomState = _subclass(numpy.random.RandomState)
+config.plain_types |= {Generator, RandomState}
 
 
 @wraps(numpy.random.default_rng)
 def default_rng(seed: Any = None) -> Any:
     made = numpy.random.default_rng(seed)
     return made if made is seed else Generator(made.bit_generator)
+
+
+default_rng.__module__ = "numweld.random"  # where pickle finds it

@@ -43,7 +43,7 @@ def _register_accumulate(native: Any, method: Any) -> None:
 
 
 def _register_outer(native: Any, method: Any) -> None:
-    @implements(method)
+    @implements(method, expands=True)
     def outer(a: Any, b: Any, /, **kwargs: Any) -> Any:
         a, b = as_array(a), as_array(b)
         if native.nin != 2:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy
 
-from numweld.arrays.core.array import SCALARS, Array, classes
+from numweld.arrays.core.array import SCALARS, Array
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.ownership import as_array
+from numweld.arrays.core.selections import selected
 from numweld.arrays.dispatch import elementwise, fallback
 from numweld.arrays.dispatch.elementwise import Rule
-from numweld.arrays.dispatch.fallback import NOT_SMALL
 from numweld.arrays.dispatch.registry import function_for, implementations
 from numweld.arrays.functions.reductions import UNSET
 from numweld.arrays.indexing.assignment import choose
@@ -48,10 +48,6 @@ def _rule_for(ufunc: Any, formula: str, dtype: DType | None, casting: Any) -> Ru
 
 def call(ufunc: Any, args: Sequence[Any], kwargs: dict[str, Any], native: Callable[..., Any] | None = None) -> Any:
     """`native` is the operator to ask if NumPy gets the call, since it knows when to defer to the other operand."""
-    if config.small and not kwargs and len(args) == ufunc.nin:
-        result = fallback.call_small(native or ufunc, args, kwargs, True, True, ufunc.signature is None)
-        if result is not NOT_SMALL:
-            return result
     if len(args) > ufunc.nin and "out" not in kwargs and len(args) == ufunc.nargs:
         args, kwargs = args[: ufunc.nin], {**kwargs, "out": tuple(args[ufunc.nin :])}
     if ufunc in implementations and _are_plain(args):
@@ -102,11 +98,7 @@ def fused(
     ):
         return product
     rule = _rule_for(ufunc, _power_formula(inputs[0], inputs[1], dtype) if ufunc is numpy.power else "", dtype, casting)
-    if (
-        where is True
-        and classes.selection in map(type, inputs)
-        and (found := apply_selected(rule, inputs, out)) is not None
-    ):
+    if where is True and any(map(selected, inputs)) and (found := apply_selected(rule, inputs, out)) is not None:
         return found
     if out is None:
         return elementwise.apply(rule, inputs)

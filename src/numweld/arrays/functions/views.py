@@ -25,7 +25,6 @@ from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import policy
 from numweld.arrays.dispatch.registry import VIEW, both, function_for, implements
-from numweld.graph.node import FUSABLE
 
 _OF_FIRST_ARGUMENT = (
     *both("transpose"), *both("swapaxes"), *both("squeeze"), *both("diagonal"), numpy.moveaxis, numpy.rollaxis,
@@ -54,7 +53,7 @@ def _as_view(x: Array, shape_only: Any, found: Any) -> Any:
     if found.__class__ is not numpy.ndarray:  # an element, or a subclass
         raise Declined("the result is an element, or of a subclass")
     if is_wrapper(x):
-        return wrap(found, root(x)) if found.dtype in FUSABLE else found
+        return wrap(found, root(x))
     return residency.view(x, *locate_view(shape_only, found))
 
 
@@ -197,14 +196,13 @@ def imag(val: Any) -> Any:
 
 def change(x: Array, alter: Callable[[Any], None]) -> None:
     """Change the shape, dtype or flags of the object `x` itself, as `alter` changes a NumPy array's."""
-    if is_wrapper(x):
-        return alter(stand_in(x))
+    if type(x) is not classes.handle:
+        return alter(x)
     shape_only = stand_in(x).view()
     alter(shape_only)
-    changed = residency.view(x, layouts.layout_of(shape_only), 0)
-    if not isinstance(changed, Array):
-        raise TypeError(f"An array of numweld's cannot take the dtype {shape_only.dtype} in place. Use x.view(dtype).")
-    become(x, changed)
+    if is_wrapper(x):
+        return become(x, wrap(shape_only))
+    become(x, residency.view(x, layouts.layout_of(shape_only), 0))
 
 
 def set_writeable(x: Array, writeable: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import residency
-from numweld.arrays.core.array import SCALARS, Array, classes, is_same_view, layout_of
+from numweld.arrays.core.array import SCALARS, Array, is_same_view, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise
@@ -59,7 +59,7 @@ def assign(target: Array, value: Any) -> None:
     if isinstance(value, Array) and is_same_view(value, target) and layout.writeable:
         residency.check_not_freed(target)
         return  # the second half of `a[i] += b`
-    is_ready = value.__class__ is classes.ndarray and value.dtype is layout.dtype and value.ndim <= len(layout.shape)
+    is_ready = isinstance(value, Array) and value.dtype is layout.dtype and value.ndim <= len(layout.shape)
     elementwise.apply(
         _copy_as(layout.dtype), [value if is_ready else converted(value, layout.dtype, len(layout.shape))], target
     )

@@ -1,35 +1,66 @@
 """`a[key]` and `a[key] = value`: views, single elements, and the choice between masks, gathers and NumPy."""
 
-import math
+import dis
 import operator
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy
 
-from numweld.arrays.core import residency, shortcuts, values
-from numweld.arrays.core.array import SCALARS, Array, classes, is_wrapper, stand_in, storage_of, wrap
+from numweld.arrays.core import residency, values
+from numweld.arrays.core.array import INTEGERS, SCALARS, Array, is_wrapper, locate_view, stand_in, storage_of
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import fallback, policy
 from numweld.arrays.indexing import advanced, masks
 from numweld.arrays.indexing.assignment import assign
-from numweld.lazy.lock import lock
 
+_BASIC = INTEGERS | {slice, NoneType, EllipsisType}
 _FEW_READS = 4  # elements that may be read before the storage moves to the host
 
 
-def _get_element(x: Array, key: Any) -> Any:
+def _get(x: Array, key: Any) -> Any:
+    """The cases that `native/indexing.c` passes on."""
+    if not _is_basic(key):
+        return _get_advanced(x, key)
+    if is_wrapper(x):  # a selection, which is compacted by now
+        return x[key]
+    whole = stand_in(x)
+    found = whole[key]
+    if found.__class__ is numpy.ndarray:
+        return residency.view(x, *locate_view(whole, found))
     if policy.moves_to_host(x, _FEW_READS):
         return residency.host_view(x)[key]
     return values.peek(_view(x, key))[()]
 
 
+def _put(x: Array, key: Any, value: Any) -> None:
+    if key.__class__ in INTEGERS and x.ndim > 1 and isinstance(value, Array) and not is_wrapper(x):
+        _refuse_a_blind_swap(x, value)
+    return _put_basic(x, key, value) if _is_basic(key) else _put_advanced(x, key, value)
+
+
+def _is_basic(key: Any) -> bool:
+    return _BASIC.issuperset(map(type, key)) if key.__class__ is tuple else key.__class__ in _BASIC
+
+
+def _refuse_a_blind_swap(x: Array, row: Array) -> None:
+    """Compiled code that takes a handle for a list would swap rows as items, and lose one, since they are views."""
+    frame = sys._getframe(1).f_back
+    if frame is None or storage_of(row) is not storage_of(x) or {"setitem", "__setitem__"} & {*frame.f_code.co_names}:
+        return
+    if frame.f_code.co_code[frame.f_lasti] != dis.opmap["STORE_SUBSCR"]:
+        raise TypeError(
+            "Compiled code is moving the rows of a large numweld array as if it were a list, which would repeat some. "
+            "Give it numpy.asarray(x), or start the program with `numweld run`."
+        )
+
+
 def _put_basic(x: Array, key: Any, value: Any) -> None:
-    if config.small and residency.is_on_host(x) and _put_few(x, key, value):
-        return None
     target = _view(x, key)
     try:
         if not target.ndim and value.__class__ not in SCALARS and not (isinstance(value, Array) and not value.ndim):
@@ -48,30 +79,16 @@ def _put_basic(x: Array, key: Any, value: Any) -> None:
     host[key] = source
 
 
-def _put_few(x: Array, key: Any, value: Any) -> bool:
-    """Write a small part of an array that is on the host, if the value is there too."""
-    kind = value.__class__
-    with lock:
-        source = value if kind in SCALARS else residency.at_rest(value) if kind is classes.ndarray else None
-        host = residency.host_view(x)
-        if source is None or not host.flags.writeable or host[key].size >= config.small:
-            return False
-        host[key] = source
-    return True
-
-
 def iterate(x: Array) -> Iterator[Any]:
-    if is_wrapper(x) and x.ndim == 1:
-        return iter(stand_in(x))
     if not x.ndim:
         raise TypeError("iteration over a 0-d array")
-    return (get(x, place) for place in range(len(x)))
+    return (x[place] for place in range(len(x)))
 
 
 def _view(x: Array, key: Any) -> Array:
     """`x[key]` as an array, even where it is one element."""
     key = key if key.__class__ is tuple else (key,)
-    return get(x, key if ... in key else (*key, ...))
+    return x[key if ... in key else (*key, ...)]
 
 
 def _mask_of(x: Array, key: tuple[Any, ...]) -> Array | None:
@@ -84,57 +101,27 @@ def _mask_of(x: Array, key: tuple[Any, ...]) -> Array | None:
     return mask if all(isinstance(item, slice) and item == slice(None) for item in key[1:]) else None
 
 
-def _is_small(x: Array, key: tuple[Any, ...]) -> bool:
-    """A quick test for the commonest calls that NumPy should have."""
-    if not is_wrapper(x) or x.size >= config.small:
-        return False
-    reach = x.size // max(1, min(x.shape, default=1))
-    for item in key:
-        if isinstance(item, Array):
-            if not is_wrapper(item):
-                return False
-            reach *= 1 if item.dtype == bool else item.size
-    return reach < config.small
-
-
-def _take_few(x: Array, key: Array) -> Any:
-    """NumPy's `x[key]`, if both are on the host and it is a small array; else None."""
-    index = residency.at_rest(key)
-    if index is None or not index.ndim or not residency.is_on_host(x):
-        return None
-    host, storage = residency.host_view(x), storage_of(x)
-    most = host.size if index.dtype == bool else index.size * math.prod(host.shape[1:])
-    return host[index] if (most < config.small if storage is None else policy.is_small(most, storage.device)) else None
-
-
 def _get_advanced(x: Array, key: Any) -> Any:
-    items, reason = key if isinstance(key, tuple) else (key,), "it is too small to gain from a kernel"
-    if key.__class__ is classes.ndarray and config.small and (few := _take_few(x, key)) is not None:
-        return wrap(few)
-    if not _is_small(x, items):
-        try:
-            mask = _mask_of(x, items)
-            return advanced.gather(x, items) if mask is None else masks.select(x, mask)
-        except Declined as refusal:
-            reason = refusal.reason
+    items = key if isinstance(key, tuple) else (key,)
+    try:
+        mask = _mask_of(x, items)
+        return advanced.gather(x, items) if mask is None else masks.select(x, mask)
+    except Declined as refusal:
+        reason = refusal.reason
     # Other objects, such as integers of other libraries, may give a view.
     copies = any(isinstance(item, (Array, numpy.ndarray, list)) for item in items)
     return fallback.call(operator.getitem, (x, key), {}, reason, pure=copies)
 
 
 def _put_advanced(x: Array, key: Any, value: Any) -> None:
-    items, reason = key if isinstance(key, tuple) else (key,), "it is too small to gain from a kernel"
-    if not _is_small(x, items):
-        with suppress(Declined):
-            if (mask := _mask_of(x, items)) is not None:
-                return masks.assign_selected(x, mask, value)
-        try:
-            return advanced.scatter(x, items, value)
-        except Declined as refusal:
-            reason = refusal.reason
-    elif key.__class__ is classes.ndarray and value.__class__ in SCALARS:
-        stand_in(x)[stand_in(key)] = value
-        return None
+    items = key if isinstance(key, tuple) else (key,)
+    with suppress(Declined):
+        if (mask := _mask_of(x, items)) is not None:
+            return masks.assign_selected(x, mask, value)
+    try:
+        return advanced.scatter(x, items, value)
+    except Declined as refusal:
+        reason = refusal.reason
     fallback.call(_set_item, (key, value), {"out": x}, reason, pure=True)
 
 
@@ -142,5 +129,4 @@ def _set_item(key: Any, value: Any, out: Any) -> None:
     out[key] = value
 
 
-get = shortcuts.getitem(_get_element, _get_advanced)
-put = shortcuts.setitem(_put_basic, _put_advanced)
+config.get_item, config.set_item = _get, _put

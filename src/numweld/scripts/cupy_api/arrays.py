@@ -8,9 +8,8 @@ from typing import Any
 import numpy
 
 import numweld
-from numweld.arrays.api.ndarray import ndarray as _ndarray
 from numweld.arrays.core import ownership, residency
-from numweld.arrays.core.array import INTEGERS, Array
+from numweld.arrays.core.array import INTEGERS, Array, classes
 from numweld.arrays.dispatch import interop
 from numweld.scripts.cupy_api import bridge
 from numweld.scripts.cupy_api.exchange import no_scalar
@@ -41,7 +40,7 @@ class _OnDevice(type):
         return is_cupys(instance)
 
     def __getattr__(cls, name: str) -> Any:
-        return getattr(_ndarray, name)
+        return getattr(classes.handle, name)
 
 
 class ndarray(metaclass=_OnDevice):
@@ -79,7 +78,7 @@ def _set(x: Array, arr: Any, stream: Any = None) -> None:
 
 
 def _check_match(x: Array, host: Any, role: str) -> None:
-    if not isinstance(host, numpy.ndarray):
+    if not isinstance(host, numpy.ndarray) or isinstance(host, Array):
         raise TypeError(f"{role} must be a numpy.ndarray, not {type(host).__name__}.")
     if host.dtype != x.dtype:
         raise TypeError(f"{role} has dtype {host.dtype}, and the device's array has {x.dtype}.")
@@ -124,7 +123,11 @@ def _pointer(x: Array) -> Any:
 
 def extend_arrays() -> None:
     """Give numweld's arrays CuPy's methods, for the rest of this process."""
-    own: Any = _ndarray
+    for own in (classes.handle, classes.ndarray):
+        _extend(own)
+
+
+def _extend(own: Any) -> None:
     get_item = own.__getitem__
 
     def index(x: Array, key: Any) -> Any:

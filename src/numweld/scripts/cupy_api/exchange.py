@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import device_memory, layouts, ownership, residency, values
-from numweld.arrays.core.array import Array, is_wrapper, wrap
+from numweld.arrays.core.array import Array, wrap
 from numweld.arrays.dispatch import fallback, interop
 from numweld.graph.node import FUSABLE
 from numweld.lazy.lock import lock
@@ -26,8 +26,6 @@ def lend(x: Array, stream: Stream) -> Any:
         return interop.exported(x)
     if not x.size:
         return device.library.empty(x.shape, x.dtype)
-    if is_wrapper(x):
-        ownership.promote(x, device)
     if is_copied(x):
         return device.library.asarray(values.peek(x))
     with lock:

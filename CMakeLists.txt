@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.26)
+project(numweld LANGUAGES C)
+
+find_package(Python COMPONENTS Interpreter Development.Module NumPy REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(_native MODULE ${sources} WITH_SOABI)
+target_link_libraries(_native PRIVATE Python::NumPy)
+target_compile_options(_native PRIVATE -O2 -fno-plt -Wall)
+# As one unit, so that calls between the files are inlined.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 C_VISIBILITY_PRESET hidden)
+install(TARGETS _native DESTINATION numweld)

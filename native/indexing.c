@@ -1,0 +1,205 @@
+/* `x[key]` and `x[key] = value` for both array classes. NumPy does the indexing; this only decides on which memory. */
+
+#include "native.h"
+
+#define NUMPY_GET PyArray_Type.tp_as_mapping->mp_subscript
+#define NUMPY_SET PyArray_Type.tp_as_mapping->mp_ass_subscript
+
+typedef struct {
+    PyObject *const *items;
+    Py_ssize_t count, integers;
+    int is_basic, has_handle, is_unusual;
+} Key;
+
+static inline Key parse(PyObject *const *key)
+{
+    Key found = {key, 1, 0, 1, 0, 0};
+    if (PyTuple_CheckExact(*key))
+        found.items = ((PyTupleObject *)*key)->ob_item, found.count = PyTuple_GET_SIZE(*key);
+    for (Py_ssize_t k = 0; k < found.count; k++) {
+        PyObject *item = found.items[k];
+        if (PyLong_CheckExact(item))
+            found.integers++;
+        else if (PySlice_Check(item) || item == Py_None || item == Py_Ellipsis)
+            continue;
+        else if (PyArray_IsScalar(item, Integer))
+            found.integers++;
+        else {
+            found.is_basic = 0, found.has_handle |= IS_HANDLE(item);
+            found.is_unusual |= IS_HANDLE(item) ? HANDLE(item)->size >= config.small || !is_within_reach(HANDLE(item), 0)
+                                                : !(IS_REAL(item) && FIELDS(item)->nd) && !PyList_CheckExact(item);
+        }
+    }
+    return found;
+}
+
+static int is_fixed(PyObject *bound)
+{
+    return bound == Py_None || PyLong_CheckExact(bound) || PyArray_IsScalar(bound, Integer);
+}
+
+/* At least the number of elements that the key selects. */
+static double selected_size(Key *key, int ndim, npy_intp *shape)
+{
+    double size = 1, gathered = 1;
+    int axis = 0;
+    for (Py_ssize_t k = 0; k < key->count && axis < ndim && key->items[k] != Py_Ellipsis; k++) {
+        PyObject *item = key->items[k];
+        PySliceObject *slice = (PySliceObject *)item;
+        Py_ssize_t start, stop, step;
+        if (item == Py_None)
+            continue;
+        if (PySlice_Check(item)) {
+            if (!is_fixed(slice->start) || !is_fixed(slice->stop) || !is_fixed(slice->step))
+                break;
+            size *= PySlice_Unpack(item, &start, &stop, &step) < 0 ? (PyErr_Clear(), 1) : PySlice_AdjustIndices(shape[axis], &start, &stop, step);
+        } else if (IS_REAL(item) || IS_HANDLE(item)) {
+            int own = IS_HANDLE(item) ? HANDLE(item)->ndim : FIELDS(item)->nd;
+            double count = IS_HANDLE(item) ? HANDLE(item)->size : size_of(item);
+            gathered = own > 1 && count != gathered ? gathered * count : Py_MAX(gathered, count);
+            if ((IS_HANDLE(item) ? HANDLE(item)->dtype : FIELDS(item)->descr)->type_num == NPY_BOOL)
+                axis += Py_MAX(own, 1) - 1;
+        } else if (PyList_CheckExact(item))
+            gathered = Py_MAX(gathered, Py_SIZE(item));
+        axis++;
+    }
+    while (axis < ndim)
+        size *= shape[axis++];
+    return size * gathered;
+}
+
+/* The key with plain views in place of its handles, which are all within reach. */
+static PyObject *plain_key(Key *key, PyObject *given)
+{
+    if (!key->has_handle)
+        return Py_NewRef(given);
+    PyObject *made = PyTuple_New(key->count);
+    for (Py_ssize_t k = 0; made && k < key->count; k++) {
+        PyObject *item = IS_HANDLE(key->items[k]) ? plain_view(key->items[k]) : Py_NewRef(key->items[k]);
+        if (!item)
+            return Py_DECREF(made), NULL;
+        PyTuple_SET_ITEM(made, k, item);
+    }
+    return made;
+}
+
+static PyObject *numpy_get(PyObject *unused, PyObject *const *args, Py_ssize_t count)
+{
+    return NUMPY_GET(args[0], args[1]);
+}
+
+static PyObject *get_advanced(PyObject *x, PyObject *given, Key *key)
+{
+    static PyMethodDef definition = {"getitem", (PyCFunction)(void *)numpy_get, METH_FASTCALL};
+    static PyObject *function;
+    Handle *handle = IS_HANDLE(x) ? HANDLE(x) : NULL;
+    int is_numpys = !handle && !key->has_handle && !is_fusable(x);
+    if (!is_numpys && !key->is_unusual &&
+        (!handle || (is_within_reach(handle, 0) && SLOT(handle->storage, Storage_device) == config.default_device)))
+        is_numpys = selected_size(key, handle ? handle->ndim : FIELDS(x)->nd, handle ? handle->shape : FIELDS(x)->dimensions) < config.small;
+    if (!is_numpys && !handle && !key->has_handle && (is_numpys = caller_expects_numpy()) < 0)
+        return NULL;
+    if (!is_numpys)
+        return handle || is_fusable(x) ? CALL(config.get_item, x, given)
+                                       : call_on_views(config.get_item, (PyObject *[]){x, given}, 2, NULL, 1, AS_OURS, config.small);
+    if (!(function = function ? function : PyCFunction_New(&definition, NULL)) || !(given = plain_key(key, given)))
+        return NULL;
+    PyObject *result = call_on_views(function, (PyObject *[]){x, given}, 2, NULL, 1, AS_OURS, config.small);
+    Py_DECREF(given);
+    return result;
+}
+
+static PyObject *get_from_handle(Handle *x, PyObject *given, Key *key)
+{
+    int is_element = key->integers == key->count && key->count == x->ndim, is_near = is_within_reach(x, 0);
+    if (!x->storage || (is_element && !is_near))
+        return CALL(config.get_item, (PyObject *)x, given);
+    PyObject *layout = is_near ? NULL : layout_of(x), *whole;
+    if (is_near)
+        whole = plain_view((PyObject *)x);
+    else if (layout && SLOT(layout, Layout__shape_only) != Py_None)
+        whole = Py_NewRef(SLOT(layout, Layout__shape_only));
+    else
+        whole = layout ? PyObject_CallMethod(layout, "shape_only", NULL) : NULL;
+    if (!whole)
+        return NULL;
+    PyObject *found = NUMPY_GET(whole, given);
+    if (found && !is_element)
+        Py_SETREF(found, !PyArray_CheckExact(found) || !size_of(found)
+                             ? CALL(config.get_item, (PyObject *)x, given)
+                             : handle_view(x, (PyArrayObject *)whole, (PyArrayObject *)found));
+    release_view(whole);
+    return found;
+}
+
+PyObject *get_item(PyObject *x, PyObject *given)
+{
+    Key key = parse(&given);
+    x = unwrapped(x);
+    if (!key.is_basic)
+        return get_advanced(x, given, &key);
+    if (IS_HANDLE(x))
+        return get_from_handle(HANDLE(x), given, &key);
+    if (!IS_HOST(x) || (key.integers == key.count && key.count == FIELDS(x)->nd))
+        return NUMPY_GET(x, given);
+    PyObject *whole = view_of_array(x), *found = whole ? NUMPY_GET(whole, given) : NULL;
+    if (found && PyArray_CheckExact(found) && FIELDS(found)->base == whole)
+        rebase(claim(found), x);
+    if (whole)
+        release_view(whole);
+    return found;
+}
+
+static int set_directly(PyObject *x, PyObject *given, Key *key, PyObject *value)
+{
+    PyObject *target = IS_HANDLE(x) ? plain_view(x) : x, *source = IS_HANDLE(value) ? plain_view(value) : value;
+    PyObject *index = target && source ? plain_key(key, given) : NULL;
+    int status = index ? NUMPY_SET(target, index, source) : -1;
+    Py_XDECREF(index);
+    if (target && target != x)
+        release_view(target);
+    if (source && source != value)
+        release_view(source);
+    return status;
+}
+
+static int can_set_directly(PyObject *x, Key *key, PyObject *value)
+{
+    if (IS_HANDLE(value) && (HANDLE(value)->size >= config.small || !is_within_reach(HANDLE(value), 0)))
+        return 0;
+    if (!IS_HANDLE(x))
+        return !key->has_handle || !key->is_unusual;
+    Handle *handle = HANDLE(x);
+    if (key->is_unusual || !is_within_reach(handle, 1) || !(IS_HANDLE(value) || IS_REAL(value) || is_plain_value(value)))
+        return 0;
+    if (key->count == 1 && key->integers && handle->ndim > 1 && IS_HANDLE(value) && HANDLE(value)->storage == handle->storage &&
+        HANDLE(value)->offset != handle->offset + handle->shape[handle->ndim] * PyNumber_AsSsize_t(key->items[0], NULL))
+        return 0; /* one row is set from another, and Python must see who asks */
+    return (key->integers == key->count && key->count == handle->ndim) || selected_size(key, handle->ndim, handle->shape) < config.small;
+}
+
+int set_item(PyObject *x, PyObject *given, PyObject *value)
+{
+    if (!value && IS_HANDLE(x))
+        return PyErr_SetString(PyExc_ValueError, "cannot delete array elements"), -1;
+    Key key = parse(&given);
+    if (!IS_HANDLE(x) && !key.has_handle && !(value && IS_HANDLE(value)))
+        return NUMPY_SET(x, given, value);
+    if (!value)
+        return NUMPY_SET(x, given, value);
+    x = unwrapped(x), value = unwrapped(value);
+    PyObject *done;
+    if (!can_set_directly(x, &key, value))
+        done = IS_HANDLE(x) || is_fusable(x) ? CALL(config.set_item, x, given, value)
+                                             : call_on_views(config.set_item, (PyObject *[]){x, given, value}, 3, NULL, 1, AS_IS, 0);
+    else if (!IS_HANDLE(x) || (key.integers == key.count && key.count == HANDLE(x)->ndim))
+        return set_directly(x, given, &key, value);
+    else if (lock() < 0) /* NumPy may let other threads run, and the storage must not leave the host meanwhile */
+        return -1;
+    else if (key = parse(&given), !can_set_directly(x, &key, value))
+        done = unlock(CALL(config.set_item, x, given, value));
+    else
+        done = unlock(set_directly(x, given, &key, value) < 0 ? NULL : Py_NewRef(Py_None));
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}

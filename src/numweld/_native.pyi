@@ -1,0 +1,115 @@
+"""The extension module that is built from `native/`. It loads NumPy only in `set_classes`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+_Hook = Callable[..., Any]
+
+class _Config:
+    """The facts that the warm paths test, and the Python functions that they leave the rare cases to."""
+
+    small: int  # arrays with fewer elements stay with NumPy; 0 if every array is to be on the device
+    thorough: bool  # whether to take every device path even where NumPy would do, as tests want
+    like_cupy: bool  # whether a result with no axes stays a pending array, and floating-point errors are ignored
+    unchecked_errstate: object  # an `errstate` that is known to let kernels run; None once the warning filters change
+    error_state: Callable[[], object]
+    plain_types: set[type]  # of the arguments that neither are arrays nor can hold one
+
+    # runtime/
+    default_device: object
+    default_is_host: bool
+    has_choice: bool  # whether any thread has ever chosen a device or a stream
+    stream_on: _Hook
+    user_site: _Hook
+    users_files: set[str]
+
+    # lazy/
+    acquire: _Hook
+    release: _Hook
+    held_back: Mapping[int, object]
+    run_handlers: _Hook
+    tape: object
+    look: _Hook
+    begin: _Hook
+    attach: _Hook
+
+    # arrays/
+    small_on: _Hook
+    layout: _Hook
+    read: _Hook
+    store: _Hook
+    snapshot: _Hook
+    materialise: _Hook
+    adopt: _Hook
+    export: _Hook
+    expects_numpy: _Hook
+    meet_library: _Hook
+    get_item: _Hook
+    set_item: _Hook
+
+    # scripts/
+    owner_of: _Hook
+    cross: _Hook
+
+config: _Config
+
+class Handle:
+    """The fields of a large array."""
+
+class Front:
+    """A callable that gives small arrays to `native`, records by `recipes`, and leaves the rest to `general`.
+
+    `growth` and `extents` say how to guess the result's size: see `dispatch/fronts.py`. With up to `pure_up_to`
+    positional arguments, `native` changes and keeps none. `rewrites` has cheaper forms for a float array and a number.
+    An operator may name the `ufunc` that it comes to for plain numbers, which saves NumPy a step.
+    """
+
+    _native: Any
+    def __init__(
+        self,
+        native: _Hook,
+        general: _Hook,
+        growth: int,
+        extents: frozenset[int | str],
+        pure_up_to: int,
+        recipes: Mapping[Any, Any] = ...,
+        rewrites: Mapping[Any, Any] = ...,
+        in_place: bool = ...,
+        ufunc: _Hook | None = ...,
+    ) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    @classmethod
+    def _bind_as_methods(cls) -> None: ...
+
+class Guard:
+    tables: list[tuple[Any, ...]]
+
+class Route:
+    def __new__(cls, guard: Guard = ..., /) -> Route: ...
+
+def share_slots(cls: _Class, /) -> _Class:
+    """A decorator for the classes whose slots the C code uses."""
+
+def set_classes(host: type, handle: type, operators: Mapping[str, Front], /) -> None: ...
+def over(storage: Any, layout: Any, offset: int = 0, base: Any = None, /) -> Any:
+    """A new handle. With no storage it is a selection, whose state is `base`."""
+
+def claim(array: Any, /) -> Any:
+    """Make a NumPy array that nobody else refers to one of ours, in place."""
+
+def wrap(array: Any, base: Any = None, /) -> Any:
+    """A host array of ours over the memory of NumPy's. `base` is ours that it is a view of, if any."""
+
+def plain(array: Any, /) -> Any:
+    """A view of NumPy's own class."""
+
+def record(recipe: Any, operands: Sequence[Any], out: Any, device: Any, /) -> Any:
+    """The result as a new array, or written to `out`.
+
+    Given a `device`, every array must be at home there. Otherwise the answer is None unless the case is plain.
+    """
+
+def put_on_tape(storage: Any, node: Any, site: Any, /) -> None: ...
+def holds_ours(value: object, /) -> bool:
+    """Whether it is an array, a function or the class of ours, or a list, tuple or dict with one near its start."""
