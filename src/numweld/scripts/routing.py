@@ -133,7 +133,7 @@ class Router:
             case ast.Subscript(value=value, slice=key, ctx=ast.Load()) if not _is_literal(key):
                 node.value = value if isinstance(value, _BUILT_IN) else self._call(None, value)
             case ast.Assign(targets=targets, value=value):
-                for target in targets:
+                for target in _leaves(targets):
                     is_index = isinstance(target, ast.Subscript) and not _is_literal(target.slice)
                     if isinstance(target, ast.Subscript | ast.Attribute) and (is_index or not _is_literal(value)):
                         target.value = self._call(None, target.value)
@@ -160,6 +160,10 @@ class Router:
         callee = self._constants.node(Route(self._guard) if self._guard else Route())
         callee = callee if method is None else ast.Attribute(callee, method, ast.Load())
         return ast.copy_location(ast.Call(callee, list(args), []), args[-1])
+
+
+def _leaves(targets: list[ast.expr]) -> list[ast.expr]:
+    return [x for each in targets for x in (_leaves(each.elts) if isinstance(each, ast.Tuple | ast.List) else [each])]
 
 
 def _has_slice(node: ast.AST) -> bool:

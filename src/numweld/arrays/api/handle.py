@@ -99,7 +99,7 @@ class Handle(_native.Handle, OwnMethods):
     ctypes = property(lambda x: interop.exported_for_good(x).ctypes)
     __array__ = interop.array
     __array_struct__ = property(lambda x: interop.exported(x).__array_struct__)
-    __array_interface__ = property(lambda x: interop.exported_for_good(x).__array_interface__ | {"strides": x.strides})
+    __array_interface__ = property(lambda x: interop.exported_for_good(x).__array_interface__)
     __cuda_array_interface__ = property(interop.cuda_array_interface)
     __dlpack__ = interop.dlpack
     __dlpack_device__ = interop.dlpack_device

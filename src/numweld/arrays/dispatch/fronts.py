@@ -48,7 +48,7 @@ class Function(Front):
         return getattr(self.__wrapped__, name)
 
     def __reduce__(self) -> Any:
-        if self.__dict__.get("__module__", "").startswith("numweld"):
+        if str(self.__dict__.get("__module__")).startswith("numweld"):
             return self.__name__
         return self.remake, (self.__wrapped__,)
 
