@@ -72,7 +72,9 @@ static Owner owner_of(PyObject *x)
     size_t place = ((uintptr_t)key / 16 + (kept == x)) % Py_ARRAY_LENGTH(known);
     if (known[place].key == key)
         return known[place].answer;
-    PyObject *found = CALL(config.owner_of, x); /* an answer that holds for this one object alone comes in a tuple */
+    PyThreadState_EnterTracing(PyThreadState_Get()); /* a debugger has no business in there */
+    PyObject *found = CALL(config.owner_of, x);      /* an answer for this one object alone comes in a tuple */
+    PyThreadState_LeaveTracing(PyThreadState_Get());
     Owner answer = found ? PyLong_AsLong(PyTuple_Check(found) ? PyTuple_GET_ITEM(found, 0) : found) : FAILED;
     if (found && !PyTuple_Check(found)) {
         known[place].key = key, known[place].answer = answer;

@@ -56,15 +56,16 @@ def _of_class(own: UserCode, kind: type) -> Owner:
     """A user's class that derives from a library's runs that library's code too."""
     numpy = sys.modules.get("numpy")
     owners = []
-    for base in kind.__mro__[:-1] or [object]:
-        if base.__module__.partition(".")[0] == "numweld":
+    for base in (kind.__mro__ or ())[:-1] or [object]:
+        module = str(getattr(base, "__module__", ""))
+        if module.partition(".")[0] == "numweld":
             return Owner.LIBRARY if Owner.LIBRARY in owners else Owner.OURS_OR_USERS
-        if base.__module__ == "numpy" and (base in (numpy.ndarray, numpy.ufunc) or issubclass(base, numpy.generic)):  # type: ignore[union-attr]
+        if module == "numpy" and (base in (numpy.ndarray, numpy.ufunc) or issubclass(base, numpy.generic)):  # type: ignore[union-attr]
             owners.append(Owner.OURS_OR_USERS)  # they give their work on a handle back to us
-        elif base.__module__ == "builtins" and base.__flags__ & _HEAP_TYPE:
+        elif module == "builtins" and base.__flags__ & _HEAP_TYPE:
             owners.append(Owner.LIBRARY)
         else:
-            owners.append(_of_name(own, base.__module__))
+            owners.append(_of_name(own, module))
     return Owner.LIBRARY if Owner.LIBRARY in owners else owners[0]
 
 
