@@ -93,20 +93,24 @@ static double result_size(Front *front, PyObject *const *args, Py_ssize_t count,
 /* Records the operation if its recipe is known. The answer is None if it is not. */
 static PyObject *try_recipe(Front *front, PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *lead = IS_HANDLE(args[0]) ? args[0] : args[count - 1];
-    if (!IS_HANDLE(lead) || !HANDLE(lead)->storage || (front->in_place && lead != args[0]) || count > 3)
+    Py_ssize_t inputs = front->pure_up_to;
+    if (inputs > 2 || count < inputs || count > inputs + 1)
         Py_RETURN_NONE;
-    if (front->rewrites && HANDLE(lead)->dtype->kind == 'f' && (PyFloat_CheckExact(args[1]) || PyLong_CheckExact(args[1]))) {
+    PyObject *out = front->in_place ? args[0] : count > inputs ? args[inputs] : NULL;
+    PyObject *lead = out ? out : IS_HANDLE(args[0]) ? args[0] : args[inputs - 1];
+    if (!IS_HANDLE(lead) || !HANDLE(lead)->storage)
+        Py_RETURN_NONE;
+    if (front->rewrites && !out && HANDLE(lead)->dtype->kind == 'f' && (PyFloat_CheckExact(args[1]) || PyLong_CheckExact(args[1]))) {
         PyObject *cheaper = PyDict_GetItem(front->rewrites, args[1]); /* another front, and any second operand for it */
         if (cheaper) {
             PyObject *operands[] = {lead, PyTuple_GET_ITEM(cheaper, PyTuple_GET_SIZE(cheaper) - 1)};
             return front_call(PyTuple_GET_ITEM(cheaper, 0), operands, PyTuple_GET_SIZE(cheaper), NULL);
         }
     }
-    PyObject *operands[3] = {NULL}, *key = PyTuple_New(count + front->in_place), *result = NULL;
+    PyObject *operands[2] = {NULL}, *key = PyTuple_New(inputs + (out != NULL)), *result = NULL;
     for (Py_ssize_t k = 0; key && k < PyTuple_GET_SIZE(key); k++) {
-        PyObject *x = args[k % count];
-        if (k < count && !(x = operands[k] = IS_HOST(x) ? CALL(config.snapshot, x, lead) : Py_NewRef(x)))
+        PyObject *x = k < inputs ? args[k] : out;
+        if (k < inputs && !(x = operands[k] = IS_HOST(x) ? CALL(config.snapshot, x, lead) : Py_NewRef(x)))
             goto done;
         PyObject *part = IS_HANDLE(x) && HANDLE(x)->storage ? layout_of(HANDLE(x)) : (PyObject *)Py_TYPE(x);
         if (!part)
@@ -115,12 +119,12 @@ static PyObject *try_recipe(Front *front, PyObject *const *args, Py_ssize_t coun
     }
     PyObject *recipe = key ? Py_XNewRef(PyDict_GetItemWithError(front->recipes, key)) : NULL;
     if (recipe && recipe != Py_None)
-        result = record(recipe, operands, front->in_place ? lead : NULL, NULL);
+        result = record(recipe, operands, out, NULL);
     else if (!PyErr_Occurred())
         result = Py_NewRef(Py_None);
     Py_XDECREF(recipe);
 done:
-    Py_XDECREF(key), Py_XDECREF(operands[0]), Py_XDECREF(operands[1]), Py_XDECREF(operands[2]);
+    Py_XDECREF(key), Py_XDECREF(operands[0]), Py_XDECREF(operands[1]);
     return result;
 }
 
@@ -185,7 +189,7 @@ static inline int count_extent(PyObject *x, double *size)
 
 static inline int is_number_or_host(PyObject *x)
 {
-    return IS_HOST(x) || PyFloat_Check(x) || PyLong_CheckExact(x);
+    return IS_HOST(x) || PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyArray_IsScalar(x, Floating);
 }
 
 static inline PyObject *call_quickly(PyObject *function, PyObject *const *args, Py_ssize_t count)

@@ -27,32 +27,6 @@ static PyTypeObject ConfigType = {
 
 Config config = {PyObject_HEAD_INIT(&ConfigType)};
 
-int lock(void)
-{
-    PyObject *done = PyObject_CallNoArgs(config.acquire);
-    Py_XDECREF(done);
-    return done ? 0 : -1;
-}
-
-/* Releases the lock, runs the signal handlers that it held back, and passes on `result` unless one of them raises. */
-PyObject *unlock(PyObject *result)
-{
-    PyObject *kind = NULL, *error = NULL, *traceback = NULL;
-    if (!result)
-        PyErr_Fetch(&kind, &error, &traceback);
-    PyObject *done = PyObject_CallNoArgs(config.release);
-    if (done && PyDict_GET_SIZE(config.held_back))
-        Py_SETREF(done, PyObject_CallNoArgs(config.run_handlers));
-    if (!done) {
-        Py_XDECREF(result), Py_XDECREF(kind), Py_XDECREF(error), Py_XDECREF(traceback);
-        return NULL;
-    }
-    Py_DECREF(done);
-    if (!result)
-        PyErr_Restore(kind, error, traceback);
-    return result;
-}
-
 /* Whether the running Python code is a library's that knows only NumPy's arrays. Python is asked once for a module. */
 int caller_expects_numpy(void)
 {
@@ -132,6 +106,7 @@ static void drop_collector(PyTypeObject *type, destructor dealloc)
     type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
     type->tp_traverse = NULL;
     type->tp_clear = NULL;
+    type->tp_name = "numweld.ndarray"; /* as errors show it */
     type->tp_free = PyObject_Free;
     type->tp_dealloc = dealloc;
 }
@@ -237,7 +212,7 @@ PyMODINIT_FUNC PyInit__native(void)
     if (!module || PyType_Ready(&ConfigType) < 0 || PyType_Ready(&CrossingType) < 0 ||
         PyModule_AddObjectRef(module, "config", (PyObject *)&config) < 0 || PyModule_AddType(module, &HandleBase) < 0 ||
         PyModule_AddType(module, &FrontType) < 0 || PyModule_AddType(module, &GuardType) < 0 ||
-        PyModule_AddType(module, &RouteType) < 0)
+        PyModule_AddType(module, &RouteType) < 0 || PyModule_AddType(module, &LockType) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -21,7 +21,7 @@
 
 #define CONFIG_OBJECTS(X) \
     X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(small_on) X(stream_on) X(layout) \
-    X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) X(acquire) X(release) \
+    X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(user_site) \
     X(users_files) X(owner_of) X(cross)
 
@@ -57,9 +57,13 @@ SLOTS(X)
 extern PyTypeObject *NodeClass, *StorageClass, *AccessClass;
 extern PyTypeObject *HostClass, *HandleClass; /* the two public classes; NULL until NumPy is loaded */
 
+int caller_expects_numpy(void);
+
+/* ---- lock.c ---- */
+
+extern PyTypeObject LockType;
 int lock(void);
 PyObject *unlock(PyObject *result);
-int caller_expects_numpy(void);
 
 /* ---- handle.c: a large array ---- */
 

@@ -2,6 +2,7 @@
 
 #include "native.h"
 
+#define SCALAR_OPERATORS(X) X(add, ) X(subtract, ) X(multiply, ) X(true_divide, )
 #define OTHERS(X) X(divmod) X(power) X(inplace_power) X(negative) X(positive) X(absolute) X(invert)
 #define X(name, unused) static PyObject *name##_front, *inplace_##name##_front;
 BINARY_OPERATORS(X)
@@ -44,6 +45,25 @@ void fill_operator_slots(PyTypeObject *type)
     type->tp_as_mapping->mp_ass_subscript = set_item;
 }
 
+/* NumPy's scalars pass an operation with an array to one shared slot, which takes the long way round for a class that
+   is not NumPy's own. With ours on the right it now declines, so that Python asks our slot. Nothing else changes. */
+#define X(name, unused) \
+    static binaryfunc numpys_##name; \
+    static PyObject *scalar_##name(PyObject *a, PyObject *b) \
+    { \
+        return (IS_HOST(b) || IS_HANDLE(b)) && is_plain_value(a) ? Py_NewRef(Py_NotImplemented) : numpys_##name(a, b); \
+    }
+SCALAR_OPERATORS(X)
+#undef X
+
+static void let_scalars_defer(void)
+{
+    PyNumberMethods *slots = PyGenericArrType_Type.tp_as_number;
+#define X(name, unused) numpys_##name = slots->nb_##name, slots->nb_##name = scalar_##name;
+    SCALAR_OPERATORS(X)
+#undef X
+}
+
 static int install(PyObject *fronts, const char *name, PyObject **place)
 {
     PyObject *front = PyDict_GetItemString(fronts, name);
@@ -65,5 +85,7 @@ int install_operators(PyObject *fronts)
 #undef X
     for (int which = 0; which < 6; which++)
         failed = failed || install(fronts, comparisons[which], &comparison_fronts[which]);
+    if (!failed && !numpys_add)
+        let_scalars_defer();
     return -failed;
 }

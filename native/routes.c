@@ -89,11 +89,11 @@ static int is_container(PyObject *x)
     return PyType_FastSubclass(Py_TYPE(x), Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
 }
 
-/* Whether `x` is or holds anything that a library must be given in NumPy's form, or with `handles_only`, a handle.
+/* Whether `x` is or holds one of our arrays, or with `handles_only`, a handle.
    It gives up on a container after a long run of other items, so that a call costs little whatever it is given. */
 static int holds_ours(PyObject *x, int handles_only, int *budget)
 {
-    if (IS_HANDLE(x) || (!handles_only && (IS_HOST(x) || x == (PyObject *)HostClass || (Py_TYPE(x)->tp_call && PyObject_TypeCheck(x, &FrontType)))))
+    if (IS_HANDLE(x) || (!handles_only && IS_HOST(x)))
         return 1;
     if (!is_container(x))
         return 0;
@@ -110,6 +110,13 @@ static int holds_ours(PyObject *x, int handles_only, int *budget)
 int holds(PyObject *x, int handles_only)
 {
     return holds_ours(x, handles_only, &(int){handles_only ? 16 : 4000});
+}
+
+/* A function, class or module may stand for one of NumPy's, or be meant for a compiler. */
+static int is_code(PyObject *x)
+{
+    return PyFunction_Check(x) || PyModule_Check(x) || (Py_TYPE(x)->tp_call && PyObject_TypeCheck(x, &FrontType)) ||
+           (PyType_Check(x) && PyType_HasFeature((PyTypeObject *)x, Py_TPFLAGS_HEAPTYPE));
 }
 
 /* Calls `function` for the target: the target itself, or an operator whose first operand it is. No Python frame comes
@@ -131,8 +138,7 @@ static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *
     unsigned hosts = 0;
     for (Py_ssize_t k = 0; k < total && !needs_python; k++) {
         hosts |= IS_HOST(args[k]) << k;
-        needs_python = !IS_HOST(args[k]) && (holds(args[k], 0) || PyFunction_Check(args[k]) || PyModule_Check(args[k]) ||
-                                             (PyType_Check(args[k]) && PyType_HasFeature((PyTypeObject *)args[k], Py_TPFLAGS_HEAPTYPE)));
+        needs_python = !IS_HOST(args[k]) && (holds(args[k], 0) || is_code(args[k]));
     }
     PyFrameObject *before = calling_a_library;
     PyObject *result = NULL, *given = needs_python ? PyList_New(total) : NULL;
@@ -145,7 +151,7 @@ static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *
     else if (!needs_python)
         result = hosts ? call_on_views(function, args, count, names, hosts, AS_IS, 0) : PyObject_Vectorcall(function, args, flagged_count, names);
     calling_a_library = before;
-    if (finish && finish != Py_None) {
+    if (finish) {
         PyObject *kind, *error, *traceback;
         PyErr_Fetch(&kind, &error, &traceback);
         PyObject *finished = CALL(finish, result ? result : Py_None);
@@ -294,7 +300,7 @@ static PyObject *route_result(Route *route, PyObject *value)
 
 static PyObject *route_to_numpy(Route *route, PyObject *value)
 {
-    return holds(value, 0) ? given_away(value) : Py_NewRef(value);
+    return IS_HANDLE(value) ? given_away(value) : Py_NewRef(value);
 }
 
 /* The class that `type(x)` has given, with one name for all three kinds of plain array. */

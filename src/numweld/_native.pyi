@@ -25,8 +25,6 @@ class _Config:
     users_files: set[str]
 
     # lazy/
-    acquire: _Hook
-    release: _Hook
     held_back: Mapping[int, object]
     run_handlers: _Hook
     tape: object
@@ -53,6 +51,17 @@ class _Config:
     cross: _Hook
 
 config: _Config
+
+class Lock:
+    """Every instance is the one lock. Releasing it runs the handlers that it held back, unless that is done quietly."""
+
+    def acquire(self) -> None: ...
+    def release(self) -> None: ...
+    def release_quietly(self) -> None: ...
+    def is_owned(self) -> bool: ...
+    def forget_waiters(self) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
 
 class Handle:
     """The fields of a large array."""
@@ -112,4 +121,4 @@ def record(recipe: Any, operands: Sequence[Any], out: Any, device: Any, /) -> An
 
 def put_on_tape(storage: Any, node: Any, site: Any, /) -> None: ...
 def holds_ours(value: object, /) -> bool:
-    """Whether it is an array, a function or the class of ours, or a list, tuple or dict with one near its start."""
+    """Whether it is an array of ours, or a list, tuple or dict with one near its start."""

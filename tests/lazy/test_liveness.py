@@ -56,7 +56,7 @@ def test_a_flush_does_not_look_at_unrelated_pending_work(monkeypatch):
 
 def test_nothing_searches_the_heap(either_way, monkeypatch):
     monkeypatch.delattr(gc, "get_referrers")
-    x = np.arange(10.0)
+    x = np.arange(100_000.0)
     views = [x[k % 5 :] for k in range(300)][::100]
     with pytest.raises(ValueError, match="resize"):
         x.resize(20)

@@ -36,7 +36,7 @@ STRICT = """
         __setitem__ = lambda self, key, x: total(check(key, x)) and None
         __iadd__ = lambda self, x: total(x) and self
 """
-# With only the import changed, numweld sees no calls, so it cannot meet a demand for the exact class or for NumPy itself.
+# With only the import changed, numweld sees no calls, and these demand the exact class or NumPy itself.
 NEED_RUN = {"orjson", "numba_makes_an_array", "a_strict_library", "a_rare_call_in_a_long_loop"}
 
 

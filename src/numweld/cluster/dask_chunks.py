@@ -8,14 +8,14 @@ import numpy
 from numpy.typing import ArrayLike
 
 import numweld
-from numweld.arrays.api.ndarray import ndarray
-from numweld.arrays.core.array import Array
+from numweld.arrays.core.array import Array, classes
 from numweld.cluster import extras
 from numweld.control.waiting import synchronize, to_numpy
 
 if TYPE_CHECKING:
     import dask.array
 
+_KINDS = classes.ndarray, classes.handle
 # As in Dask: a size or "auto" for all axes, one for each axis, or each axis's list of sizes.
 AxisChunks = int | str | tuple[int, ...] | None
 Chunks = int | str | Sequence[AxisChunks] | Mapping[int, AxisChunks]
@@ -49,11 +49,13 @@ def _as_numweld(chunk: Any) -> Any:
 @functools.cache
 def register() -> None:
     arrays, dispatch = extras.dask("dask.array"), extras.dask("dask.array.dispatch")
-    arrays.register_chunk_type(ndarray)
-    dispatch.to_numpy_dispatch.register(ndarray, lambda x, **options: to_numpy(x))
-    dispatch.percentile_lookup.register(ndarray, dispatch.percentile_lookup.dispatch(numpy.ndarray))
+    for kind in _KINDS:
+        arrays.register_chunk_type(kind)
+    dispatch.concatenate_lookup.register(_KINDS, numweld.concatenate)
+    dispatch.to_numpy_dispatch.register(_KINDS, lambda x, **options: to_numpy(x))
+    dispatch.percentile_lookup.register(_KINDS, dispatch.percentile_lookup.dispatch(numpy.ndarray))
     token = extras.dask("dask.tokenize").normalize_token
-    token.register(ndarray, lambda x: ("numweld", token(to_numpy(x))))
+    token.register(_KINDS, lambda x: ("numweld", token(to_numpy(x))))
 
 
 @functools.cache
@@ -62,16 +64,16 @@ def register_distributed() -> None:
     register()
     protocol = extras.dask("distributed.protocol")
 
-    @extras.dask("dask.sizeof").sizeof.register(ndarray)  # type: ignore[untyped-decorator]
+    @extras.dask("dask.sizeof").sizeof.register(_KINDS)  # type: ignore[untyped-decorator]
     def size_of(x: Array) -> int:
         # Dask calls this after each task. Compute now: a pending result holds inputs that Dask cannot account for.
         synchronize(x)
         return x.nbytes
 
-    @protocol.dask_serialize.register(ndarray)  # type: ignore[untyped-decorator]
+    @protocol.dask_serialize.register(_KINDS)  # type: ignore[untyped-decorator]
     def send(x: Array) -> Any:
         return protocol.dask_serialize.dispatch(numpy.ndarray)(to_numpy(x))
 
-    @protocol.dask_deserialize.register(ndarray)  # type: ignore[untyped-decorator]
+    @protocol.dask_deserialize.register(_KINDS)  # type: ignore[untyped-decorator]
     def receive(header: Any, frames: Any) -> Any:
         return _as_numweld(protocol.dask_deserialize.dispatch(numpy.ndarray)(header, frames))

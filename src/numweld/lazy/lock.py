@@ -13,38 +13,24 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-from numweld._native import config
+from numweld._native import Lock, config
 
 T = TypeVar("T")
 
-raw_lock: Any = threading.RLock()
+lock = Lock()
 held_back: dict[int, tuple[Callable[..., Any], FrameType | None]] = {}  # like the system, it keeps one of each signal
 _unlocked: list[int] = []  # threads that do not have the lock, and must not run a handler all the same
 _set_handler, _get_handler = _signal.signal, _signal.getsignal
 
 
-class _Lock:
-    __enter__ = acquire = staticmethod(raw_lock.acquire)
-
-    def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
-        raw_lock.release()
-        if held_back:
-            run_handlers()
-
-    release = __exit__
-
-
-lock: Any = _Lock()
-
-
 def call_unlocked(function: Callable[..., T], *args: Any) -> T:
     """Let other threads in meanwhile, unless a caller further up has taken the lock as well. Handlers still wait."""
     _unlocked.append(thread := threading.get_ident())
-    raw_lock.release()
+    lock.release_quietly()
     try:
         return function(*args)
     finally:
-        raw_lock.acquire()
+        lock.acquire()
         _unlocked.remove(thread)
 
 
@@ -85,7 +71,7 @@ def _unwrapped(handler: Any) -> Any:
 
 def run_handlers() -> None:
     """Run those that were held back, if this is the main thread and it is safe."""
-    if raw_lock._is_owned() or threading.get_ident() in _unlocked:
+    if lock.is_owned() or threading.get_ident() in _unlocked:
         return
     if threading.current_thread() is not threading.main_thread():
         return
@@ -100,10 +86,10 @@ def run_handlers() -> None:
 def _after_fork_in_child() -> None:
     held_back.clear()
     _unlocked.clear()
-    raw_lock.release()
+    lock.forget_waiters()
+    lock.release_quietly()
 
 
-config.acquire, config.release = raw_lock.acquire, raw_lock.release
 config.held_back, config.run_handlers = held_back, run_handlers
 hold_back_handlers()
-os.register_at_fork(before=raw_lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child)
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child)

@@ -80,6 +80,8 @@ def _of_module(own: UserCode, namespace: Mapping[str, Any], function: str) -> Ow
     # Whoever asks for an array by DLPack, or on a GPU, wants it where it is.
     if package in ("numweld", "cupy", "cupyx") or function == "from_dlpack" or own.includes(namespace):
         return Owner.OURS_OR_USERS
+    if package in ("_pytest", "pluggy"):  # it hands fixtures and parameters from the user's code to the user's code
+        return Owner.OURS_OR_USERS
     # Code that `dataclass` and `namedtuple` make may be of no module.
     is_pythons = package in sys.stdlib_module_names or package == "None" or package.startswith("namedtuple_")
     return Owner.STANDARD_LIBRARY if is_pythons else Owner.LIBRARY

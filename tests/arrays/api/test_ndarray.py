@@ -140,6 +140,8 @@ def test_bases(either_way):
         *(
             "np.random.default_rng(1).random(out=a)",
             "hash(a)",
+            "b = a + 1; [np.multiply(b, b, b) for _ in range(3)]; [np.negative(b, b) for _ in range(3)]; a[:] = b",
+            "a[:] = np.float32(2) * a + np.int8(3) / a - np.complex64(1).real * a",
             "a[0], a[1] = a[1], a[0]",
             "a @= a",
             "a **= 2; a //= 0.3",

@@ -21,7 +21,9 @@ class OwnMethods(Array):
     def to_device(self, device: str, /, *, stream: None = None) -> Array:
         """This array on `device`: itself if it is there already, else a copy."""
         if stream is not None:
-            raise ValueError("to_device takes no stream. Make the stream current, with `with stream:`.")
+            raise ValueError(
+                "The stream argument in to_device() is not supported. Make the stream current, with `with stream:`."
+            )
         return values.to_device(self, selection.device_named(str(device)))
 
     free = residency.free

@@ -63,5 +63,8 @@ class ndarray(OwnMethods, numpy.ndarray[Any, Any], metaclass=_EitherKind):
     __reduce_ex__ = _as_plain(numpy.ndarray.__reduce_ex__)
 
 
+# To a program, both classes are `numweld.ndarray`. A pickle of the second finds it by this path.
+Handle.__module__, Handle.__name__, Handle.__qualname__ = "numweld", "ndarray", "ndarray._Handle"
+ndarray._Handle = Handle  # type: ignore[attr-defined]
 classes.ndarray, classes.handle = ndarray, Handle
 _native.set_classes(ndarray, Handle, operators.fronts())

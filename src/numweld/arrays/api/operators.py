@@ -61,7 +61,7 @@ def _in_place(ufunc: Any, native: Function) -> Front:
     return Front(
         native,
         general,
-        **warm_path(ufunc) | {"rewrites": {}},
+        **warm_path(ufunc),
         in_place=True,
         ufunc=None if ufunc in (numpy.power, numpy.matmul) else ufunc,
     )

@@ -10,7 +10,7 @@ import numpy
 
 from numweld import settings, thresholds
 from numweld.arrays.core import ownership, residency, values
-from numweld.arrays.core.array import Array, classes, is_wrapper, layout_of, locate_view, root, wrap
+from numweld.arrays.core.array import Array, claim, classes, is_wrapper, layout_of, locate_view, root, wrap
 from numweld.arrays.core.config import config, small_on
 from numweld.runtime import activity, selection
 from numweld.runtime.sites import Site, describe, user_site
@@ -160,7 +160,7 @@ def _adopt_array(holder: list[Any], place: int, given: Given) -> Any:
                 return wrap(result, root(x))
             if residency.is_on_host(x):
                 return residency.view(x, *locate_view(host, result))
-    return result if held else wrap(result)
+    return result if held else claim(result)
 
 
 def _report_if_costly(name: str, nbytes: int, reason: str) -> None:

@@ -116,14 +116,16 @@ def _stacked(items: Any) -> Array:
 
 def _from_host(source: Any, dtype: Any, copy: Any, order: Any, subok: Any, ndmin: int) -> Any:
     """Anything that NumPy can make an array of. On the CPU it is shared if NumPy would share it."""
-    holder = [numpy.array(source, dtype, copy=False if copy is False else None, order=order, subok=subok, ndmin=ndmin)]
+    is_asked = copy is False or (hasattr(source, "__array__") and not isinstance(source, numpy.ndarray))
+    holder = [numpy.array(source, dtype, copy=copy if is_asked else None, order=order, subok=subok, ndmin=ndmin)]
     if holder[0].__class__ is not numpy.ndarray:
         return holder[0].copy("K") if copy and not ownership.is_alone(holder, 0) else holder[0]
     if ownership.is_alone(holder, 0):
         return ownership.owned(holder[0])
+    share = wrap if ownership.is_held_elsewhere(holder, 0) else claim
     host = holder[0]
     if policy.is_small(host.size) or not host.ndim or host.dtype not in FUSABLE:
-        return claim(host.copy("K")) if copy else wrap(host)
+        return claim(host.copy("K")) if copy else share(host)
     device = selection.current_stream().device
     if copy or (copy is None and not device.is_host and not _is_mapped(host)):
         return values.upload(host if all(host.strides) else host.copy("K"), device)
