@@ -16,6 +16,8 @@ static void survey_items(Survey *survey, PyObject *items, int depth)
 {
     for (Py_ssize_t k = 0; k < Py_MIN(Py_SIZE(items), depth ? 1 : 16); k++) {
         PyObject *item = PySequence_Fast_ITEMS(items)[k];
+        if (PyFloat_CheckExact(item) || PyLong_CheckExact(item))
+            continue;
         if (IS_HANDLE(item))
             survey->has_handle = survey->is_unusual = 1;
         else if (IS_REAL(item))
@@ -128,6 +130,11 @@ done:
     return result;
 }
 
+static inline int starts_large(PyObject *const *args)
+{
+    return IS_HANDLE(args[0]) && HANDLE(args[0])->size >= config.small;
+}
+
 static inline Results results_of(Front *front, Py_ssize_t count)
 {
     return count <= front->pure_up_to || front->recipes ? AS_OURS_OR_GIVEN : AS_OURS;
@@ -169,7 +176,7 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
         int is_library = caller_expects_numpy();
         if (is_library)
             return is_library < 0 ? NULL : call_on_views(front->native, args, count, names, survey.hosts, AS_IS, 0);
-    } else if (front->recipes && !names && count) {
+    } else if (front->recipes && !names && count && !starts_large(args)) {
         PyObject *result = try_recipe(front, args, count);
         if (result != Py_None)
             return result;
@@ -187,6 +194,12 @@ static inline int count_extent(PyObject *x, double *size)
     return PyLong_CheckExact(x) && (*size *= PyLong_AsLongAndOverflow(x, &overflow), !overflow);
 }
 
+static inline int is_plain_list(PyObject *x)
+{
+    Survey survey = {0};
+    return (PyList_CheckExact(x) || PyTuple_CheckExact(x)) && (survey_items(&survey, x, 0), !survey.is_unusual && !survey.arrays);
+}
+
 static inline int is_number_or_host(PyObject *x)
 {
     return IS_HOST(x) || PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyArray_IsScalar(x, Floating);
@@ -202,13 +215,20 @@ static inline PyObject *call_quickly(PyObject *function, PyObject *const *args, 
     return (call ? call : PyObject_Vectorcall)(function, args, count, NULL);
 }
 
-/* The commonest calls take few steps here: up to three small host arrays, numbers or shapes, and no keywords. */
+/* The commonest calls take few steps here: a large handle with a recipe, or up to three small host arrays, numbers
+   or shapes. */
 PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names)
 {
     Front *front = (Front *)self;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    if (names || count > 3 || front->growth > PRODUCT)
+    if (names || count > 3 || front->growth == SQUARE)
         return any_call(front, args, flagged_count, names);
+    if (front->recipes && count && starts_large(args)) {
+        PyObject *result = try_recipe(front, args, count);
+        if (result != Py_None)
+            return result;
+        Py_DECREF(result);
+    }
     PyArrayObject_fields *last = NULL;
     unsigned hosts = 0;
     double size = 1;
@@ -222,8 +242,10 @@ PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count
                 is_alike = last->dimensions[axis] == own->dimensions[axis];
             size *= is_alike ? 1 : Py_MAX(size_of(x), 1);
             last = own, hosts |= 1u << k, is_usual = is_fusable(x);
-        } else if (!(front->extent_places >> k & 1))
-            is_usual = is_plain_value(x);
+        } else if (front->growth == RANGE)
+            is_usual = count == 1 && count_extent(x, &size);
+        else if (!(front->extent_places >> k & 1))
+            is_usual = is_plain_value(x) || is_plain_list(x);
         else if (!PyTuple_CheckExact(x))
             is_usual = count_extent(x, &size);
         else

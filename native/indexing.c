@@ -152,11 +152,11 @@ PyObject *get_item(PyObject *x, PyObject *given)
 
 static int set_directly(PyObject *x, PyObject *given, Key *key, PyObject *value)
 {
-    PyObject *target = IS_HANDLE(x) ? plain_view(x) : x, *source = IS_HANDLE(value) ? plain_view(value) : value;
+    PyObject *target = plain_view(x), *source = IS_HANDLE(value) ? plain_view(value) : value;
     PyObject *index = target && source ? plain_key(key, given) : NULL;
     int status = index ? NUMPY_SET(target, index, source) : -1;
     Py_XDECREF(index);
-    if (target && target != x)
+    if (target)
         release_view(target);
     if (source && source != value)
         release_view(source);
@@ -183,10 +183,10 @@ int set_item(PyObject *x, PyObject *given, PyObject *value)
     if (!value && IS_HANDLE(x))
         return PyErr_SetString(PyExc_ValueError, "cannot delete array elements"), -1;
     Key key = parse(&given);
-    if (!IS_HANDLE(x) && !key.has_handle && !(value && IS_HANDLE(value)))
+    if (!value || (!IS_HANDLE(x) && !key.has_handle && !IS_HANDLE(value) && key.integers == key.count && key.count == FIELDS(x)->nd))
         return NUMPY_SET(x, given, value);
-    if (!value)
-        return NUMPY_SET(x, given, value);
+    if (!IS_HANDLE(x) && !key.has_handle && !IS_HANDLE(value))
+        return set_directly(x, given, &key, value);
     x = unwrapped(x), value = unwrapped(value);
     PyObject *done;
     if (!can_set_directly(x, &key, value))

@@ -65,6 +65,11 @@ static PyObject *lock_acquire(PyObject *self, PyObject *nothing)
     return lock() < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *lock_try_acquire(PyObject *self, PyObject *nothing)
+{
+    return PyBool_FromLong((!depth || owner == PyThread_get_thread_ident()) && lock() == 0);
+}
+
 static PyObject *lock_release(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
     return unlock(Py_NewRef(Py_None));
@@ -94,6 +99,6 @@ PyTypeObject LockType = {
         {"acquire", lock_acquire, METH_NOARGS}, {"release", (PyCFunction)(void *)lock_release, METH_FASTCALL},
         {"__enter__", lock_acquire, METH_NOARGS}, {"__exit__", (PyCFunction)(void *)lock_release, METH_FASTCALL},
         {"release_quietly", lock_release_quietly, METH_NOARGS}, {"is_owned", lock_is_owned, METH_NOARGS},
-        {"forget_waiters", lock_forget_waiters, METH_NOARGS}, {NULL},
+        {"try_acquire", lock_try_acquire, METH_NOARGS}, {"forget_waiters", lock_forget_waiters, METH_NOARGS}, {NULL},
     },
 };

@@ -63,7 +63,7 @@ def _choose_device(name: str, request: dict[str, Any]) -> Any:
 def _trim(most: float) -> None:
     """Release cached blocks: Dask pauses a worker until spilling shrinks its process, which the cache would prevent."""
     cpu = selection.device_named("cpu")
-    if cpu.memory_in_use()[1] > most and lock.acquire(blocking=False):
+    if cpu.memory_in_use()[1] > most and lock.try_acquire():
         try:
             cpu.release_cached()
         finally:

@@ -31,6 +31,7 @@ def flush(targets: list[Node], unwanted: Node | None = None) -> None:
             storing.set_aside(outputs)
             raise
         tape.grown += plan.allocates
+        tape.small_flushes = 0 if plan.is_large else tape.small_flushes + 1
         tape.restart(len(tape.sites) - work)
 
 

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numweld import settings
+from numweld import settings, thresholds
 from numweld.graph.listing import Structure
+from numweld.graph.node import Op
 from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
 from numweld.runtime.device import Device, Geometry
 
@@ -33,6 +34,7 @@ class LoadedPlan(NamedTuple):
     slots: tuple[int, ...]  # of the nodes that the commands refer to
     commands: list[Any]  # the plan's, with each `Launch` loaded
     allocates: int  # bytes
+    is_large: bool  # whether any value in it is
     calls_a_library: bool
     is_verified: bool
     is_traced: bool  # whether NUMWELD_DEBUG asks for each launch to be printed
@@ -60,11 +62,14 @@ def new_plan(key: Key) -> LoadedPlan:
         functions = backend.functions([command.kernel for command in plan.commands if isinstance(command, Launch)])
     if len(plans) >= _MOST_PLANS:
         del plans[next(iter(plans))]
-    plans[key] = _loaded(plan, functions, device, is_verified, is_traced)
+    is_large = any(isinstance(x, Op) and x.size >= thresholds.SMALL for x in structure)
+    plans[key] = _loaded(plan, functions, device, is_large, is_verified, is_traced)
     return plans[key]
 
 
-def _loaded(plan: Plan, functions: list[Any], device: Device, is_verified: bool, is_traced: bool) -> LoadedPlan:
+def _loaded(
+    plan: Plan, functions: list[Any], device: Device, is_large: bool, is_verified: bool, is_traced: bool
+) -> LoadedPlan:
     slots, loaded, commands = set(plan.inputs), iter(functions), list[Any]()
     for command in plan.commands:
         if isinstance(command, Launch | Publish):
@@ -72,7 +77,14 @@ def _loaded(plan: Plan, functions: list[Any], device: Device, is_verified: bool,
         commands.append(_load(command, next(loaded), device) if isinstance(command, Launch) else command)
     allocates = sum(command.nbytes for command in commands if isinstance(command, Allocate))
     return LoadedPlan(
-        tuple(plan.inputs), tuple(slots), commands, allocates, Call in map(type, commands), is_verified, is_traced
+        tuple(plan.inputs),
+        tuple(slots),
+        commands,
+        allocates,
+        is_large,
+        Call in map(type, commands),
+        is_verified,
+        is_traced,
     )
 
 

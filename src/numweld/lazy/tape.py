@@ -21,13 +21,26 @@ def note_if_on_gpu(storage: Any) -> None:
 
 @share_slots
 class Tape:
-    __slots__ = ("at_once", "cut", "cut_is_final", "eager", "grown", "next_look", "owners", "sites", "stream", "unread")
+    __slots__ = (
+        "at_once",
+        "cut",
+        "cut_is_final",
+        "eager",
+        "grown",
+        "next_look",
+        "owners",
+        "sites",
+        "small_flushes",
+        "stream",
+        "unread",
+    )
 
     def __init__(self) -> None:
         self.owners: list[Callable[[], Any]] = []  # weak references to storages; `live` drops those that are done
         self.sites: list[Site | None] = []  # one for each unit of pending work
         self.stream: Any = None  # all pending work belongs to one stream
         self.grown = 0  # bytes that have come in or been allocated since the last look at memory
+        self.small_flushes = 0  # in a row, with no large array in them
         self.at_once = False  # the next value reads memory that others can change, so it cannot wait
         self.eager = False  # no value waits
         self.unread: dict[Node, Any] | None = None  # see `pending.keeping_unread`

@@ -64,6 +64,11 @@ class Stream(AbstractContextManager["Stream"]):
     def take(self, host: Bytes) -> Buffer:
         """The bytes of `host` as a buffer: the same memory on the CPU, a finished copy on a GPU."""
 
+    def take_small(self, values: bytes) -> Buffer:
+        """A copy of a few bytes. Call it outside `with stream`, since they may travel only as that is next entered."""
+        with self:
+            return self.take(numpy.frombuffer(bytearray(values), numpy.uint8))
+
     @abstractmethod
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         """A range of `buffer` on the host: the same memory on the CPU, a finished copy from a GPU."""

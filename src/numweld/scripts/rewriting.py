@@ -125,5 +125,5 @@ def _is_loaded(name: str) -> bool:
 _IS_IN_USE = f"{__name__!r} in (modules := __import__('sys').modules)"
 _PASS_ON = "dict.fromkeys(['__call__', 'operand', 'result', 'to_numpy', 'type'], lambda self, *values: values[-1])"
 _ROUTE = f"modules['numweld._native'].Route() if {_IS_IN_USE} else type('Route', (), {_PASS_ON})()"
-copyreg.pickle(Route, lambda route: (eval, (_ROUTE, {})))  # type: ignore[arg-type,return-value]
-copyreg.pickle(Guard, lambda guard: (eval, (f"True if {_IS_IN_USE} else None", {})))  # type: ignore[arg-type,return-value]
+copyreg.pickle(Route, lambda route: (eval, (_ROUTE, {})))
+copyreg.pickle(Guard, lambda guard: (eval, (f"True if {_IS_IN_USE} else None", {})))

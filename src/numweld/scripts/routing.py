@@ -114,7 +114,7 @@ class Router:
                 is_plain = isinstance(left, _DISPLAYS) or self._is_no_array(left) or self._is_no_array(right)
                 return None if is_plain else self._around([node], "left")
             case ast.Subscript(ctx=ast.Load()) | ast.AugAssign(target=ast.Subscript()):
-                item = getattr(node, "target", node)
+                item: Any = getattr(node, "target", node)
                 return None if self._is_no_array(item.slice) else self._around([item], "value")
             case ast.Assign():
                 stores = [x for x in _leaves(node.targets) if isinstance(x, ast.Subscript | ast.Attribute)]
@@ -125,7 +125,7 @@ class Router:
                 return lambda: setattr(node, "value", self._call("operand", ast.Name(name, ast.Load()), node.value))
             case ast.Return(value=ast.expr() as value) if not self._is_no_array(value):
                 method = "to_numpy" if self._function == "__array__" else "result"  # whoever called NumPy, NumPy asks
-                return lambda: setattr(node, "value", self._call(method, node.value))
+                return lambda: setattr(node, "value", self._call(method, vars(node)["value"]))
             case ast.FunctionDef() | ast.ClassDef():
                 return lambda: self._route_decorators(node)
         return None

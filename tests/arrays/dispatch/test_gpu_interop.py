@@ -56,15 +56,17 @@ def test_a_consumer_on_another_stream_waits_for_our_work(share):
         assert float(share(x)[-1]) == 50
 
 
-def test_small_arrays_can_be_shared_under_auto():
+def test_under_auto_a_small_array_is_host_memory_to_libraries_and_kernels_write_through():
     code = """
-        import cupy, numweld as np
+        import torch, numweld as np
         x = np.zeros(10)
         view = x[2:]
-        cupy.asarray(x)[2] = 5
-        print(view[0], x.device)
+        torch.from_dlpack(x)[2] = 5
+        source = 'extern "C" __global__ void f(double* a, double* b) { a[3] = 6; __threadfence(); b[2] = b[1] + 1; }'
+        np.RawKernel(source, "f")(1, 1, (x, view))
+        print(*view[:3], x.device)
     """
-    assert run_python(code, NUMWELD_DEVICE="auto").split() == ["5.0", "cuda:0"]
+    assert run_python(code, NUMWELD_DEVICE="auto").split() == ["5.0", "6.0", "7.0", "cuda:0"]
 
 
 def test_a_costly_fallback_is_counted_and_reported_with_its_line(caplog):
@@ -118,3 +120,22 @@ def test_a_small_operand_is_uploaded_once_until_it_changes():
         print(profile.bytes_uploaded // b.nbytes, x[0, 0], x[0, 1])
     """
     assert run_python(code, NUMWELD_DEVICE="auto").split() == ["2", "31.0", "21.0"]
+
+
+def test_small_arrays_in_a_loop_of_large_work_stay_on_the_gpu_or_travel_together():
+    code = """
+        import numpy, numweld
+        def program(np):
+            points, centre, history = np.arange(300_000.0).reshape(-1, 3) % 7, np.ones(3), []
+            for step in range(50):
+                scale, shift = np.array([1.0, 2.0, step]), np.full(3, step % 4)
+                centre = np.floor((points * scale + shift - centre).max(0) / 2)
+                numweld.synchronize(centre)
+                centre = centre % 5 + 1
+                history.append(centre)
+            return history
+        with numweld.profile() as seen:
+            history = program(numweld)
+        print(seen.bytes_downloaded, numpy.array_equal(numweld.stack(history), program(numpy)))
+    """
+    assert run_python(code, NUMWELD_DEVICE="auto").split() == ["0", "True"]

@@ -43,7 +43,7 @@ def _as_plain(inherited: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-class ndarray(OwnMethods, numpy.ndarray[Any, Any], metaclass=_EitherKind):
+class ndarray(OwnMethods, numpy.ndarray[Any, Any], metaclass=_EitherKind):  # type: ignore[misc]
     """An array whose large operations are recorded and run as fused kernels."""
 
     __module__ = "numweld"
@@ -65,6 +65,6 @@ class ndarray(OwnMethods, numpy.ndarray[Any, Any], metaclass=_EitherKind):
 
 # To a program, both classes are `numweld.ndarray`. A pickle of the second finds it by this path.
 Handle.__module__, Handle.__name__, Handle.__qualname__ = "numweld", "ndarray", "ndarray._Handle"
-ndarray._Handle = Handle  # type: ignore[attr-defined]
+ndarray._Handle = Handle
 classes.ndarray, classes.handle = ndarray, Handle
 _native.set_classes(ndarray, Handle, operators.fronts())

@@ -9,7 +9,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld import thresholds
-from numweld.arrays.core import layouts, ownership, residency
+from numweld.arrays.core import layouts, ownership, residency, snapshots
 from numweld.arrays.core.array import Array, over
 from numweld.arrays.core.config import config
 from numweld.arrays.core.layouts import Layout
@@ -27,9 +27,6 @@ from numweld.runtime import host_memory, selection
 from numweld.runtime.device import Device, Stream
 from numweld.runtime.sites import user_site
 
-_SMALL_UPLOADS_KEPT = 16
-_small_uploads: dict[int, tuple[tuple[Any, ...], Array]] = {}  # by the id of the wrapper
-
 
 def bring(x: Array, device: Device, size: int) -> Array:
     """`x`, or its present values, in a storage on `device`, for an operation over `size` elements."""
@@ -45,33 +42,11 @@ def bring(x: Array, device: Device, size: int) -> Array:
         alias = ownership.foreign(host, device)  # reading it at once costs no more than copying it
         alias._storage.value().owner = for_good
         return alias
-    if x._host is None or device.is_host or host.size >= config.small:
-        return upload(host, device)
-    return _upload_small(x, host, device)
-
-
-def _upload_small(x: Array, host: NDArray[Any], device: Device) -> Array:
-    """A loop often meets the same small operand in every turn. Comparing its bytes costs far less than sending them."""
-    copy = uploaded_before(x, device)
-    if copy is None:
-        if len(_small_uploads) >= _SMALL_UPLOADS_KEPT:
-            del _small_uploads[next(iter(_small_uploads))]
-        copy = upload(host, device)
-        _small_uploads[id(x)] = (device, host.shape, host.strides, host.dtype, host.tobytes()), copy
-    return copy
-
-
-def uploaded_before(x: Array, device: Device) -> Array | None:
-    """A copy of the wrapper `x` on a GPU, if one was made lately and `x` has not changed since."""
-    host, earlier = x._host, _small_uploads.get(id(x))
-    if earlier is None or host.size >= config.small:
-        return None
-    return earlier[1] if earlier[0] == (device, host.shape, host.strides, host.dtype, host.tobytes()) else None
-
-
-def _snapshot(x: Array, other: Array) -> Array:
-    """What the warm path takes for the host array `x`, in an operation with the handle `other`."""
-    return copy if (copy := uploaded_before(x, other._storage.device)) is not None else x
+    return (
+        snapshots.of(x, device)
+        if x._host is not None and host.size < config.small and all(host.strides)
+        else upload(host, device)
+    )
 
 
 def upload(host: NDArray[Any], device: Device) -> Array:
@@ -217,6 +192,3 @@ def peek(x: Array) -> NDArray[Any]:
         start = x._offset + layout.low
         with storage.stream as stream:
             return layout.over(stream.fetch(buffer, start, start + layout.span), -layout.low)
-
-
-config.snapshot = _snapshot

@@ -20,6 +20,7 @@ from numweld.runtime import selection
 from numweld.runtime.device import Device, DType
 
 _FEW_OPERATIONS = 16  # small ones on a CPU array, before it is worth running its readers early to make them quick
+_FEW_FLUSHES = 3  # of small work alone, before small work leaves a GPU
 _NARROW = 4  # a product that uses each element of its largest array this often is bound by memory, as a sum is
 _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
@@ -45,7 +46,7 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
         require_no_error_checks()
     if size < small_on(device):
         storages = [storage for x in arrays if (storage := storage_of(x)) is not None]
-        if all(map(_is_due_on_host, storages)):
+        if not any(map(_is_between_large_steps, storages)) and all(map(_is_due_on_host, storages)):
             for storage in storages:
                 if not storage.device.is_host or storage.small_operations > _FEW_OPERATIONS:
                     storage.to_host()
@@ -84,6 +85,11 @@ def moves_to_host(x: Array, after: int) -> bool:
         return False
     storage.to_host()
     return True
+
+
+def _is_between_large_steps(storage: Storage) -> bool:
+    """Whether it is on a GPU that is still being given large work. Small results will soon be wanted there again."""
+    return storage.node is not None and not storage.device.is_host and tape.small_flushes < _FEW_FLUSHES
 
 
 def _is_due_on_host(storage: Storage) -> bool:

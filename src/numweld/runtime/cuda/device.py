@@ -12,6 +12,7 @@ import cupy
 from numweld import leases, settings
 from numweld.errors import DeviceError
 from numweld.runtime import activity, host_memory, out_of_memory
+from numweld.runtime.cuda.batches import LARGEST, Batch
 from numweld.runtime.cuda.driver import check, driver, fault, is_fault
 from numweld.runtime.cuda.transfers import Transfers
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
@@ -69,6 +70,7 @@ class CudaStream(Stream):
         self.device = device
         self.library_stream = library_stream
         self.handle = library_stream.ptr
+        self._batch = Batch()
 
     def __enter__(self) -> Stream:
         self.device.check_process()
@@ -76,6 +78,8 @@ class CudaStream(Stream):
         _runtime.setDevice(self.device.ordinal)
         _entered.__dict__.setdefault("devices", []).append(previous)
         self.library_stream.__enter__()
+        if self._batch.unsent:
+            self._batch.send(self.handle)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
@@ -95,6 +99,8 @@ class CudaStream(Stream):
             buffer.stream = self
             if buffer.__class__ is _Block:
                 buffer.__class__ = _TravelledBlock
+            elif isinstance(buffer.memory, _Block):
+                self.claim(buffer.memory)
 
     def take(self, host: Bytes) -> Buffer:
         buffer = self.allocate(host.nbytes)
@@ -103,6 +109,9 @@ class CudaStream(Stream):
             self.device.transfers.upload(buffer.address, host_memory.address_of(host), host.nbytes, self.handle)
             self._synchronize_if_timed()
         return buffer
+
+    def take_small(self, values: bytes) -> Buffer:
+        return self._batch.add(values, self) if len(values) <= LARGEST else super().take_small(values)
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         self.claim(buffer)
