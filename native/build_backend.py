@@ -12,7 +12,7 @@ from scikit_build_core.build import *  # noqa: F403
 _NEEDS_COMPILER = not os.environ.get("CC") and not any(map(shutil.which, ["cc", "gcc", "clang"]))
 _COMPILER = ["ziglang>=0.13"] if _NEEDS_COMPILER else []
 if _NEEDS_COMPILER:
-    os.environ["CC"] = shlex.join([sys.executable, "-m", "ziglang", "cc"])
+    os.environ["CC"] = shlex.join([sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline"])
 
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:  # type: ignore[no-redef]

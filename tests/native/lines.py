@@ -1,0 +1,62 @@
+"""Lines that take each way through the native code, errors included, and the names that they use."""
+
+# ruff: noqa: E501
+
+import functools
+import json
+import operator
+
+import numpy
+
+import numweld as np
+
+# NumPy 2.4 itself leaks a reference to the default dtype in `zeros` and `empty`, so those name one.
+LINES = """
+a + b; a * 2.0; s * a; 2 - a; -a; a ** 2; divmod(a, b); a < b; a @ b; c = a.copy(); c += b; c **= 2; c /= 2
+np.add(a, b, out=a.copy()); np.add(a, [1] * 10); np.modf(a); np.sqrt(2.0); numpy.sin(a); numpy.sum(a); a + real
+a[1]; a[2:5]; m[1]; m[..., None]; a[k]; a[[1, 2]]; a[a > 0]; m[k, k]; a[True]; words[1:]; words[k]; words == words
+a[1] = 1; a[2:4] = 1; a[k] = b[:2]; a[:3] = near[0, :3]; a[k] = far[:2]; words[0] = "a"
+np.zeros(3, "f4"); np.empty((2, 2), "f4"); np.arange(1, 9, 2); np.eye(3); np.full(3, 1.0); np.zeros(70_000); np.ones(3, device="cpu")
+np.asarray(a); np.asarray(real); np.split(a, 2); np.concatenate([a, b]); np.linalg.eigh(m); np.nonzero(a); np.array([a, b])
+a.sum(); a.astype(object) + 1; m.T; a.reshape(2, 5); repr(a); rng.random(3); rng.random(); np.nditer(a); np.tile(a, 9000)
+far + far; far * 2.0; far / 2; far ** 2; np.exp(far); far[1:] + far[:-1]; far + 1 + far[::-1]; wide + a; a[:, None] - many
+x = far + 1; x += far; x[1:] *= 2; np.multiply(x, x, x); x[far > 0] = 1; x.shape = (2, -1); x.sum()
+far[3]; far[1:5]; far[:0]; far.shape; far.strides; len(far); far.__class__; isinstance(far, list); far[None, None, None, None, None]
+near[1, 2]; near[1, :5]; near[1, :10] + a; near[1, :10] += a; near[1, 2] = 3; near[k]; near[0][k]; a[order[:2]]; near[1] = near[2]
+np.einsum("ii->i", near[:3, :3]); np.sum(near[1]); np.add(a, b, out=near[0, :10]); memoryview(near[1:]); list(near[:2])
+y = far[far > 9]; y + 1; len(y); y[:]; y += 1; z = far[far > 0]; z.dtype
+library.keep(a, [far, (a, {"k": b})], np.sum, np.ndarray, np, key=a); library - a; library[near]; library.x = b; library[a] = b
+json.dumps([1, 2]); list(map(library.keep, [a], [near])); functools.partial(library.keep, a)(near); type(a); operator.add(a, b)
+""".strip().splitlines()
+FAILING = """
+a + m[:3, :3]
+a[99]
+a[k] = m
+far[10**9]
+near[1, 10**9] = 1
+near[1, :3] += a
+del far[0]
+far + "text"
+np.ones(-1)
+(far > 0).astype("u1") + 1000
+library.fail(a, [near])
+""".strip().splitlines()
+
+
+class Library:
+    """`owner_of` takes it for a library's, since its module is neither the user's nor Python's."""
+
+    __module__ = "some_library"
+    keep = __sub__ = __getitem__ = __setitem__ = __setattr__ = eval(
+        "lambda self, *args, **kwargs: args[0]", {"__name__": "some_library"}
+    )
+    fail = eval("lambda self, *args: 1 / 0", {"__name__": "some_library"})
+
+
+def names():
+    made = {"a": np.ones(10), "b": np.ones(10), "m": np.eye(10), "k": np.array([1, 2]), "words": np.array(["a"] * 3)}
+    made |= {"s": np.float64(2), "real": numpy.ones(10), "many": np.ones(9000), "rng": np.random.default_rng(0)}
+    made |= {"far": np.ones(1 << 16) + 1, "wide": np.ones((7000, 10)) + 1, "library": Library()}
+    made |= {"near": np.array([[1.0] * 300] * 300), "order": np.array([1] * 40_000)}
+    np.synchronize(made["far"], made["wide"])
+    return made | {"np": np, "numpy": numpy, "json": json, "functools": functools, "operator": operator}
