@@ -16,7 +16,7 @@ a + b; a * 2.0; s * a; 2 - a; -a; a ** 2; divmod(a, b); a < b; a @ b; c = a.copy
 np.add(a, b, out=a.copy()); np.add(a, [1] * 10); np.modf(a); np.sqrt(2.0); numpy.sin(a); numpy.sum(a); a + real
 a[1]; a[2:5]; m[1]; m[..., None]; a[k]; a[[1, 2]]; a[a > 0]; m[k, k]; a[True]; words[1:]; words[k]; words == words
 a[1] = 1; a[2:4] = 1; a[k] = b[:2]; a[:3] = near[0, :3]; a[k] = far[:2]; words[0] = "a"
-np.zeros(3, "f4"); np.empty((2, 2), "f4"); np.arange(1, 9, 2); np.eye(3); np.full(3, 1.0); np.zeros(70_000); np.ones(3, device="cpu")
+np.zeros(3, "f4"); np.empty((2, 2), "f4"); np.arange(1, 9, 2); np.eye(3, dtype="f4"); np.full(3, 1, "f4"); np.zeros(70_000, "f4"); np.ones(3, "f4", device="cpu")
 np.asarray(a); np.asarray(real); np.split(a, 2); np.concatenate([a, b]); np.linalg.eigh(m); np.nonzero(a); np.array([a, b])
 a.sum(); a.astype(object) + 1; m.T; a.reshape(2, 5); repr(a); rng.random(3); rng.random(); np.nditer(a); np.tile(a, 9000)
 far + far; far * 2.0; far / 2; far ** 2; np.exp(far); far[1:] + far[:-1]; far + 1 + far[::-1]; wide + a; a[:, None] - many
@@ -37,7 +37,7 @@ near[1, 10**9] = 1
 near[1, :3] += a
 del far[0]
 far + "text"
-np.ones(-1)
+np.ones(-1, "f4")
 (far > 0).astype("u1") + 1000
 library.fail(a, [near])
 """.strip().splitlines()
