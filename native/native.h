@@ -126,9 +126,10 @@ void fill_operator_slots(PyTypeObject *type);
     X(remainder, Remainder) X(lshift, Lshift) X(rshift, Rshift) X(and, And) X(or, Or) X(xor, Xor) \
     X(matrix_multiply, MatrixMultiply)
 
-/* ---- record.c ---- */
+/* ---- record.c and listing.c ---- */
 
 PyObject *record(PyObject *recipe, PyObject *const *operands, PyObject *out, PyObject *device);
+PyObject *list_nodes(PyObject *module, PyObject *args);
 int put_on_tape(PyObject *storage, PyObject *node, PyObject *site);
 
 /* ---- routes.c: the user's calls and operators, on their way to libraries ---- */

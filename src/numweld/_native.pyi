@@ -123,3 +123,15 @@ def record(recipe: Any, operands: Sequence[Any], out: Any, device: Any, /) -> An
 def put_on_tape(storage: Any, node: Any, site: Any, /) -> None: ...
 def holds_ours(value: object, /) -> bool:
     """Whether it is an array of ours, or a list, tuple or dict with one near its start."""
+
+def list_nodes(
+    nodes: list[Any],
+    slots: dict[Any, int],
+    structure: list[Any],
+    scalars: list[Any],
+    uses: list[int],
+    first: int,
+    own: int,
+    /,
+) -> int:
+    """Fill a listing from slot `first` on, and give the weight of that work on the tape."""

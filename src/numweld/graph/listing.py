@@ -5,6 +5,7 @@ from itertools import compress
 from operator import gt
 from typing import Any
 
+from numweld._native import list_nodes
 from numweld.graph.node import Node, Op
 
 SCALAR = -1  # stands in a structure for an operand that is a kernel argument
@@ -16,7 +17,7 @@ Structure = tuple[Op | int, ...]
 class Listing:
     """A graph's nodes, each in a numbered slot."""
 
-    __slots__ = ("nodes", "roots", "scalars", "slots", "structure", "uses")
+    __slots__ = ("nodes", "roots", "scalars", "slots", "structure", "uses", "work")
 
     def __init__(self, roots: list[Node]) -> None:
         self.nodes: list[Node] = []
@@ -25,32 +26,17 @@ class Listing:
         self.scalars: list[Any] = []
         self.uses: list[int] = []  # the references to each node that the listing itself accounts for
         self.roots = len(set(roots))  # they take the first slots
+        self.work = 0  # what its nodes count for on the tape
         self.add(roots)
 
     def add(self, roots: list[Node]) -> None:
-        nodes, slots, uses, put = self.nodes, self.slots, self.uses, self.structure.append
-        done = len(nodes)
-        new = [root for root in dict.fromkeys(roots) if root not in slots]
-        slots.update(zip(new, range(done, done + len(new)), strict=True))
-        uses += [_OWN_REFERENCES] * len(new)
-        find, keep, count = slots.get, self.scalars.append, len(slots)
-        for node in new:  # it grows as arguments are found
-            put(node.op)
-            for arg in node.args:
-                if arg.__class__ is Node:
-                    slot = find(arg)
-                    if slot is None:
-                        slots[arg] = slot = count
-                        count += 1
-                        new.append(arg)
-                        uses.append(_OWN_REFERENCES + 1)
-                    else:
-                        uses[slot] += 1
-                    put(slot)
-                else:
-                    keep(arg)
-                    put(SCALAR)
-        nodes += new
+        first = len(self.nodes)
+        for root in roots:
+            if root not in self.slots:
+                self.slots[root] = len(self.nodes)
+                self.nodes.append(root)
+                self.uses.append(_OWN_REFERENCES)
+        self.work += list_nodes(self.nodes, self.slots, self.structure, self.scalars, self.uses, first, _OWN_REFERENCES)
 
     def escaping(self) -> list[int]:
         """The slots of the nodes that something outside this graph refers to: an array, other work, or a frame.

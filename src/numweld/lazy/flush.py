@@ -39,7 +39,7 @@ def _work_in(listing: Listing, kept: list[int]) -> int:
     """How much of the tape this flush finishes."""
     nodes = listing.nodes
     staying = sum([nodes[slot].op.weight for slot in kept if nodes[slot].site])
-    return sum([node.op.weight for node in nodes if node.site]) - staying
+    return listing.work - staying
 
 
 def _verify_donors(plan: plan_cache.LoadedPlan, listing: Listing, wanted: list[int]) -> None:

@@ -15,7 +15,7 @@ on_gpus: set["weakref.ref[Any]"] = set()
 
 
 def note_if_on_gpu(storage: Any) -> None:
-    if not storage.device.is_host:
+    if not storage.device.is_host and weakref.ref(storage) not in on_gpus:
         on_gpus.add(weakref.ref(storage, on_gpus.discard))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from numweld import thresholds
 from numweld.arrays.core.array import Array, become, classes, over
 from numweld.arrays.core.config import config
+from numweld.graph.node import Node
 from numweld.lazy import liveness, pending
 from numweld.lazy.lock import lock
 from numweld.lazy.storage import Storage
@@ -42,7 +43,19 @@ def materialise(x: Array) -> None:
     """Turn a selection into a plain array."""
     with lock:
         if (state := selected(x)) is not None:
-            become(x, state.compact(state.values, state.mask))
+            become(x, state.compact(_original(state.values), state.mask))
+
+
+def _original(copy: Array) -> Array:
+    """The array to read in place of a pending copy of memory. The copy keeps that unchanged while it is pending."""
+    node = copy._storage.node
+    if node is None or node.op.name != "copy" or not isinstance(source := node.args[0], Node):
+        return copy
+    if source.buffer is None or source.op.dtype is not node.op.dtype or node.op.size < config.small:
+        return copy
+    storage = Storage(copy._storage.device)
+    storage.node = source
+    return over(storage, copy._layout)
 
 
 @contextmanager
