@@ -33,3 +33,10 @@ CPU_COLUMN_PIECE = 32  # rows; a sweep down wide rows reads one stream each, and
 CPU_CHUNK_WORK = 1 << 19  # instructions on single elements; less is not worth handing to another thread
 GPU_PIECE = 4096  # elements along memory, at the least
 GPU_COLUMN_PIECE = 32  # rows, at the least
+
+# Draws from NumPy's generators (`arrays/functions/draws/`).
+PARALLEL_DRAW = 1 << 17  # values; NumPy draws fewer in the time that the launches and the generator's state take
+WORTH_A_SAMPLER = 1 << 23  # values that NumPy draws in about the time that compiling their sampler takes
+CPU_DRAW_BATCH = 1 << 20  # 64-bit words that are made at a time, for each thread
+GPU_DRAW_BATCH = 1 << 25
+WORTH_A_JUMP = 1 << 17  # words of MT19937 that a block of a GPU makes in the time of one jump; a core makes 4 times as many

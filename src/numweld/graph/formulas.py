@@ -10,12 +10,13 @@ from typing import Any
 
 from numweld.graph import complexes, reals
 from numweld.graph.philox import GENERATORS
+from numweld.graph.random import pcg64
 from numweld.graph.scalar import PRIMITIVES, Builder, Value, bits, type_of
 from numweld.runtime.device import DType
 
 Element = tuple[Value, ...]
 
-_INTEGER = {**reals.INTEGER, **GENERATORS}
+_INTEGER = {**reals.INTEGER, **GENERATORS, **pcg64.FORMULAS}
 _BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
     "b": reals.BOOLEAN,
     "i": _INTEGER,

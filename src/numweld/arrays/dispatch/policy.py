@@ -159,12 +159,11 @@ def calls_at_once(device: Device, work: int) -> bool:
     return device.is_host and work >= thresholds.LONG_CALL
 
 
-def device_for_draw(size: int) -> Device:
-    """Where a draw from one of NumPy's streams becomes a node."""
-    device = device_for_new(size)
-    if not device.is_host:
-        raise Declined("NumPy's streams are drawn on the host")
-    return device
+def device_for_draw(size: int, parameters: Sequence[Array]) -> Device:
+    """Where to make a draw from one of NumPy's streams."""
+    if size < thresholds.PARALLEL_DRAW and not config.thorough:
+        raise Declined("it is too small to gain from a kernel")
+    return device_for_new(size, residency.device_of(parameters))
 
 
 configure()

@@ -1,64 +1,15 @@
-"""NumPy's random generators, which draw NumPy's own streams on the host and hand the results over as our arrays."""
+"""NumPy's random generators as classes whose draws give our arrays. `draws/` makes the large ones on the device."""
 
-import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import numpy
 
-from numweld import settings
-from numweld.arrays.core import layouts
-from numweld.arrays.core.array import INTEGERS, Array
-from numweld.arrays.core.declined import Declined
-from numweld.arrays.dispatch import fallback, library, policy
+from numweld.arrays.dispatch import fallback
 from numweld.arrays.dispatch.interop import needs_real_arrays
-from numweld.arrays.dispatch.registry import Runs, function_for, implementations, implements
-from numweld.arrays.functions.creation import MOST_BYTES
-from numweld.graph.library import Routine
-from numweld.runtime.threads import parallel_map
-
-_PIECE = 1 << 18  # draws that one thread makes at a time
-_DOUBLE = numpy.dtype("float64")
-_WORK_PER_DRAW = 8
-
-
-def _draw_uniform(xp: Any, out: Any, state: Any) -> None:
-    flat = out.reshape(-1)
-
-    def draw(start: int) -> None:
-        bits = numpy.random.PCG64(0)
-        bits.state = state
-        numpy.random.Generator(bits.advance(start)).random(out=flat[start : start + _PIECE])
-
-    parallel_map(draw, range(0, flat.size, _PIECE), settings.THREADS.get())
-
-
-_UNIFORM = Routine("random", _draw_uniform)
-
-
-@implements(numpy.random.Generator.random, runs=Runs("library", "host"), pure=False, expands=True)
-def _uniform(generator: Any, /, size: Any = None) -> Array:
-    """It takes one word for each value, so the generator can jump to where the draw will end, and the draw can wait."""
-    shape, bits = size if size.__class__ is tuple else (size,), generator.bit_generator
-    if bits.__class__ is not numpy.random.PCG64 or not INTEGERS.issuperset(map(type, shape)):
-        raise Declined("only PCG64 can jump past a draw, and only one of a known size")
-    shape = tuple(map(int, shape))
-    if min(shape, default=0) < 1 or (count := math.prod(shape)) > MOST_BYTES // _DOUBLE.itemsize:
-        raise Declined("it is empty, or larger than any memory")
-    device = policy.device_for_draw(count)
-    with bits.lock:
-        state = bits.state
-        bits.advance(count)
-        bits.state = after = state | {"state": bits.state["state"]}  # `advance` drops a half word; a draw keeps it
-    layout, reason = layouts.dense(shape, _DOUBLE), "it follows NumPy's own stream"
-    try:
-        return library.record(_UNIFORM, device, layout, scalars=(state,), work=_WORK_PER_DRAW * count, reason=reason)
-    except MemoryError:
-        with bits.lock:
-            if bits.state == after:  # or else another thread has drawn since, and its numbers must not come again
-                bits.state = state
-        raise
+from numweld.arrays.dispatch.registry import function_for, implementations
+from numweld.arrays.functions.draws import continuous, discrete  # noqa: F401
 
 
 def _method(native: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,216 @@
+"""The kernels of `random_streams` in LLVM IR. A filter works on vectors, and a ziggurat on one word at a time."""
+
+import struct
+from collections.abc import Callable
+
+from numweld.codegen.backend import NAME
+from numweld.codegen.llvm.vectors import Function, Processor, scalar_type
+from numweld.graph.random.mt19937 import MIDDLE, TWIST, WINDOW
+from numweld.graph.random.samplers import Formula, Sampler
+from numweld.graph.scalar import type_of
+
+JUMP_PARTS = 13  # pieces of a window, each of which fits in registers
+_LANES = 8
+_ANY_PROCESSOR = Processor(16, "", masks=False)  # it only chooses maths routines, and samplers call none
+
+
+class _Kernel(Function):
+    """A function of the thread pool's form, whose arguments are 8 bytes each."""
+
+    def __init__(self, lanes: int) -> None:
+        super().__init__(lanes, _ANY_PROCESSOR)
+        self._tables: dict[tuple[float, ...], str] = {}
+
+    def argument(self, which: int, type: str = "i64") -> str:
+        self.entry.append(f"  %{(name := self.name())}.at = getelementptr i64, ptr %arguments, i64 {which}")
+        self.entry.append(f"  %{name} = load {type}, ptr %{name}.at")
+        return f"%{name}"
+
+    def integer(self, op: str, x: str, y: str | int) -> str:
+        return self.emit(f"{op} i64 {x}, {y}")
+
+    def address(self, type: str, base: str, index: str | int) -> str:
+        return self.emit(f"getelementptr {type}, ptr {base}, i64 {index}")
+
+    def get(self, variable: str) -> str:
+        return self.emit(f"load i64, ptr {variable}")
+
+    def increase(self, variable: str, by: str | int) -> None:
+        self.set(variable, "i64", self.integer("add", self.get(variable), by))
+
+    def lane(self, type: str, vector: str, which: int = 0) -> str:
+        return self.emit(f"extractelement {self.vector(type)} {vector}, i32 {which}")
+
+    def formula(self, formula: Formula, word: Callable[[int], str]) -> list[str]:
+        names: list[str] = []
+        for instruction in formula.instructions:
+            op, _, operands, detail = instruction
+            args, types = [names[k] for k in operands], [formula.instructions[k].type for k in operands]
+            if op == "word":
+                names.append(word(detail))
+            elif op == "parameter":
+                names.append(self.splat("u64", self.argument(4 + detail)))
+            else:
+                names.append(self._lookup(detail, *args) if op == "lookup" else self.primitive(instruction, args, types))
+        return [names[k] for k in formula.results]
+
+    def _lookup(self, table: tuple[float, ...], indices: str) -> str:
+        name, found = self._tables.setdefault(table, f"@table{len(self._tables)}"), "poison"
+        if name not in self.globals:
+            patterns = ", ".join(f"i64 {k}" for k in struct.unpack(f"{len(table)}q", struct.pack(f"{len(table)}d", *table)))
+            self.globals[name] = f"{name} = private constant [{len(table)} x i64] [{patterns}]"
+        for k in range(self.lanes):
+            value = self.emit(f"load double, ptr {self.address('double', name, self.lane('i64', indices, k))}")
+            found = self.emit(f"insertelement {self.vector('f64')} {found}, double {value}, i32 {k}")
+        return found
+
+    def module(self) -> str:
+        self.lines.append("  ret void")
+        return "\n".join([*self.globals.values(), self.text(f"void @{NAME}(ptr %arguments, i64 %start, i64 %stop)")])
+
+
+class _Sampling(_Kernel):
+    """Counts the values that attempts give, and stores them too if there is an `out`."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        super().__init__(1 if sampler.tail else _LANES)
+        self.sampler, self.type = sampler, type_of(sampler.dtype)
+        self.words, self.count, self.out = self.argument(0, "ptr"), self.variable("i64", "0"), ""
+
+    def load(self, at: str, count: int = 1) -> str:
+        return self.emit(f"load <{count} x i64>, ptr {self.address('i64', self.words, at)}, align 4")
+
+    def append(self, values: str, is_kept: str, lane: int = 0) -> None:
+        """A rejected value is stored as well, for the next to overwrite, since a branch would be mispredicted."""
+        if self.out:
+            type = scalar_type(self.type)
+            self.set(self.address(type, self.out, self.get(self.count)), type, self.lane(self.type, values, lane))
+        self.increase(self.count, self.emit(f"zext i1 {self.lane('bool', is_kept, lane)} to i64"))
+
+    def filter(self, start: str, stop: str) -> None:
+        width = self.sampler.attempt.words
+        with self.loop(start, stop, [str(_LANES * width)]) as at:
+            whole = self.load(at, _LANES * width)
+            results = self.formula(
+                self.sampler.attempt,
+                lambda k: self.shuffle("u64", _LANES * width, whole, "poison", range(k, _LANES * width, width)),
+            )
+            pairs = list(zip(results[::2], results[1::2], strict=True))
+            if not self.out:
+                for is_kept, _ in pairs:
+                    mask = self.emit(f"bitcast {self.vector('bool')} {is_kept} to i{_LANES}")
+                    self.increase(self.count, self.call("i64", "llvm.ctpop.i64", [("i64", self._widened(mask))]))
+            elif self.sampler.rejects:
+                for lane in range(_LANES):
+                    for is_kept, values in pairs:
+                        self.append(values, is_kept, lane)
+            else:
+                count = _LANES * len(pairs)
+                order = [k // len(pairs) + k % len(pairs) * _LANES for k in range(count)]
+                values = self.shuffle(self.type, _LANES, results[1], results[-1], order)
+                target = self.address(scalar_type(self.type), self.out, self.get(self.count))
+                self.lines.append(f"  store {self.vector(self.type, count)} {values}, ptr {target}, align 4")
+                self.increase(self.count, count)
+
+    def _widened(self, mask: str) -> str:
+        return self.emit(f"zext i{_LANES} {mask} to i64")
+
+    def ziggurat(self, start: str, stop: str, last: str) -> str:
+        """Make the attempts from `start` up to `stop`, reading no word from `last` on. Returns where the next starts."""
+        _, attempt, _, wedge, tail = self.sampler
+        assert wedge and tail
+        after, step = self.variable("i64", start), [""]
+
+        def further(formula: Formula, first: str) -> list[str]:
+            results = self.formula(formula, lambda k: self.load(self.integer("add", first, k - 1) if k else at))
+            self.increase(after, formula.words - 1)
+            return results
+
+        with self.loop(start, stop, step) as at:
+            is_inside, value, is_base = self.formula(attempt, lambda k: self.load(at))
+            self.set(after, "i64", following := self.integer("add", at, 1))
+            self.append(value, is_inside)
+            is_outside = self.emit(f"xor i1 {self.lane('bool', is_inside)}, true")
+            with self.when(self.call("i1", "llvm.expect.i1", [("i1", is_outside), ("i1", "false")])):
+                with self.when(self.emit(f"xor i1 {self.lane('bool', is_base)}, true")):
+                    self.append(value, *further(wedge, following))
+                with self.when(self.lane("bool", is_base)):
+                    again = [""]
+                    with self.loop(following, self.integer("sub", last, tail.words - 2), again) as first:
+                        is_kept, beyond = further(tail, first)
+                        self.append(beyond, is_kept)
+                        again[0] = self.emit(f"select i1 {self.lane('bool', is_kept)}, i64 {last}, i64 {tail.words - 1}")
+            step[0] = self.integer("sub", self.get(after), at)
+        return self.get(after)
+
+
+def sampler_source(sampler: Sampler, writes: bool, segment: int, overlap: int) -> str:
+    f = _Sampling(sampler)
+    type, last = scalar_type(f.type), f.integer("add", f.integer("mul", f.argument(3), segment), overlap)
+    with f.loop("%start", "%stop", ["1"]) as number:
+        start = entry = f.integer("mul", number, segment)
+        stop = exit = f.integer("add", start, segment)
+        row = [f.address("i64", f.address("[3 x i64]", f.argument(2, "ptr"), number), k) for k in range(3)]
+        if writes:
+            offset = f.get(row[0]) if sampler.rejects else f.integer("mul", start, sampler.candidates)
+            target = f.out = f.address(type, f.argument(1, "ptr"), offset)
+            entry = f.get(row[1]) if sampler.tail else start
+            if sampler.rejects:  # a rejected value must not be stored in the next segment's place
+                f.entry.append(f"  %staged = alloca [{segment * sampler.candidates + 1} x {type}], align 64")
+                f.out = "%staged"
+        elif sampler.tail:
+            earlier = f.call("i64", "llvm.smax.i64", [("i64", f.integer("sub", start, overlap)), ("i64", "0")])
+            entry = f.ziggurat(earlier, start, last)
+        f.set(f.count, "i64", "0")
+        if sampler.tail:
+            exit = f.ziggurat(entry, stop, last)
+        else:
+            f.filter(start, stop)
+        if not writes:
+            for field, value in zip(row, (f.get(f.count), entry, exit), strict=True):
+                f.set(field, "i64", value)
+        elif sampler.rejects:
+            nbytes = f.integer("mul", f.get(f.count), sampler.dtype.itemsize)
+            f.call("ptr", "memcpy", [("ptr", target), ("ptr", f.out), ("i64", nbytes)])
+    return f.module()
+
+
+def _extend() -> str:
+    f = _Kernel(16)
+    vector = f.vector("u32")
+    with f.loop("%start", "%stop", ["1"]) as window:
+        words = f.address("i32", f.argument(0, "ptr"), f.integer("mul", window, f.argument(1)))
+        is_last = f.integer("icmp eq", f.integer("add", window, 1), f.argument(2))
+        with f.loop("0", f.emit(f"select i1 {is_last}, i64 {f.argument(4)}, i64 {f.argument(3)}"), ["16"]) as k:
+            here = f.address("i32", words, k)
+            top, rest, middle = (f.emit(f"load {vector}, ptr {f.address('i32', here, n)}, align 4") for n in (0, 1, MIDDLE))
+            f.lines.append(f"""  %top = and {vector} {top}, splat (i32 {1 << 31})
+  %rest = and {vector} {rest}, splat (i32 {(1 << 31) - 1})
+  %joined = or {vector} %top, %rest
+  %half = lshr {vector} %joined, splat (i32 1)
+  %is_odd = trunc {vector} {rest} to {f.vector("bool")}
+  %twist = select {f.vector("bool")} %is_odd, {vector} splat (i32 {TWIST}), {vector} zeroinitializer
+  %twisted = xor {vector} %half, %twist
+  %made = xor {vector} %twisted, {middle}
+  store {vector} %made, ptr {f.address("i32", here, WINDOW)}, align 4""")
+    return f.module()
+
+
+def _jump() -> str:
+    f = _Kernel(WINDOW // JUMP_PARTS)
+    vector, distance = f.vector("u32"), f.argument(3)
+    with f.loop("%start", "%stop", ["1"]) as item:
+        window = f.integer("mul", f.integer("udiv", item, JUMP_PARTS), f.integer("mul", distance, 2))
+        place = f.integer("mul", f.integer("urem", item, JUMP_PARTS), f.lanes)
+        words = f.address("i32", f.argument(0, "ptr"), f.integer("add", window, place))
+        total = f.variable(vector, "zeroinitializer")
+        with f.loop("0", f.argument(2), ["1"]) as k:
+            exponent = f.emit(f"load i32, ptr {f.address('i32', f.argument(1, 'ptr'), k)}")
+            term = f.emit(f"load {vector}, ptr {f.emit(f'getelementptr i32, ptr {words}, i32 {exponent}')}, align 4")
+            f.set(total, vector, f.emit(f"xor {vector} {f.emit(f'load {vector}, ptr {total}')}, {term}"))
+        target = f.address("i32", words, distance)
+        f.lines.append(f"  store {vector} {f.emit(f'load {vector}, ptr {total}')}, ptr {target}, align 4")
+    return f.module()
+
+
+EXTEND, JUMP = _extend(), _jump()

@@ -1,0 +1,1 @@
+"""NumPy's random streams as formulas over primitives, so that both devices draw them from one definition."""
