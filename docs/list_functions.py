@@ -32,7 +32,8 @@ products are fused, as are einsums with no large inner product. On the CPU, BLAS
 matrix is a slice or NumPy's own, or is stored and is summed down its columns.
 A ufunc's `outer` runs where the ufunc does. `reduce` and `accumulate` are fused for sums, products, extremes and logic;
 on a GPU `at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`; `reduceat` runs on the host.
-All of `numpy.random` runs on the host, to give NumPy's streams: [`device_rng`](runtime.md#random-numbers) is fused.
+Large uniform, normal, exponential and integer [draws](runtime.md#random-numbers) are made on the device, and the rest
+of `numpy.random` on the host.
 """
 
 

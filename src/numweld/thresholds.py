@@ -39,4 +39,4 @@ PARALLEL_DRAW = 1 << 17  # values; NumPy draws fewer in the time that the launch
 WORTH_A_SAMPLER = 1 << 23  # values that NumPy draws in about the time that compiling their sampler takes
 CPU_DRAW_BATCH = 1 << 20  # 64-bit words that are made at a time, for each thread
 GPU_DRAW_BATCH = 1 << 25
-WORTH_A_JUMP = 1 << 17  # words of MT19937 that a block of a GPU makes in the time of one jump; a core makes 4 times as many
+WORTH_A_JUMP = 1 << 17  # words of MT19937 that a GPU makes in a row in the time of a jump; a core makes 4 times that

@@ -53,7 +53,7 @@ def test_every_kind_of_loop_compiles_for_cuda(plans):
         for axis in (0, 1):
             np.synchronize(x.argmax(axis), x.cumsum(axis), x - x.mean(axis, keepdims=True), np.roll(x, 1, axis)[1:, 1:])
         x[1:2] = x[x.argmin(0)[:1]]
-    np.synchronize(np.random.device_rng(0).normal(size=70000))
+    np.synchronize(np.random.device_rng(0).normal(size=70000), np.random.default_rng(0).random(70000))
     kinds = {(kernel.along_loop, kernel.one_step, min(kernel.lanes, 64)) for kernel in _compile_for_cuda(plans, 90)}
     assert {(False, False, 1), (True, False, 64), (True, True, 64)} <= kinds
 

@@ -28,6 +28,7 @@ OVERLAP = 32  # words that a sampler may read before and after its segment
 _GPU_WINDOWS = 128  # that MT19937 is run from at once
 _BEFORE_A_JUMP = 19968  # words that it reads after its window, rounded up to whole vectors
 _SEGMENTS_PER_CHUNK = 16
+_SHARE_OF_LIMIT = 64  # a batch takes no more than one part in this many of a memory limit
 
 
 class Drawn(NamedTuple):
@@ -40,41 +41,45 @@ _loaded: dict[Any, list[Any]] = {}
 
 def batch_words(device: Any) -> int:
     """How many words to make at a time. On the CPU they should still be in the cache when they are read."""
-    return thresholds.CPU_DRAW_BATCH * device.threads if device.kind == "cpu" else thresholds.GPU_DRAW_BATCH
+    words = thresholds.CPU_DRAW_BATCH * device.threads if device.kind == "cpu" else thresholds.GPU_DRAW_BATCH
+    return words if device.limit is None else max(SEGMENT, min(words, device.limit // 8 // _SHARE_OF_LIMIT))
 
 
 def sample(
     stream: Stream, sampler: Sampler, parameters: Sequence[int], words: int, segments: int, out: int, room: int
 ) -> Drawn:
     """From the words at one address, write fewer than `room` values at another, in as many whole segments as fit."""
-    passes = (True, False) if sampler.rejects else (True,)
-    write, *count = _functions(
-        stream.device, id(sampler), lambda module: [module.sampler_source(sampler, x, SEGMENT, OVERLAP) for x in passes]
-    )
+    is_cpu, kernels = stream.device.kind == "cpu", _module(stream.device.kind)
+    passes = _functions(stream.device, id(sampler), lambda module: module.sampler_sources(sampler, SEGMENT, OVERLAP))
 
-    def run(function: Any, rows: int, segments: int) -> None:
-        threads = _module("cuda").THREADS if stream.device.kind == "cuda" else 0
-        geometry = (-(-32 * segments // threads), threads) if threads else (segments, _SEGMENTS_PER_CHUNK)
-        _launch(stream, function, geometry, 8 * SEGMENT * segments, words, out, rows, segments, *parameters)
+    def run(function: Any, segments: int, rows: int = 0, staged: int = 0) -> None:
+        geometry = (
+            (segments, _SEGMENTS_PER_CHUNK) if is_cpu else (-(-32 * segments // kernels.THREADS), kernels.THREADS)
+        )
+        _launch(stream, function, geometry, 8 * SEGMENT * segments, words, out, rows, segments, staged, *parameters)
 
-    if not count:
-        segments = min(segments, (room - 1) // (SEGMENT * sampler.candidates))
-        if segments:
-            run(write, 0, segments)
+    if not sampler.rejects:
+        if segments := min(segments, (room - 1) // (SEGMENT * sampler.candidates)):
+            run(passes[0], segments)
         return Drawn(segments * SEGMENT * sampler.candidates, segments * SEGMENT)
+    # A segment's row has its count, the word of its first attempt, and the word after its last.
     table = stream.allocate(3 * 8 * segments)
-    run(count[0], table.address, segments)
-    rows = stream.fetch(table, 0, table.nbytes).view(numpy.int64).reshape(-1, 3)
-    counts, entries, exits = rows.T
+    staged = (
+        stream.allocate(segments * kernels.staged_values(sampler, SEGMENT) * sampler.dtype.itemsize)
+        if is_cpu
+        else table
+    )
+    run(passes[0], segments, table.address, staged.address)
+    counts, entries, exits = stream.fetch(table, 0, table.nbytes).view(numpy.int64).reshape(-1, 3).T
     totals = counts.cumsum()
-    is_sound = (totals < room) & (exits < (numpy.arange(segments) + 1) * SEGMENT + OVERLAP // 2)
+    # An attempt that ends far into the overlap may have been cut short by the end of the words.
+    is_sound = (totals < room) & (exits < numpy.arange(1, segments + 1) * SEGMENT + OVERLAP // 2)
     is_sound[1:] &= entries[1:] == exits[:-1]
-    segments = segments if is_sound.all() else int(is_sound.argmin())
-    if not segments:
+    if not (segments := segments if is_sound.all() else int(is_sound.argmin())):
         return Drawn(0, 0)
-    counts[:] = totals - counts
-    table = stream.take(rows.reshape(-1).view(numpy.uint8))
-    run(write, table.address, segments)
+    # Now it has where its values go, the word of its first attempt, and its count.
+    table = stream.take(numpy.stack([totals - counts, entries, counts], 1).reshape(-1).view(numpy.uint8))
+    run(passes[1], segments, table.address, staged.address)
     return Drawn(int(totals[segments - 1]), int(exits[segments - 1]))
 
 
@@ -128,7 +133,7 @@ def _functions(device: Device, key: Any, sources: Callable[[Any], list[str]]) ->
 
 
 def _launch(stream: Stream, function: Any, geometry: Geometry, nbytes: int, *arguments: int) -> None:
-    block, handle = stream.device.argument_block(7 * 8)
+    block, handle = stream.device.argument_block(8 * 8)
     struct.pack_into(f"{len(arguments)}Q", block, 0, *arguments)
     with activity.doing("kernel", "random", nbytes, stream):
         stream.launch(function, geometry, handle)

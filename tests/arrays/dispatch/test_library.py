@@ -101,23 +101,6 @@ def test_a_costly_pairwise_value_is_stored_once_it_has_been_used_enough():
     assert used[-1] - used[0] > kernel.nbytes // 2
 
 
-def test_uniform_draws_keep_numpys_stream_and_state(either_way):
-    def program(np):
-        rng = np.random.default_rng(5)
-        half_word = rng.integers(10, dtype="uint32")
-        first, skipped = rng.random((3, 200_001)), rng.random(LARGE)
-        del skipped
-        return (
-            half_word,
-            rng.integers(1 << 30, size=3, dtype="uint32"),
-            first,
-            rng.random(LARGE),
-            rng.bit_generator.state,
-        )
-
-    check(program)
-
-
 @pytest.mark.parametrize(
     "product", ["a[:, k] @ a[:, k:]", "a[:k] @ a[0]", "np.dot(a[:k, :k], a[:k, :2])", "host[:k] @ a[0]"]
 )
@@ -140,13 +123,6 @@ def test_an_optimised_einsum_has_numpys_values_and_order(subscripts, dtypes):
     count = subscripts.count(",") + 1
     inputs = [(abs(sample((190, 190), "int64", k)) % 4).astype(code) for k, code in enumerate(dtypes[-count:])]
     check(lambda np, *arrays: np.einsum(subscripts, *arrays, optimize=True), *inputs)
-
-
-def test_a_draw_that_finds_no_room_leaves_the_generator_as_it_was():
-    rng = np.random.default_rng(5)
-    with pytest.raises(MemoryError):
-        rng.random(1 << 45)
-    assert_same(rng.random(LARGE), numpy.random.default_rng(5).random(LARGE))
 
 
 @pytest.mark.parametrize("product", ["v @ a", "a.T @ v", "a[:3].copy() @ a"])

@@ -1,4 +1,7 @@
-"""The kernels of `random_streams` in CUDA C. Each warp of a sampler takes one segment, 32 attempts at a time."""
+"""The kernels of `random_streams` in CUDA C. Each warp of a sampler takes one segment, 32 attempts at a time.
+
+The pass that writes a segment's values computes them from the words again, so nothing is staged.
+"""
 
 from numweld.codegen.backend import NAME
 from numweld.codegen.cuda.expressions import PRELUDE, expression
@@ -10,7 +13,7 @@ THREADS = 256
 JUMP_PARTS = -(-WINDOW // 32)  # blocks that share one jump
 
 _SAMPLER = """
-struct Arguments { const u32* words; T* out; i64* rows; i64 segments; u64 parameters[3]; };
+struct Arguments { const u32* words; T* out; i64* rows; i64 segments; T* staged; u64 parameters[3]; };
 
 // MT19937's words may be aligned to only 4 bytes.
 __device__ inline u64 word(const Arguments& a, i64 at) {
@@ -133,7 +136,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) {NAME}(const Arguments a) 
 """
 
 
-def sampler_source(sampler: Sampler, writes: bool, segment: int, overlap: int) -> str:
+def sampler_sources(sampler: Sampler, segment: int, overlap: int) -> list[str]:
+    return [_pass(sampler, writes, segment, overlap) for writes in ((False, True) if sampler.rejects else (True,))]
+
+
+def _pass(sampler: Sampler, writes: bool, segment: int, overlap: int) -> str:
     constants = {
         "THREADS": THREADS,
         "SEGMENT": segment,

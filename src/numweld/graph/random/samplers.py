@@ -162,7 +162,7 @@ def integers(read: Reader, bits: int, itemsize: int, is_masked: bool) -> Sampler
     If it `is_masked`, they are the least value, a mask, and the greatest masked number to keep.
     """
     least, operand, limit = map(read.parameter, range(3))
-    results = []
+    results: list[Value] = []
     for piece in read.pieces(0, bits):
         if is_masked:
             offset = piece & operand

@@ -61,7 +61,7 @@ def _ziggurat(
         widths.insert(0, inverse(area / widths[0] + density(widths[0])))
     heights, above = [1, *map(density, widths)], [tail, 0, *widths[:-1]]
     widths.insert(0, area / density(tail))
-    file = numpy.random._generator.__file__  # type: ignore[attr-defined]
+    file = numpy.random._generator.__file__
     return Ziggurat(
         _find(file, [width / 2**bits for width in widths], 1e-8),
         _find(file, [narrow / width * 2**bits for narrow, width in zip(above, widths, strict=True)], 1e-8, "uint64"),

@@ -1,4 +1,4 @@
-"""Uniform, normal, exponential and lognormal draws. Each is `offset + scale * x` for a standard x, or its exponential."""
+"""Uniform, normal, exponential and lognormal draws. Each is `offset + scale * x`, or `exp` of that."""
 
 import functools
 import math
@@ -87,7 +87,11 @@ def _place_for(size: Any, dtype: Any, out: Any) -> tuple[Shape, Device]:
     """As `place`, for the draws of `Generator` that can fill an `out`."""
     if out is None:
         return place(size)
-    if not isinstance(out, Array) or out.dtype != fusable(dtype) or not (out.flags.c_contiguous and out.flags.writeable):
+    if (
+        not isinstance(out, Array)
+        or out.dtype != fusable(dtype)
+        or not (out.flags.c_contiguous and out.flags.writeable)
+    ):
         raise Declined("its `out` is not a writeable array of ours, in C order and of its dtype")
     shape, device = place(out.shape if size is None else size, out)
     if shape != out.shape:

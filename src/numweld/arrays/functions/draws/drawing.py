@@ -27,6 +27,7 @@ from numweld.runtime import selection
 from numweld.runtime.device import Buffer, Device, DType, Stream
 
 _CHECKED_WORDS = 16 * SEGMENT
+_MOST_ROWS = 1 << 21  # in a fused draw, each of which needs an entry in a table
 _log = logging.getLogger("numweld")
 _drawn = Counter[Any]()  # values so far, by the sampler that could have drawn them
 _checked: dict[Any, Sampler | None] = {}
@@ -82,7 +83,7 @@ def fused_uniform(generator: Any, shape: Shape, device: Device) -> Array | None:
     kind, count = generators.kind_of(generator), math.prod(shape)
     if kind.is_twister or (count < thresholds.WORTH_A_SAMPLER and not config.thorough):
         return None
-    if (row := generators.pcg64_row(shape)) is None or not _pcg64_is_numpys():
+    if (row := generators.pcg64_row(shape)) is None or count > _MOST_ROWS * row or not _pcg64_is_numpys():
         return None
     before = generators.state_of(generator)
     result = generators.pcg64_array(before, shape, row, numpy.dtype(float), device)
@@ -128,7 +129,7 @@ def _fill(
 
 
 def _leftovers(spare: Any, state: State, distribution: Distribution, count: int) -> tuple[Any, State]:
-    """The values that come from half a word, or half a pair of normals, that the generator holds; and its state then."""
+    """The values that come from half a word, or half a pair of normals, left in the generator; and its state then."""
     if state.get(distribution.leftover):
         for size in range(min(count, max(1, 4 // distribution.dtype.itemsize)), 0, -1):
             generators.set_state(spare, state)
