@@ -31,7 +31,10 @@ Dot products, matrix-vector products, products with a side of at most 4, stacks 
 products are fused, as are einsums with no large inner product. On the CPU, BLAS takes a narrow product if its
 matrix is a slice or NumPy's own, or is stored and is summed down its columns.
 A ufunc's `outer` runs where the ufunc does. `reduce` and `accumulate` are fused for sums, products, extremes and logic;
-on a GPU `at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`; `reduceat` runs on the host.
+on a GPU `at` uses the library for `add`, `subtract`, `multiply`, `maximum` and `minimum`, and `reduceat` is fused.
+The evaluators of `numpy.polynomial`, such as `chebval`, are fused, and its `fit` functions run where `lstsq` does; its
+classes are NumPy's own. `eigh`, `qr` and `svd` go to a GPU only where that is quicker, as a square `svd` is
+from 512×512 up.
 Large uniform, normal, exponential and integer [draws](runtime.md#random-numbers) are made on the device, and the rest
 of `numpy.random` on the host.
 """

@@ -10,6 +10,7 @@ SMALL_PRODUCT = 1 << 15  # multiplications in a matrix product that costs less t
 LONG_CALL = 1 << 27  # multiply-adds; a CPU library call this long gains nothing by waiting in a plan
 MOST_PIECES = 16  # in a fused concatenation, which tests every element against each piece
 ONE_PASS_VARIANCE = 4096  # elements in a row; a shorter one stays in registers from one pass to the next
+GPU_SVD = 1 << 18  # elements in a matrix whose SVD is quicker on a GPU than on the host
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
 
 # When pending work runs, and what is stored (`lazy/`).

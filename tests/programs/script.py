@@ -29,6 +29,7 @@ SCALED = {
     "LONG_CALL": 1 << 15,
     "MOST_PIECES": 2,
     "ONE_PASS_VARIANCE": 32,
+    "GPU_SVD": 256,
     "WORTH_A_TALLY": 64,
     "PARALLEL_DRAW": 96,
     "WORTH_A_SAMPLER": 1 << 12,

@@ -99,9 +99,34 @@ np.fft.fft(z, out=z * 0), np.fft.irfft2(z, (200, 300), out=a * 0), np.dot(a, b.T
 np.concatenate([a + 1] * 20), np.std(a, 1, mean=b.mean(1, keepdims=True)), np.var(f, mean=f[:1, :1])
 """
 
+# On a GPU, where no large array may cross the link. On the CPU, most are NumPy's own.
+ON_THE_DEVICE = """
+np.linalg.qr(a), np.linalg.qr(a.T, 'complete'), np.linalg.qr(f, 'r'), np.linalg.qr(z), np.linalg.qr(np.triu(s))
+np.linalg.lstsq(v.reshape(-1, 6), b.ravel()[:10000]), np.linalg.lstsq(z.reshape(-1, 4), a.reshape(-1, 4)[:, :2], 0.1)
+np.linalg.lstsq(i.reshape(-1, 3)[:, [0, 1, 1]], v[:20000]), np.linalg.lstsq(f.T.reshape(-1, 2), f.ravel()[:30000])
+np.polyfit(v, a.ravel(), 5), np.polyfit(v, v * v + b.ravel(), 2, full=True), np.polyfit(v, a.ravel(), 1, w=v, cov=True)
+np.vander(v, 4), np.vander(i.ravel(), 3, True), np.polyval(np.polyfit(v, np.sin(v), 3), v)
+np.polynomial.polynomial.polyval(a, [1, -2, 3]), np.polynomial.chebyshev.chebval(v, [[1, 2], [3, 4], [5, 6]])
+np.polynomial.legendre.legval2d(a, b, [[1, 2], [3, 4]]), np.polynomial.hermite.hermvander(v, 3)
+np.polynomial.laguerre.lagfit(abs(v), a.ravel(), 3), np.polynomial.polynomial.polyfit(v, b.ravel(), [0, 2])
+np.add.reduceat(v, [0, 5, 5, 3, 40000, 59999]), np.maximum.reduceat(n, [0, 7, 100], 1), np.add.reduceat(f, [2, 1])
+np.add.reduceat(i.ravel(), np.arange(0, 60000, 3)), np.minimum.reduceat(v, np.sort(abs(i.ravel()) ** 2 * 20))
+np.add.reduceat(a > 0, [9]), np.logical_or.reduceat(t > 3.9, [0, 3, 9], -2), np.multiply.reduceat(i, [0, 3], 1, 'u1')
+np.lexsort((v, i.ravel() % 3)), np.lexsort(i.reshape(3, -1)), np.lexsort([n, i // 20], 0)
+np.unique(i.reshape(-1, 2), True, True, True, 0), np.unique(np.floor(f.T.reshape(-1, 3)), axis=0)
+np.union1d(i, i * 2), np.intersect1d(i, i * 3, return_indices=True), np.setxor1d(i, i + 9), np.setdiff1d(v, v[::2])
+np.isin(v, v[::3], invert=True, kind='sort'), np.setdiff1d(i, [1, 2], True), np.intersect1d(v, v[::2], True)
+np.compress(v > 0, a), f.compress(a[0] > 0, 1), np.extract(i, f), np.delete(v, i), np.delete(a, slice(3, 9, 2), 1)
+np.choose(i % 3, [a, 7, f[0]]), np.choose(i, (f, 2.5), mode='wrap'), np.choose(i, [1, 2, 3], mode='clip')
+np.put(v, i, a), b.put(i.ravel(), 2), np.unravel_index(abs(i), (3, 4, 5)), np.unravel_index(abs(i), [9, 9], 'F')
+np.repeat(v, i.ravel() % 3), np.repeat(f, i[0] % 3, 1), np.resize(v, (300, 301)), np.logspace(0, 3, 70000)
+np.nanmedian(n), np.nanpercentile(n, [5, 50]), np.nanquantile(f, 0.3), np.asarray_chkfinite(a), np.real_if_close(z)
+np.piecewise(v, [v < -1, v > 1], [lambda x: x * x, 3, lambda x: -x]), np.i0(a)
+"""
+
 # By the general hand-off.
 HANDED_OFF = """
-np.linalg.eigh(s + s.T), np.linalg.qr(s), np.linalg.lstsq(a.T, b[0]), np.linalg.svd(s)
+np.linalg.eig(s + s.T), np.linalg.qr(s, 'raw'), np.linalg.lstsq(a.T, b[0], -1), np.linalg.svd(s + s.T, hermitian=True).S
 np.delete(v, [1, 5]), np.insert(a, 2, 0, 1), np.trim_zeros(v), np.resize(v, (7, 9)), np.lexsort((v[:99], v[99:198]))
 np.apply_along_axis(lambda row: row.max(), 1, a), np.vectorize(abs)(v[:50]), np.piecewise(v, [v > 0], [1, np.cos])
 np.put(v, [1, 1, 7], [4, 5, 6]), np.place(a, a > 0, [1, 2]), b.partition(3) or b.sort(), np.fill_diagonal(s, v[:200])
@@ -121,6 +146,17 @@ np.zeros(-1)
 np.linalg.solve(s * 0, a)
 np.linalg.cholesky(-s)
 np.bincount(i.ravel())
+np.add.reduceat(v, [0, 60000])
+np.lexsort((v, a))
+np.choose(i, [a, b])
+np.delete(v, i * 9999)
+np.put(v, i * 9999, 1)
+np.unravel_index(i, (9, 9))
+np.repeat(v, i.ravel())
+np.linalg.lstsq(a, v)
+np.linalg.eigh(a)
+np.linalg.svd(n)
+np.polyfit(v, v[1:], 2)
 np.histogram(n)
 np.fft.fft(a, 0)
 bool(a)

@@ -41,6 +41,15 @@ def test_by_the_devices_library(either_way, line):
     assert not [entry.name for entry in profile.entries if entry.kind == "fallback"]
 
 
+@_lines(calls.ON_THE_DEVICE)
+def test_on_the_device(either_way, line):
+    loose = 2e-3 if "f" in compile(line, "", "eval").co_names else 1e-9
+    profile = _check(line, rtol=loose, atol=loose)
+    assert sum(entry.nbytes for entry in profile.entries if entry.kind in ("download", "fallback")) < 10_000
+    if either_way == "always":
+        assert any(entry.kind == "kernel" for entry in profile.entries)
+
+
 @_lines(calls.HANDED_OFF)
 def test_handed_off(either_way, line):
     _check(line, rtol=1e-9, atol=1e-9)

@@ -4,6 +4,8 @@ They keep their checks, messages and rules in every version of NumPy. Where one 
 replace, that sees an array-like and takes it to the host: slower, and still right.
 """
 
+import functools
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
@@ -17,7 +19,7 @@ from numweld.arrays.core.array import SCALARS, Array
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import policy
-from numweld.arrays.dispatch.registry import FUSED, GPU_LIBRARY, LIBRARY, Runs, implementations, implements
+from numweld.arrays.dispatch.registry import FUSED, GPU_FUSED, GPU_LIBRARY, LIBRARY, Runs, implementations, implements
 from numweld.arrays.functions.reductions import UNSET
 
 _COMPOSED = """
@@ -32,9 +34,25 @@ _WITH_THE_LIBRARY = """
     linalg.matmul linalg.matrix_power linalg.multi_dot linalg.tensordot
 """
 # Their results may be far larger than their arguments.
-_EXPANDING = "fromfunction indices kron meshgrid outer tile tri linalg.outer"
+_EXPANDING = "fromfunction indices kron logspace meshgrid outer tile tri linalg.outer"
 # They are built on sorting, so on the CPU they would gain nothing over NumPy's own.
-_SORTING = "digitize histogram2d histogramdd median percentile quantile unique_all unique_counts unique_inverse"
+_SORTING = """
+    digitize histogram2d histogramdd intersect1d median percentile quantile setxor1d union1d
+    unique_all unique_counts unique_inverse
+"""
+# So would these, which are built on decompositions.
+_DECOMPOSING = "polyfit linalg.cond linalg.matrix_rank linalg.pinv linalg.tensorinv linalg.tensorsolve"
+# On the CPU they are too seldom a program's cost to be worth a compile.
+_FOR_A_GPU = "asarray_chkfinite i0 piecewise real_if_close resize"
+_SERIES = {
+    "polynomial": "poly",
+    "chebyshev": "cheb",
+    "legendre": "leg",
+    "laguerre": "lag",
+    "hermite": "herm",
+    "hermite_e": "herme",
+}
+POLYNOMIAL_MODULES = [f"polynomial.{module}" for module in _SERIES]
 _PLAIN = SCALARS | {NoneType, str, slice, type, FunctionType, numpy.ndarray, type(UNSET)}
 
 _rebound: dict[Any, Any] = {}
@@ -58,6 +76,8 @@ def _translated(value: Any) -> Any:
         return ndarray
     if isinstance(value, type) or not callable(value):
         return value
+    if isinstance(value, FunctionType) and value.__name__ == "_makearray":  # it restores subclasses, and we take none
+        return lambda a: (ours(numpy.asarray)(a), lambda result: result)
     if isinstance(value, FunctionType) and value not in implementations:
         return rebound(value) if value.__globals__.get("__name__", "").startswith("numpy") else value
     is_public = isinstance(value, numpy.ufunc) or hasattr(value, "__wrapped__") or value in implementations
@@ -94,9 +114,9 @@ def _arrays_in(items: Sequence[Any]) -> Iterator[Array]:
 
 def _register(name: str, runs: Runs = FUSED, expands: bool = False) -> None:
     module, _, last = name.rpartition(".")
-    native = getattr(getattr(numpy, module, numpy), last, None)  # some come and go between versions
+    native = getattr(importlib.import_module(f"numpy.{module}".rstrip(".")), last, None)
     source = getattr(native, "__wrapped__", native)
-    if not isinstance(source, FunctionType):
+    if not isinstance(source, FunctionType):  # some come and go between versions
         return
 
     @implements(native, runs=runs, pure=False, expands=expands)
@@ -110,11 +130,24 @@ def _register(name: str, runs: Runs = FUSED, expands: bool = False) -> None:
         return rebound(source)(*args, **kwargs)
 
 
+@functools.cache
+def register_polynomials() -> None:
+    """Put off until they are asked for, since importing `numpy.polynomial` is slow."""
+    for module, prefix in _SERIES.items():
+        for ending in ("val", "val2d", "val3d"):
+            _register(f"polynomial.{module}.{prefix}{ending}")
+        for ending in ("vander", "grid2d", "grid3d"):
+            _register(f"polynomial.{module}.{prefix}{ending}", GPU_FUSED)
+        _register(f"polynomial.{module}.{prefix}fit", GPU_LIBRARY)
+
+
 for _name in _COMPOSED.split():
     _register(_name)
 for _name in _WITH_THE_LIBRARY.split():
     _register(_name, LIBRARY)
 for _name in _EXPANDING.split():
     _register(_name, expands=True)
-for _name in _SORTING.split():
+for _name in (_SORTING + _DECOMPOSING).split():
     _register(_name, GPU_LIBRARY)
+for _name in _FOR_A_GPU.split():
+    _register(_name, GPU_FUSED)

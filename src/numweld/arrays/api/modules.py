@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy
 
+from numweld.arrays.api import borrowed
 from numweld.arrays.api.namespace import ours
 
 _WRAPPED = frozenset(["linalg", "fft", "random", "testing", "lib", "lib.stride_tricks", "lib.scimath", "emath"])
+_WRAPPED |= {"polynomial", *borrowed.POLYNOMIAL_MODULES}
 
 
 def attribute(path: str, name: str) -> Any:
@@ -20,6 +22,8 @@ def attribute(path: str, name: str) -> Any:
 
         if name in ("Generator", "RandomState", "default_rng", "device_rng"):
             return getattr(device_random if name == "device_rng" else random, name)
+    if path.startswith("polynomial"):
+        borrowed.register_polynomials()
     found = getattr(_native(path), name)
     if isinstance(found, ModuleType):
         inner = f"{path}.{name}".lstrip(".")

@@ -3,6 +3,7 @@
 The sizes that it goes by are in `thresholds.py`. Each refusal carries its reason, which the profile shows.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy
@@ -23,6 +24,9 @@ _FEW_OPERATIONS = 16  # small ones on a CPU array, before it is worth running it
 _NARROW = 4  # a product that uses each element of its largest array this often is bound by memory, as a sum is
 _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
+_TALL = 8  # rows for each column; most of such a matrix's SVD is a QR, which a GPU does well
+_BATCHED_SVD = 32  # rows and columns; cuSOLVER takes a whole stack of these at once
+_MOST_DECOMPOSED = 1 << 30  # elements; CuPy calls cuSOLVER with 32-bit sizes
 
 
 def configure(all_on_device: bool = False, like_cupy: bool = False) -> None:
@@ -145,6 +149,21 @@ def why_numpy_multiplies(a: Array, b: Array, device: Device) -> str | None:
     if is_stored and not is_thin and sums_down_columns(a, b):
         return "it sums down the columns of a stored matrix, which BLAS does twice as quickly"
     return None
+
+
+def why_numpy_decomposes(name: str, shape: Sequence[int]) -> str | None:
+    """None if a GPU's `eigh`, `qr` or `svd` is the quicker, for a matrix or a stack of them of this shape."""
+    if config.thorough or len(shape) < 2:
+        return None
+    short, long = sorted(shape[-2:])
+    if name == "svd":
+        is_tall = long >= _TALL * short and short * long >= thresholds.GPU_SVD
+        is_quicker = long <= _BATCHED_SVD or is_tall or short * short >= thresholds.GPU_SVD
+    else:
+        is_quicker = name == "eigh" or 2 * short * long >= thresholds.SMALL  # a stack's QRs are taken one by one
+    if is_quicker and thresholds.SMALL <= math.prod(shape) <= _MOST_DECOMPOSED:
+        return None
+    return "LAPACK on the host is quicker for matrices of this size, or they are too large for the GPU's library"
 
 
 def fuses_concatenation(pieces: Sequence[Array]) -> bool:

@@ -3,6 +3,7 @@
 from numweld.arrays.functions import (  # noqa: F401
     conversion,
     creation,
+    decompositions,
     einsum,
     fft,
     histograms,
@@ -12,6 +13,8 @@ from numweld.arrays.functions import (  # noqa: F401
     matmul,
     methods,
     reductions,
+    selecting,
+    sets,
     sorting,
     statistics,
     views,

@@ -1,7 +1,6 @@
 """Linear algebra, by the device's library.
 
 Most of it runs at the call, since whether NumPy would raise `LinAlgError` depends on the values.
-Decompositions whose signs or order are a library's own choice (eig, eigh, svd, qr) are left to NumPy.
 """
 
 import functools
@@ -30,14 +29,14 @@ def _checked(name: str, options: dict[str, Any], xp: Any, *operands: Any) -> Any
     return result
 
 
-def _solve_with(name: str, *operands: Any, **options: Any) -> Any:
+def solve_with(name: str, *operands: Any, **options: Any) -> Any:
     """NumPy works in double precision whatever it is given, and rounds the result."""
     arrays = [as_array(x) for x in operands]
     device = policy.device_for(arrays, max(x.size for x in arrays))
     first = arrays[0]
     if first.ndim < 2 or not all(x.size for x in arrays):
         raise Declined("an operand is empty, or is not a matrix")
-    if name != "svd" and first.shape[-1] != first.shape[-2]:
+    if name not in ("svd", "qr") and first.shape[-1] != first.shape[-2]:
         raise Declined("the matrix is not square")
     units = [numpy.eye(1, dtype=x.dtype) for x in arrays]
     sample = ask_numpy(getattr(numpy.linalg, name), *units, **options)
@@ -64,7 +63,7 @@ def _solve_with(name: str, *operands: Any, **options: Any) -> Any:
 def _register_of_one_matrix(name: str) -> None:
     @implements(getattr(numpy.linalg, name), runs=GPU_LIBRARY)
     def of_one_matrix(a: Any) -> Any:
-        return _solve_with(name, a)
+        return solve_with(name, a)
 
 
 for _name in ("inv", "cholesky", "det", "slogdet", "eigvalsh"):
@@ -78,10 +77,10 @@ def solve(a: Any, b: Any) -> Any:
         raise Declined("the operands' shapes do not fit")
     columns = b[:, None] if b.ndim == 1 else b
     batch = ask_numpy(numpy.broadcast_shapes, a.shape[:-2], columns.shape[:-2])
-    result = _solve_with("solve", *[numpy.broadcast_to(x, batch + x.shape[-2:]) for x in (a, columns)])
+    result = solve_with("solve", *[numpy.broadcast_to(x, batch + x.shape[-2:]) for x in (a, columns)])
     return result[..., 0].copy() if b.ndim == 1 else result
 
 
 @implements(numpy.linalg.svdvals, runs=GPU_LIBRARY)
 def svdvals(x: Any, /) -> Any:
-    return _solve_with("svd", x, compute_uv=False)
+    return solve_with("svd", x, compute_uv=False)

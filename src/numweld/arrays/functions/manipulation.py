@@ -15,6 +15,7 @@ from numweld.arrays.core.recording import Recipe
 from numweld.arrays.dispatch import library, policy, reduction
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import both, implements
+from numweld.arrays.functions import selecting
 from numweld.arrays.functions.reductions import into
 from numweld.graph.library import Routine
 from numweld.graph.node import Node, filled, op
@@ -180,6 +181,8 @@ def _extended(x: Array, axis: int, widths: Shape, how: str) -> Array:
 @implements(*both("repeat"), expands=True)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     x = as_array(a)
+    if isinstance(repeats, Array) and repeats.size > 1:
+        return selecting.repeat_each(x, repeats, axis)
     if repeats.__class__ not in INTEGERS or repeats < 1 or not x.ndim or isinstance(axis, tuple):
         raise Declined("its count is not one positive integer")
     device = policy.device_for([x], x.size * int(repeats))

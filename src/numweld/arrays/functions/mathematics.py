@@ -1,10 +1,13 @@
 """Mathematical functions that NumPy has in C, written in fused operations."""
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
+from numweld import thresholds
 from numweld.arrays.core.array import SCALARS, Array
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
@@ -129,3 +132,14 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     y = _where((x == x0) | ((y != y) & (y0 == y1)), y0, y)
     y = _where(x > xp[-1:], fp[-1:] if right is None else float(right), _where(x == xp[-1:], fp[-1:], y))
     return _where(x != x, x, _where(x < xp[:1], fp[:1] if left is None else float(left), y))
+
+
+@implements(numpy.vander)
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
+    x = as_array(x)
+    if x.ndim != 1 or N.__class__ is not int or not 1 < N <= thresholds.MOST_PIECES:
+        raise Declined("it is not a vector with a few powers")
+    policy.device_for([x], x.size)
+    x = x.astype(numpy.promote_types(x.dtype, int), copy=False)
+    powers = [function_for(numpy.ones_like)(x), *itertools.accumulate([x] * (N - 1), operator.mul)]
+    return function_for(numpy.stack)(powers if increasing else powers[::-1], 1).astype(x.dtype, "C", copy=False)

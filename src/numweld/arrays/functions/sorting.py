@@ -1,4 +1,4 @@
-"""Sorting and searching: a few routines of the device's library, and the set functions built on them."""
+"""Sorting and searching: a few routines of the device's library."""
 
 from typing import Any
 
@@ -11,13 +11,10 @@ from numweld.arrays.core.notes import note_bounds
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise, library, policy
 from numweld.arrays.dispatch.reduction import axes_of
-from numweld.arrays.dispatch.registry import GPU_LIBRARY, LIBRARY, both, function_for, implements
+from numweld.arrays.dispatch.registry import GPU_LIBRARY, LIBRARY, both, implements
 from numweld.arrays.indexing.assignment import WHERE, assign
-from numweld.arrays.indexing.masks import compact
 from numweld.graph.library import Routine
 from numweld.runtime.device import Device
-
-_concatenate = function_for(numpy.concatenate)
 
 
 def _argsort(xp: Any, out: Any, x: Any, axis: int, is_stable: bool) -> None:
@@ -134,45 +131,3 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     found = library.record(_SEARCH, device, layouts.dense(keys.shape, numpy.dtype("intp")), *operands, options=(side,))
     note_bounds(found, 0, table.size)
     return found
-
-
-@implements(numpy.unique, runs=GPU_LIBRARY)
-def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    *,
-    equal_nan: Any = True,
-) -> Any:
-    x = as_array(ar)
-    device_for(x)
-    flat = x.ravel()
-    order: Any = argsort(flat, stable=True) if return_index or return_inverse else None
-    ordered = sort(flat) if order is None else flat[order]
-    differs = ordered[1:] != ordered[:-1]
-    if equal_nan and x.dtype.kind == "f":
-        differs &= ordered[:-1] == ordered[:-1]  # NaNs come last
-    first = _concatenate([numpy.ones(1, bool), differs])
-    found = [compact(ordered, first)]
-    if return_index:
-        found.append(compact(order, first))
-    if return_inverse:
-        inverse = function_for(numpy.empty_like)(order)
-        inverse[order] = first.cumsum() - 1
-        found.append(inverse.reshape(x.shape))
-    if return_counts:
-        starts = _concatenate([first.nonzero()[0], numpy.array([x.size])])
-        found.append(starts[1:] - starts[:-1])
-    return tuple(found) if len(found) > 1 else found[0]
-
-
-@implements(numpy.isin, runs=GPU_LIBRARY)
-def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
-    x, table = as_array(element), as_array(test_elements)
-    device_for(x, table)
-    if not x.ndim or (x.dtype.kind != table.dtype.kind and "f" not in (x.dtype.kind, table.dtype.kind)):
-        raise Declined("the array has no axes, or the two dtypes have no exact common one")
-    table = function_for(numpy.sort)(table, None)
-    nearest = table[searchsorted(table, x).clip(0, table.size - 1)]
-    return (nearest != x if invert else nearest == x).astype(bool, "C", copy=False)

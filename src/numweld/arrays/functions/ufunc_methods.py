@@ -1,4 +1,4 @@
-"""A ufunc's `reduce`, `accumulate`, `outer` and `at`."""
+"""A ufunc's `reduce`, `accumulate`, `reduceat`, `outer` and `at`."""
 
 import operator
 from typing import Any
@@ -9,8 +9,8 @@ from numweld.arrays.core.array import SCALARS, Array
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import reduction
-from numweld.arrays.dispatch.registry import GPU_LIBRARY, implements
-from numweld.arrays.functions import reductions, ufuncs
+from numweld.arrays.dispatch.registry import GPU_FUSED, GPU_LIBRARY, implements
+from numweld.arrays.functions import reductions, segments, ufuncs
 from numweld.arrays.indexing import advanced
 
 _SCATTERED = "add", "subtract", "multiply", "maximum", "minimum"
@@ -42,6 +42,12 @@ def _register_accumulate(native: Any, method: Any) -> None:
         return reductions.into(_only(out), reduction.scan(native, as_array(array), axis, dtype))
 
 
+def _register_reduceat(native: Any, method: Any) -> None:
+    @implements(method, runs=GPU_FUSED)
+    def reduceat(array: Any, /, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+        return segments.reduceat(native, as_array(array), indices, axis, dtype)
+
+
 def _register_outer(native: Any, method: Any) -> None:
     @implements(method)
     def outer(a: Any, b: Any, /, **kwargs: Any) -> Any:
@@ -67,6 +73,7 @@ def _register_at(native: Any, method: Any) -> None:
 REGISTER = {
     "reduce": _register_reduce,
     "accumulate": _register_accumulate,
+    "reduceat": _register_reduceat,
     "outer": _register_outer,
     "at": _register_at,
 }
