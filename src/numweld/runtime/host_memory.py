@@ -14,6 +14,8 @@ from numweld.runtime.device import Allocator, Bytes
 _word_at = ctypes.c_size_t.from_address
 _PAGE = 4096
 _POOLED_FROM = 1 << 17  # below this, malloc reuses its own blocks well
+_KEPT_BY_MALLOC = 1 << 24
+_SPARE_BYTES, _SPARE_BLOCKS = 1 << 26, 32  # kept in case their sizes are wanted again, even as the pool grows
 _STAGGER = 320  # arrays with the same offset in their pages map to the same cache sets
 
 
@@ -56,7 +58,7 @@ class _Loan(weakref.ref[Any]):
 
 
 class HostPool:
-    """Hands out uint8 arrays. Its footprint never passes the most that was in use at once."""
+    """Hands out uint8 arrays. Its footprint passes the most that was in use at once by only a few spare blocks."""
 
     def __init__(self) -> None:
         self.allocator: Allocator | None = None
@@ -64,6 +66,9 @@ class HostPool:
         self._loans: dict[int, _Loan] = {}  # by id, since a weak reference calls back only if it is still alive
         self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
+        # glibc returns freed memory to the system at once, until it has seen a large block freed. It then keeps twice
+        # that much. Our large blocks are seldom freed, so without this, NumPy's small arrays would keep faulting.
+        numpy.empty(_KEPT_BY_MALLOC, numpy.uint8)
 
     def allocate(self, nbytes: int) -> tuple[Bytes, int]:
         """An array and its address."""
@@ -82,22 +87,29 @@ class HostPool:
     def cached(self) -> int:
         return sum(loan.block[2] for loan in tuple(self._free))
 
-    def release(self, nbytes: float = float("inf")) -> None:
-        """Give back at least `nbytes` of cached blocks, oldest first."""
+    def release(self) -> None:
+        """Give all cached blocks back to the system, and what malloc keeps too."""
+        self._drop(self.cached())
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
+
+    def _drop(self, nbytes: int) -> None:
+        """Free at least `nbytes` of cached blocks, oldest first."""
         while nbytes > 0 and self._free:
             nbytes -= self._loans.pop(id(self._free.popleft())).block[2]
 
     def _reuse(self, nbytes: int) -> tuple[Any, int, int] | None:
         loans = tuple(self._free)
         for place in range(len(loans) - 1, -1, -1):
-            if nbytes <= loans[place].block[2] <= nbytes + nbytes // 8:
+            if nbytes <= loans[place].block[2] <= nbytes + nbytes // 4:
                 del self._free[place]
-                self.release(self.cached() - self._most_cached)
+                self._drop(self.cached() - self._most_cached)
                 return self._loans.pop(id(loans[place])).block
         return None
 
     def _fresh(self, nbytes: int) -> tuple[Any, int, int]:
-        self.release(nbytes)
+        self._drop(nbytes if len(self._free) > _SPARE_BLOCKS else min(nbytes, self.cached() - _SPARE_BYTES))
+        nbytes += -nbytes % (1 << nbytes.bit_length() - 4)  # it can then serve a slightly longer array next time
         owner = numpy.empty(nbytes + 2 * _PAGE, numpy.uint8)
         self._made += 1
         start = address_of(owner)

@@ -115,6 +115,12 @@ def require_gpu(arrays: Sequence[Array]) -> None:
         raise Declined("on the CPU, NumPy's own routine is as quick")
 
 
+def require_gpu_or_threads(arrays: Sequence[Array], size: int) -> None:
+    """As `require_gpu`, but the CPU has a share too if `size` elements are enough for several threads."""
+    if size < 2 * thresholds.WORTH_A_THREAD:
+        require_gpu(arrays)
+
+
 def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: int | None = None) -> str | None:
     """None if a sum of `volume` products is better fused.
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy
 
-from numweld import settings
 from numweld.arrays.core import layouts, values
 from numweld.arrays.core.array import INTEGERS, Array, layout_of, storage_of
 from numweld.arrays.core.config import config
@@ -18,46 +17,20 @@ from numweld.arrays.core.recording import Recipe, record
 from numweld.arrays.dispatch import library, policy
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import LIBRARY, function_for, implements
-from numweld.arrays.functions import cufft
+from numweld.arrays.functions import cufft, threaded_fft
 from numweld.arrays.functions.reductions import into
 from numweld.graph.library import Routine
 from numweld.graph.node import FUSABLE, Node, number, op
 from numweld.runtime.device import Device
-from numweld.runtime.threads import parallel_map
 
 _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
-_WORTH_A_THREAD = 1 << 16  # elements
-_PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
 _CUFFT_AXES = 3
 _FRAMES_TO_THE_USER = 4
 _LISTS = list, tuple, type(None)
 _NORMS = str, type(None)
 
 
-def _on_threads(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:
-    """Shared among threads along an axis that it leaves alone. Each row has NumPy's own bits."""
-    transform = getattr(numpy.fft, kind if len(axes) == 1 else f"{kind}n")
-    arguments = (lengths[0], axes[0], norm) if len(axes) == 1 else (lengths, axes, norm)
-    is_resized = _is_resized(x, out, axes)
-
-    def fill(piece: tuple[slice, ...]) -> None:
-        target = out[piece]
-        with numpy.errstate(all="ignore"):
-            result = transform(x[piece], *arguments, out=None if is_resized else target)
-        if result is not target:
-            target[...] = result
-
-    free = [k for k in range(x.ndim) if k not in axes and x.shape[k] > 1]
-    threads = min(settings.THREADS.get(), x.size // _WORTH_A_THREAD)
-    if threads < 2 or not free:
-        return fill(())
-    axis = max(free, key=lambda k: abs(x.strides[k]))
-    step = max(1, min(_PIECE * x.shape[axis] // x.size, x.shape[axis] // threads))
-    before = [slice(None)] * axis
-    parallel_map(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
-
-
-_FFT = Routine("fft", _on_threads, cufft.transform)
+_FFT = Routine("fft", threaded_fft.transform, cufft.transform)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,11 +156,6 @@ def _unscaled(device: Device, x: Any, kind: str, lengths: Shape, axes: Shape) ->
     return _record(device, x, kind, lengths, axes, _unscaled_norm(kind), layout)
 
 
-def _is_resized(x: Any, result: Any, axes: Any) -> bool:
-    """Whether an axis other than the last changes its length. NumPy then cannot write to an `out`."""
-    return any(x.shape[axis] != result.shape[axis] for axis in axes[:-1])
-
-
 def _register(name: str) -> None:
     def check_out(out: Any) -> None:
         if out is not None and name in ("hfft", "ifft2", "irfft2"):
@@ -204,7 +172,12 @@ def _register(name: str) -> None:
         if s.__class__ not in _LISTS or axes.__class__ not in _LISTS:
             raise Declined("its lengths or its axes are not a list")
         result = _transform(name, a, s, axes, norm)
-        if out is not None and s is not None and "irfft" not in name and _is_resized(as_array(a), result, axes):
+        if (
+            out is not None
+            and s is not None
+            and "irfft" not in name
+            and threaded_fft.is_resized(as_array(a), result, axes)
+        ):
             raise Declined("NumPy passes `out` to the transform of each axis, and not all give its shape")
         return into(out, result)
 

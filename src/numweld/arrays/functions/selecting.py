@@ -57,7 +57,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
             raise Declined("what it deletes is neither integers nor a mask of the axis")
     if not x.flags.c_contiguous or (x.ndim > 1 and axis and isinstance(obj, Array)):
         raise Declined("NumPy's result would not be in C order")
-    kept = function_for(numpy.ones_like)(x, bool, shape=x.shape[axis])
+    kept = function_for(numpy.full)(x.shape[axis], True)
     ask_numpy(kept.__setitem__, obj, False)
     return _take(x, kept.nonzero()[0], axis)
 

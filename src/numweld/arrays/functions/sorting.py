@@ -12,27 +12,24 @@ from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise, library, policy
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import GPU_LIBRARY, LIBRARY, both, implements
+from numweld.arrays.functions import threaded_sorts
+from numweld.arrays.indexing import masks
 from numweld.arrays.indexing.assignment import WHERE, assign
 from numweld.graph.library import Routine
 from numweld.runtime.device import Device
 
 
-def _argsort(xp: Any, out: Any, x: Any, axis: int, is_stable: bool) -> None:
-    out[...] = x.argsort(axis, stable=is_stable) if xp is numpy else x.argsort(axis)  # CuPy's is always stable
+def _argsort_on_cuda(xp: Any, out: Any, x: Any, axis: int, is_stable: bool) -> None:
+    out[...] = x.argsort(axis)  # CuPy's is always stable
 
 
-def _search(xp: Any, out: Any, table: Any, keys: Any, side: str) -> None:
+def _search_on_cuda(xp: Any, out: Any, table: Any, keys: Any, side: str) -> None:
     out[...] = xp.searchsorted(table, keys, side)
 
 
-_SORT = Routine(
-    "sort",
-    lambda xp, out, axis, is_stable: out.sort(axis, stable=is_stable),
-    on_cuda=lambda xp, out, axis, is_stable: out.sort(axis),
-    in_place=True,
-)
-_ARGSORT = Routine("argsort", _argsort)
-_SEARCH = Routine("searchsorted", _search)
+_SORT = Routine("sort", threaded_sorts.sort, lambda xp, out, axis, is_stable: out.sort(axis), in_place=True)
+_ARGSORT = Routine("argsort", threaded_sorts.argsort, _argsort_on_cuda)
+_SEARCH = Routine("searchsorted", threaded_sorts.search, _search_on_cuda)
 
 
 def device_for(*arrays: Array) -> Device:
@@ -76,10 +73,11 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
     return result
 
 
-@implements(numpy.ndarray.sort, runs=GPU_LIBRARY, pure=False)
+@implements(numpy.ndarray.sort, runs=LIBRARY, pure=False)
 def sort_in_place(x: Any, /, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     if axis is None or not isinstance(x, Array):
         raise Declined("it has no axis, or the array is not one of ours")
+    policy.require_gpu_or_threads([x], x.size)
     assign(x, sort(x, axis, kind, stable=stable))
 
 
@@ -109,24 +107,27 @@ def partition_in_place(x: Any, /, kth: Any, axis: Any = -1) -> None:
     sort_in_place(x, axis)
 
 
-@implements(*both("nonzero"), runs=GPU_LIBRARY)
+@implements(*both("nonzero"), runs=LIBRARY)
 def nonzero(a: Any) -> Any:
     x = as_array(a)
     if not x.ndim:
         raise Declined("the array has no axes")
-    found = library.call_now("nonzero", lambda xp, x: x.nonzero(), device_for(x), x.astype(bool, copy=False))
+    policy.require_gpu_or_threads([x], x.size)
+    found = masks.nonzero(x.astype(bool, copy=False), device_for(x))
     for indices, extent in zip(found, x.shape, strict=True):
         note_bounds(indices, 0, extent - 1)
     return found
 
 
-@implements(*both("searchsorted"), runs=GPU_LIBRARY, scalars=True)
+@implements(*both("searchsorted"), runs=LIBRARY, scalars=True)
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     table, keys = as_array(a), as_array(numpy.asarray(v) if v.__class__ in SCALARS else v)
+    policy.require_gpu_or_threads([table, keys], keys.size)
     dtype, device = numpy.result_type(table.dtype, keys.dtype), device_for(table, keys)
     if table.ndim != 1 or side not in ("left", "right") or sorter is not None or dtype.kind == "c":
         raise Declined("the table is not a real vector, or it has a sorter")
-    dtype = numpy.dtype(float) if dtype.kind == "f" else dtype  # CuPy would take a subnormal float32 for zero
+    if dtype.kind == "f" and not device.is_host:  # CuPy would take a subnormal float32 for zero
+        dtype = numpy.dtype(float)
     operands = [x.astype(dtype, "C", copy=False) for x in (table, keys)]
     found = library.record(_SEARCH, device, layouts.dense(keys.shape, numpy.dtype("intp")), *operands, options=(side,))
     note_bounds(found, 0, table.size)

@@ -4,8 +4,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from numweld.arrays.core import layouts, residency, values
-from numweld.arrays.core.array import SCALARS, Array, layout_of
+from numweld import thresholds
+from numweld.arrays.core import device_memory, layouts, residency, values
+from numweld.arrays.core.array import SCALARS, Array, layout_of, stand_in, storage_of
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.notes import version_of
 from numweld.arrays.core.ownership import as_array
@@ -13,6 +15,13 @@ from numweld.arrays.core.selections import Selected, keeping_uncompacted, new_se
 from numweld.arrays.dispatch import elementwise, fallback, library, policy
 from numweld.arrays.dispatch.elementwise import Rule
 from numweld.arrays.indexing.assignment import choose
+from numweld.codegen.masking import Masking
+from numweld.graph.node import Node, run_of
+from numweld.lazy.lock import lock
+from numweld.runtime.device import Device
+
+_LONGEST_ITEM = 128  # bytes under one element of a mask; each size has a kernel, and NumPy copies long rows well
+_masked = 0  # elements so far
 
 
 def select(x: Array, mask: Array) -> Array:
@@ -26,10 +35,76 @@ def select(x: Array, mask: Array) -> Array:
 
 def compact(x: Array, mask: Array) -> Array:
     try:
-        return library.call_now("compact", lambda xp, x, mask: x[mask], policy.device_for([x, mask], x.size), x, mask)
+        device = policy.device_for([x, mask], x.size)
+        if _has_kernels(device, mask, x):
+            return _pack(x, mask, device)
+        return library.call_now("compact", lambda xp, x, mask: x[mask], device, x, mask)
     except Declined as refusal:
         reason = refusal.reason
     return fallback.call(operator.getitem, (x, mask), {}, reason, pure=True)
+
+
+def _pack(x: Array, mask: Array, device: Device) -> Array:
+    """A selection holds pending copies of its arrays. With the lock held, what they copy can be read instead."""
+    with lock:
+        leaves = [_copied_leaf(y) for y in (x, mask)]  # holding them keeps their buffers from being reused
+        operands = [
+            device_memory.array_over(leaf.buffer, layout_of(y)) if leaf and leaf.buffer else y
+            for y, leaf in zip((x, mask), leaves, strict=True)
+        ]
+        return library.call_now("compact", lambda xp, x, mask: Masking(device, mask).pack(x), device, *operands)
+
+
+def _copied_leaf(x: Array) -> Node | None:
+    """The leaf that `x`, which is in C order, is a pending copy of."""
+    storage = storage_of(x)
+    if storage is None or (node := storage.node) is None or node.op.name != "copy":
+        return None
+    source = node.args[0]
+    is_whole = source.__class__ is Node and source.op.run == node.op.run == run_of(x.dtype, x.size)
+    return source if is_whole and source.op.name == "leaf" else None
+
+
+def nonzero(mask: Array, device: Device) -> Any:
+    if not _has_kernels(device, mask):
+        return library.call_now("nonzero", lambda xp, mask: mask.nonzero(), device, mask)
+    with lock:
+        return library.call_now("nonzero", lambda xp, mask: Masking(device, mask).nonzero(), device, mask)
+
+
+def _unpack(x: Array, mask: Array, value: Array) -> None:
+    """`x[mask] = value` on the CPU, with a value for each chosen element."""
+    device, own = residency.home_of(x), storage_of(x)
+    fits = layout_of(x).writeable and value.dtype == x.dtype and own not in (storage_of(mask), storage_of(value))
+    if not (fits and x.size >= 2 * thresholds.WORTH_A_THREAD and device.is_host and residency.is_at_home(x, device)):
+        raise Declined("each chosen element gets a value of its own")
+    if not (value.size and _is_in_c_order(x, mask, value)) or residency.is_shared(mask):
+        raise Declined("each chosen element gets a value of its own, and an operand is not a private array in C order")
+
+    def write(xp: Any, x: Any, mask: Any, value: Any) -> None:
+        if has_kernels:
+            Masking(device, mask).unpack(x, value)
+        else:
+            x[mask] = value
+
+    has_kernels = _has_kernels(device, mask, x)
+    with lock:
+        library.call_now("unpack", write, device, x, mask, value, writes=True)
+
+
+def _has_kernels(device: Device, mask: Array, *others: Array) -> bool:
+    """Whether the CPU's kernels mask in NumPy's place. Both give the same, so they wait until a compile is repaid."""
+    global _masked
+    if not device.is_host or residency.is_shared(mask) or not _is_in_c_order(mask, *others):
+        return False
+    if any(x.nbytes > _LONGEST_ITEM * mask.size for x in others):
+        return False
+    _masked += mask.size
+    return config.thorough or _masked >= thresholds.WORTH_MASK_KERNELS
+
+
+def _is_in_c_order(*arrays: Array) -> bool:
+    return all(stand_in(x).flags.c_contiguous for x in arrays)
 
 
 def apply_selected(rule: Rule, inputs: Sequence[Any], out: Any) -> Array | None:
@@ -54,7 +129,7 @@ def assign_selected(x: Array, mask: Array, value: Any) -> None:
     if state and state.version is version_of(mask) and state.values.shape == x.shape:
         value = state.values
     elif value.__class__ not in SCALARS and as_array(value).ndim > x.ndim - mask.ndim:
-        raise Declined("each chosen element gets a value of its own")
+        return _unpack(x, mask, as_array(value))
     choose(x, mask[(..., *[None] * (x.ndim - mask.ndim))], value)
 
 

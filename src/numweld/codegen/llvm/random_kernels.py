@@ -6,8 +6,8 @@ The pass that counts a segment's values also stages them in the cache, so the se
 import struct
 from collections.abc import Callable
 
-from numweld.codegen.backend import NAME
-from numweld.codegen.llvm.vectors import Function, Processor, scalar_type
+from numweld.codegen.llvm.tasks import Task
+from numweld.codegen.llvm.vectors import scalar_type
 from numweld.graph.random.mt19937 import MIDDLE, TWIST, WINDOW
 from numweld.graph.random.samplers import Formula, Sampler
 from numweld.graph.scalar import type_of
@@ -15,32 +15,16 @@ from numweld.graph.scalar import type_of
 _TWISTER_LANES, _JUMP_VECTORS = 16, 3
 JUMP_PARTS = WINDOW // (_TWISTER_LANES * _JUMP_VECTORS)
 _LANES = 8
-_ANY_PROCESSOR = Processor(16, "", masks=False)  # it only chooses maths routines, and samplers call none
 
 
-class _Kernel(Function):
-    """A function of the thread pool's form, whose arguments are 8 bytes each."""
+class _Sampling(Task):
+    """Stores the values that attempts give from `out` on, and counts them."""
 
-    def __init__(self, lanes: int) -> None:
-        super().__init__(lanes, _ANY_PROCESSOR)
+    def __init__(self, sampler: Sampler) -> None:
+        super().__init__(1 if sampler.tail else _LANES)
+        self.sampler, self.type = sampler, type_of(sampler.dtype)
+        self.words, self.count, self.out = self.argument(0, "ptr"), self.variable("i64", "0"), ""
         self._tables: dict[tuple[float, ...], str] = {}
-
-    def argument(self, which: int, type: str = "i64") -> str:
-        self.entry.append(f"  %{(name := self.name())}.at = getelementptr i64, ptr %arguments, i64 {which}")
-        self.entry.append(f"  %{name} = load {type}, ptr %{name}.at")
-        return f"%{name}"
-
-    def integer(self, op: str, x: str, y: str | int) -> str:
-        return self.emit(f"{op} i64 {x}, {y}")
-
-    def address(self, type: str, base: str, index: str | int) -> str:
-        return self.emit(f"getelementptr {type}, ptr {base}, i64 {index}")
-
-    def get(self, variable: str) -> str:
-        return self.emit(f"load i64, ptr {variable}")
-
-    def increase(self, variable: str, by: str | int) -> None:
-        self.set(variable, "i64", self.integer("add", self.get(variable), by))
 
     def lane(self, type: str, vector: str, which: int = 0) -> str:
         return self.emit(f"extractelement {self.vector(type)} {vector}, i32 {which}")
@@ -71,19 +55,6 @@ class _Kernel(Function):
             value = self.emit(f"load double, ptr {self.address('double', name, self.lane('i64', indices, k))}")
             found = self.emit(f"insertelement {self.vector('f64')} {found}, double {value}, i32 {k}")
         return found
-
-    def module(self) -> str:
-        self.lines.append("  ret void")
-        return "\n".join([*self.globals.values(), self.text(f"void @{NAME}(ptr %arguments, i64 %start, i64 %stop)")])
-
-
-class _Sampling(_Kernel):
-    """Stores the values that attempts give from `out` on, and counts them."""
-
-    def __init__(self, sampler: Sampler) -> None:
-        super().__init__(1 if sampler.tail else _LANES)
-        self.sampler, self.type = sampler, type_of(sampler.dtype)
-        self.words, self.count, self.out = self.argument(0, "ptr"), self.variable("i64", "0"), ""
 
     def load(self, at: str, count: int = 1) -> str:
         return self.emit(f"load <{count} x i64>, ptr {self.address('i64', self.words, at)}, align 4")
@@ -180,7 +151,7 @@ def _sampling(sampler: Sampler, segment: int, overlap: int) -> str:
 
 
 def _moving(sampler: Sampler, segment: int) -> str:
-    f, itemsize = _Kernel(1), sampler.dtype.itemsize
+    f, itemsize = Task(), sampler.dtype.itemsize
     with f.loop("%start", "%stop", ["1"]) as number:
         row = f.address("[3 x i64]", f.argument(2, "ptr"), number)
         offset, count = (f.integer("mul", f.get(f.address("i64", row, field)), itemsize) for field in (0, 2))
@@ -192,7 +163,7 @@ def _moving(sampler: Sampler, segment: int) -> str:
 
 
 def _extend() -> str:
-    f = _Kernel(_TWISTER_LANES)
+    f = Task(_TWISTER_LANES)
     vector = f.vector("u32")
     with f.loop("%start", "%stop", ["1"]) as window:
         words = f.address("i32", f.argument(0, "ptr"), f.integer("mul", window, f.argument(1)))
@@ -215,7 +186,7 @@ def _extend() -> str:
 
 
 def _jump() -> str:
-    f = _Kernel(_TWISTER_LANES)
+    f = Task(_TWISTER_LANES)
     vector, distance = f.vector("u32"), f.argument(3)
     with f.loop("%start", "%stop", ["1"]) as item:
         window = f.integer("mul", f.integer("udiv", item, JUMP_PARTS), f.integer("mul", distance, 2))
