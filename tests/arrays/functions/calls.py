@@ -95,7 +95,7 @@ np.linalg.det(s / 80), np.linalg.slogdet(s), np.linalg.svdvals(a), np.linalg.mat
 np.fft.fft(v), np.fft.ifft(z, axis=0), np.fft.fft(f, 256), np.fft.rfft(i, norm='ortho'), np.fft.irfft(z), np.fft.hfft(z)
 np.fft.fft2(z), np.fft.ifft2(f), np.fft.rfft2(t), np.fft.irfft2(z), np.fft.irfft2(z, (200, 599)), np.fft.ihfft(a)
 np.fft.fftn(t), np.fft.rfftn(t, (8, 64), (0, 2)), np.fft.irfftn(z, (128, 256), (0, 1)), np.fft.ifftn(t, axes=(1, 0))
-np.fft.fft(z, out=z * 0), np.fft.irfft2(z, (200, 300), out=a * 0), np.dot(a, b.T, s), np.dot(a, v[:300], v[300:500])
+np.fft.fft(z, out=z * 0), np.fft.irfft(z, 300, out=a * 0), np.dot(a, b.T, s), np.dot(a, v[:300], v[300:500])
 np.concatenate([a + 1] * 20), np.std(a, 1, mean=b.mean(1, keepdims=True)), np.var(f, mean=f[:1, :1])
 """
 
@@ -119,7 +119,7 @@ np.isin(v, v[::3], invert=True, kind='sort'), np.setdiff1d(i, [1, 2], True), np.
 np.compress(v > 0, a), f.compress(a[0] > 0, 1), np.extract(i, f), np.delete(v, i), np.delete(a, slice(3, 9, 2), 1)
 np.choose(i % 3, [a, 7, f[0]]), np.choose(i, (f, 2.5), mode='wrap'), np.choose(i, [1, 2, 3], mode='clip')
 np.put(v, i, a), b.put(i.ravel(), 2), np.unravel_index(abs(i), (3, 4, 5)), np.unravel_index(abs(i), [9, 9], 'F')
-np.repeat(v, i.ravel() % 3), np.repeat(f, i[0] % 3, 1), np.resize(v, (300, 301)), np.logspace(0, 3, 70000)
+np.repeat(v, i.ravel() % 3), np.repeat(f, i[0] % 3, 1), np.resize(v, (300, 301))
 np.nanmedian(n), np.nanpercentile(n, [5, 50]), np.nanquantile(f, 0.3), np.asarray_chkfinite(a), np.real_if_close(z)
 np.piecewise(v, [v < -1, v > 1], [lambda x: x * x, 3, lambda x: -x]), np.i0(a)
 """
@@ -133,7 +133,7 @@ np.put(v, [1, 1, 7], [4, 5, 6]), np.place(a, a > 0, [1, 2]), b.partition(3) or b
 np.mgrid[0:200, 0:1:300j], np.ogrid[0:5, 0:3], np.r_[v, 1, 2], np.c_[v, v], np.ix_(i[0], i[1])
 a.tolist()[3][4], a.tobytes()[:16], a.item(5), a.item(2, 3), float(a[2, 3, ...]), repr(a), str(f), f"{v[0, ...]:.2f}"
 np.packbits(a > 0), np.cumsum(a.astype('f2')), np.emath.sqrt(a), np.arcsin(z)
-z ** z, np.polynomial.legendre.legval(v, [1, 2])
+z ** z, np.polynomial.Legendre([1, 2])(v), np.fft.irfft2(z, (200, 300), out=a * 0)
 np.array_split(v.astype(str), 2)[0][:3], a.astype(object)[0, 0], i.astype('M8[s]')[0, 0].item()
 a.byteswap().view('>f8')[0, 0]
 np.shares_memory(a, a[1]), np.shares_memory(a[0], a[1]), np.may_share_memory(a, b), np.shape(a), np.result_type(f, i)

@@ -125,8 +125,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) {NAME}(const Arguments a) 
   const int place = blockIdx.x % PARTS * 32 + threadIdx.x % 32;
   u32* words = a.words + blockIdx.x / PARTS * 2 * a.distance + place;
   u32 sum = 0;
-  #pragma unroll 16
-  for (int k = threadIdx.x / 32; k < a.count; k += THREADS / 32) sum ^= __ldg(words + __ldg(a.exponents + k));
+  for (int first = threadIdx.x / 32 * 32; first < a.count; first += THREADS) {{
+    const int own = first + threadIdx.x % 32, exponent = own < a.count ? __ldg(a.exponents + own) : -1;
+    u32 terms[32];  // all loads are in flight before the first is used
+    #pragma unroll
+    for (int k = 0; k < 32; k++) {{
+      const int at = __shfl_sync(~0u, exponent, k);
+      terms[k] = at < 0 ? 0 : __ldg(words + at);
+    }}
+    #pragma unroll
+    for (int k = 0; k < 32; k++) sum ^= terms[k];
+  }}
   sums[threadIdx.x] = sum;
   __syncthreads();
   if (threadIdx.x >= 32 || place >= WINDOW) return;

@@ -131,6 +131,7 @@ def pcg64_after(state: State, used: int) -> State:
     return state | {"state": own | {"state": pcg64.advanced(own["state"], own["inc"], used)}}
 
 
+@functools.lru_cache(1 << 8)
 def pcg64_row(shape: Shape) -> int | None:
     """A length of row that divides an array of this shape along its axes, so that a kernel needs no division."""
     inner = 1
