@@ -121,7 +121,10 @@ np.choose(i % 3, [a, 7, f[0]]), np.choose(i, (f, 2.5), mode='wrap'), np.choose(i
 np.put(v, i, a), b.put(i.ravel(), 2), np.unravel_index(abs(i), (3, 4, 5)), np.unravel_index(abs(i), [9, 9], 'F')
 np.repeat(v, i.ravel() % 3), np.repeat(f, i[0] % 3, 1), np.resize(v, (300, 301))
 np.nanmedian(n), np.nanpercentile(n, [5, 50]), np.nanquantile(f, 0.3), np.asarray_chkfinite(a), np.real_if_close(z)
-np.piecewise(v, [v < -1, v > 1], [lambda x: x * x, 3, lambda x: -x]), np.i0(a)
+np.piecewise(v, [v < -1, v > 1], [lambda x: x * x, 3, lambda x: -x]), np.place(a, b > 0, [1.0, 2, 3])
+np.insert(v, 5, [1, 2]), np.insert(a, -2, b[:, 0], 1), np.insert(i, 0, 2.5, 0), np.insert(t, 40, t[0, :2, None], 1)
+np.triu_indices(300, 1), np.tril_indices(200, -5, 400)
+(np.matvec(t, a[:30, :50]), np.vecmat(z[:, 0], z)) if hasattr(np, 'matvec') else -a
 """
 
 # By the general hand-off.

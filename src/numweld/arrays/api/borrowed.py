@@ -43,7 +43,7 @@ _SORTING = """
 # So would these, which are built on decompositions.
 _DECOMPOSING = "polyfit linalg.cond linalg.matrix_rank linalg.pinv linalg.tensorinv linalg.tensorsolve"
 # On the CPU they are too seldom a program's cost to be worth a compile.
-_FOR_A_GPU = "asarray_chkfinite i0 piecewise real_if_close resize"
+_FOR_A_GPU = "asarray_chkfinite piecewise real_if_close resize"
 _SERIES = {
     "polynomial": "poly",
     "chebyshev": "cheb",

@@ -153,6 +153,19 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     )
 
 
+def _register_with_vector(name: str) -> None:
+    @implements(native := getattr(numpy, name, None), runs=GPU_FUSED)  # they came with NumPy 2.2
+    def with_vector(x1: Any, x2: Any, /) -> Any:
+        a, b = as_array(x1), as_array(x2)
+        sample = ask_numpy(native, layout_of(a).sample(), layout_of(b).sample())  # type: ignore[arg-type]
+        product = matmul(a, b[..., None])[..., 0] if name == "matvec" else matmul(a.conj()[..., None, :], b)[..., 0, :]
+        return library.arranged(product, sample)
+
+
+_register_with_vector("matvec")
+_register_with_vector("vecmat")
+
+
 def _register_sliding(name: str, default: str) -> None:
     @implements(getattr(numpy, name), runs=GPU_FUSED)
     def sliding(a: Any, v: Any, mode: Any = default) -> Any:

@@ -13,9 +13,8 @@ from numweld.arrays.dispatch import policy
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import GPU_FUSED, GPU_LIBRARY, both, function_for, implements
 from numweld.arrays.functions.sorting import device_for
-from numweld.arrays.indexing import advanced
+from numweld.arrays.indexing import advanced, assignment
 from numweld.arrays.indexing.bounds import bounds
-from numweld.arrays.indexing.masks import compact
 
 _MOST_CHOICES = 16
 _take, _where = function_for(numpy.take), function_for(numpy.where)
@@ -62,6 +61,49 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     return _take(x, kept.nonzero()[0], axis)
 
 
+@implements(numpy.insert, runs=GPU_FUSED)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+    x, axis = _along(arr, axis)
+    device_for(x)
+    if obj.__class__ is not int or abs(obj) > x.shape[axis] or not x.flags.c_contiguous:
+        raise Declined("it is not at one place within the axis of an array in C order")
+    news = ask_numpy(function_for(numpy.array), values, x.dtype, ndmin=x.ndim)
+    if news.ndim > x.ndim:
+        raise Declined("its values have too many axes")
+    news = numpy.moveaxis(news, 0, axis)
+    news = ask_numpy(numpy.broadcast_to, news, (*x.shape[:axis], news.shape[axis], *x.shape[axis + 1 :]))
+    before, after = (x[(*[slice(None)] * axis, part)] for part in (slice(obj), slice(obj, None)))
+    return function_for(numpy.concatenate)([before, news, after], axis).astype(x.dtype, "C", copy=False)
+
+
+@implements(numpy.place, runs=GPU_FUSED, pure=False)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    chosen, news = as_array(mask), as_array(vals)
+    if not isinstance(arr, Array) or chosen.shape != arr.shape or chosen.dtype != bool or news.dtype != arr.dtype:
+        raise Declined("the target is not an array of ours, or the mask or the values do not match it")
+    device_for(arr, chosen, news)
+    ranks = (chosen.cumsum() - 1) % news.size
+    note_bounds(ranks, 0, news.size - 1)
+    assignment.choose(arr, chosen, news.ravel()[ranks].reshape(arr.shape))
+
+
+def _register_triangle(native: Any) -> None:
+    @implements(native, runs=GPU_LIBRARY, expands=True)
+    def indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+        m = n if m is None else m
+        if not all(x.__class__ is int for x in (n, k, m)) or min(n, m) < 1:
+            raise Declined("its sides are not positive integers")
+        if not policy.is_built_from_parts(policy.device_for_new(n * m)):
+            raise Declined("on the CPU, NumPy's own routine is as quick")
+        is_upper = native is numpy.triu_indices
+        lower = function_for(numpy.tri)(n, m, k - is_upper, bool)
+        return (~lower if is_upper else lower).nonzero()
+
+
+_register_triangle(numpy.tril_indices)
+_register_triangle(numpy.triu_indices)
+
+
 def repeat_each(a: Array, counts: Array, axis: Any) -> Array:
     """`repeat`, with a count for each element."""
     policy.require_gpu([a, counts])
@@ -73,31 +115,6 @@ def repeat_each(a: Array, counts: Array, axis: Any) -> Array:
     sources = function_for(numpy.searchsorted)(ends, function_for(numpy.arange)(int(ends[-1])), "right")
     note_bounds(sources, 0, len(ends) - 1)
     return _take(x, sources, axis)
-
-
-def _without_nans(a: Any, axis: Any) -> Array:
-    x = as_array(a)
-    device_for(x)
-    if axis is not None or x.dtype.kind != "f":
-        raise Declined("it has an axis, or its values are not floats")
-    if not (numbers := compact(x, as_array(x == x))).size:
-        raise Declined("all its values are NaN")
-    return numbers
-
-
-@implements(numpy.nanmedian, runs=GPU_LIBRARY)
-def nanmedian(a: Any, axis: Any = None) -> Any:
-    return function_for(numpy.median)(_without_nans(a, axis))
-
-
-@implements(numpy.nanpercentile, runs=GPU_LIBRARY)
-def nanpercentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear") -> Any:
-    return function_for(numpy.percentile)(_without_nans(a, axis), q, method=method)
-
-
-@implements(numpy.nanquantile, runs=GPU_LIBRARY)
-def nanquantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear") -> Any:
-    return function_for(numpy.quantile)(_without_nans(a, axis), q, method=method)
 
 
 @implements(numpy.choose, runs=GPU_FUSED)

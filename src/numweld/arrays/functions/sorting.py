@@ -11,7 +11,7 @@ from numweld.arrays.core.notes import note_bounds
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise, library, policy
 from numweld.arrays.dispatch.reduction import axes_of
-from numweld.arrays.dispatch.registry import GPU_LIBRARY, LIBRARY, both, implements
+from numweld.arrays.dispatch.registry import GPU_LIBRARY, LIBRARY, both, function_for, implements
 from numweld.arrays.functions import threaded_sorts
 from numweld.arrays.indexing import masks
 from numweld.arrays.indexing.assignment import WHERE, assign
@@ -132,3 +132,28 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     found = library.record(_SEARCH, device, layouts.dense(keys.shape, numpy.dtype("intp")), *operands, options=(side,))
     note_bounds(found, 0, table.size)
     return found
+
+
+def _without_nans(a: Any, axis: Any) -> Array:
+    x = as_array(a)
+    device_for(x)
+    if axis is not None or x.dtype.kind != "f":
+        raise Declined("it has an axis, or its values are not floats")
+    if not (numbers := masks.compact(x, as_array(x == x))).size:
+        raise Declined("all its values are NaN")
+    return numbers
+
+
+@implements(numpy.nanmedian, runs=GPU_LIBRARY)
+def nanmedian(a: Any, axis: Any = None) -> Any:
+    return function_for(numpy.median)(_without_nans(a, axis))
+
+
+@implements(numpy.nanpercentile, runs=GPU_LIBRARY)
+def nanpercentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear") -> Any:
+    return function_for(numpy.percentile)(_without_nans(a, axis), q, method=method)
+
+
+@implements(numpy.nanquantile, runs=GPU_LIBRARY)
+def nanquantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear") -> Any:
+    return function_for(numpy.quantile)(_without_nans(a, axis), q, method=method)
