@@ -27,10 +27,10 @@ def test_importing_starts_nothing():
         import sys, numweld
         numweld.ndarray, numweld.linalg.solve, numweld.Device, numweld.lease
         print([name for name in ("cupy", "llvmlite", "cuda") if name in sys.modules])
-        import numweld.linalg as la, numweld.lib.stride_tricks, numweld.polynomial.chebyshev, numweld.memory
+        import numweld.linalg as la, numweld.lib.stride_tricks, numweld.polynomial.polyutils, numweld.memory
         from numweld.typing import NDArray
         from numweld.random import default_rng
-        print(la is numweld.linalg, numweld.polynomial.chebyshev is sys.modules["numpy.polynomial.chebyshev"])
+        print(la is numweld.linalg, numweld.polynomial.polyutils is sys.modules["numpy.polynomial.polyutils"])
     """
     assert run_python(code).split("\n")[:2] == ["[]", "True True"]
 
