@@ -18,6 +18,10 @@ LINES = [
     "np.add.at(a[0], a[1] % 3, 1), np.maximum.at(a[0], a[1] % 3, a[2].copy()), np.bincount(a.ravel() % 7)",
 ]
 CASES = [((5, 9), "int64"), ((131, 257), "int16"), ((256, 256), "int32"), ((3, 40001), "int64"), ((20001, 3), "int64")]
+DRAWS = [
+    "np.random.default_rng(1).standard_normal(70001), np.random.default_rng(1).integers(0, 9, 70001, 'u1')",
+    "np.random.RandomState(1).randn(300007), np.random.RandomState(1).rand(300007)",
+]
 
 
 def main():
@@ -29,6 +33,8 @@ def main():
     for shape, dtype in CASES:
         for line in LINES:
             kernels += check(lambda np, a: eval(line, {"np": np, "a": a}), sample(shape, dtype)).kernels  # noqa: B023
+    for line in DRAWS:
+        kernels += check(lambda np: eval(line, {"np": np})).kernels  # noqa: B023
     rng = numweld.random.device_rng(0)
     numweld.synchronize(rng.normal(size=70001), rng.random((300, 301)).var(0) * 1j)
     print(kernels, "kernels")

@@ -28,7 +28,7 @@ def test_a_library_call_waits_in_one_plan_with_its_neighbours(monkeypatch, call)
 
 def test_a_large_call_does_not_split_the_expression_around_it(monkeypatch):
     monkeypatch.setattr(thresholds, "LOOK_AT_MEMORY", 1 << 19)
-    seen = check(lambda np, x: (x * 2 + np.sort(x, 1)) * 3, sample((263, 269)))
+    seen = check(lambda np, x: (x * 2 + np.sort(x, 1)) * 3, sample((263, 269), "int64"))
     assert (seen.kernels, seen.library_calls) == (1, 1)
 
 
