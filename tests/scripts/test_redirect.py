@@ -25,7 +25,7 @@ def test_every_way_to_import_it(tmp_path):
         assert numpy is numweld is not real and real.__name__ == "numpy"
         assert la is numweld.linalg and solve is la.solve and chance is numweld.random and zeros is numweld.zeros
         assert sliding_window_view is numweld.lib.stride_tricks.sliding_window_view
-        assert chebval is real.polynomial.chebyshev.chebval and npt is real.typing
+        assert chebval is numweld.polynomial.chebyshev.chebval and npt is real.typing
         assert importlib.import_module("numpy") is __import__("numpy") is numweld
         assert importlib.import_module(".fft", "numpy") is numweld.fft
         assert isinstance(ones(3), ndarray) and isinstance(real.ones(3), ndarray) and not isinstance([1], ndarray)
