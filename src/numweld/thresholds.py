@@ -8,8 +8,11 @@ SMALL = 1 << 15  # elements; below this, recording and launching cost more than 
 BYTES_PER_SMALL_ACCESS = 1 << 18  # one small operation through the device costs as much as moving this there and back
 SMALL_PRODUCT = 1 << 15  # multiplications in a matrix product that costs less than calling a library does
 LONG_CALL = 1 << 27  # multiply-adds; a CPU library call this long gains nothing by waiting in a plan
+WORTH_A_THREAD = 1 << 17  # elements to sort, search or mask; NumPy does fewer in about the time that a thread costs
+WORTH_MASK_KERNELS = 1 << 22  # elements that NumPy masks in about the time that compiling the CPU's kernels takes
 MOST_PIECES = 16  # in a fused concatenation, which tests every element against each piece
 ONE_PASS_VARIANCE = 4096  # elements in a row; a shorter one stays in registers from one pass to the next
+GPU_SVD = 1 << 18  # elements in a matrix whose SVD is quicker on a GPU than on the host
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
 
 # When pending work runs, and what is stored (`lazy/`).
@@ -33,3 +36,10 @@ CPU_COLUMN_PIECE = 32  # rows; a sweep down wide rows reads one stream each, and
 CPU_CHUNK_WORK = 1 << 19  # instructions on single elements; less is not worth handing to another thread
 GPU_PIECE = 4096  # elements along memory, at the least
 GPU_COLUMN_PIECE = 32  # rows, at the least
+
+# Draws from NumPy's generators (`arrays/functions/draws/`).
+PARALLEL_DRAW = 1 << 17  # values; NumPy draws fewer in the time that the launches and the generator's state take
+WORTH_A_SAMPLER = 1 << 23  # values that NumPy draws in about the time that compiling their sampler takes
+CPU_DRAW_BATCH = 1 << 20  # 64-bit words that are made at a time, for each thread
+GPU_DRAW_BATCH = 1 << 25
+WORTH_A_JUMP = 1 << 17  # words of MT19937 that a GPU makes in a row in the time of a jump; a core makes 4 times that

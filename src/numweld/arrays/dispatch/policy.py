@@ -3,6 +3,7 @@
 The sizes that it goes by are in `thresholds.py`. Each refusal carries its reason, which the profile shows.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy
@@ -24,6 +25,9 @@ _FEW_FLUSHES = 3  # of small work alone, before small work leaves a GPU
 _NARROW = 4  # a product that uses each element of its largest array this often is bound by memory, as a sum is
 _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
+_TALL = 8  # rows for each column; most of such a matrix's SVD is a QR, which a GPU does well
+_BATCHED_SVD = 32  # rows and columns; cuSOLVER takes a whole stack of these at once
+_MOST_DECOMPOSED = 1 << 30  # elements; CuPy calls cuSOLVER with 32-bit sizes
 
 
 def configure(all_on_device: bool = False, like_cupy: bool = False) -> None:
@@ -117,6 +121,12 @@ def require_gpu(arrays: Sequence[Array]) -> None:
         raise Declined("on the CPU, NumPy's own routine is as quick")
 
 
+def require_gpu_or_threads(arrays: Sequence[Array], size: int) -> None:
+    """As `require_gpu`, but the CPU has a share too if `size` elements are enough for several threads."""
+    if size < 2 * thresholds.WORTH_A_THREAD:
+        require_gpu(arrays)
+
+
 def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: int | None = None) -> str | None:
     """None if a sum of `volume` products is better fused.
 
@@ -153,6 +163,21 @@ def why_numpy_multiplies(a: Array, b: Array, device: Device) -> str | None:
     return None
 
 
+def why_numpy_decomposes(name: str, shape: Sequence[int]) -> str | None:
+    """None if a GPU's `eigh`, `qr` or `svd` is the quicker, for a matrix or a stack of them of this shape."""
+    if config.thorough or len(shape) < 2:
+        return None
+    short, long = sorted(shape[-2:])
+    if name == "svd":
+        is_tall = long >= _TALL * short and short * long >= thresholds.GPU_SVD
+        is_quicker = long <= _BATCHED_SVD or is_tall or short * short >= thresholds.GPU_SVD
+    else:
+        is_quicker = name == "eigh" or 2 * short * long >= thresholds.SMALL  # a stack's QRs are taken one by one
+    if is_quicker and thresholds.SMALL <= math.prod(shape) <= _MOST_DECOMPOSED:
+        return None
+    return "LAPACK on the host is quicker for matrices of this size, or they are too large for the GPU's library"
+
+
 def fuses_concatenation(pieces: Sequence[Array]) -> bool:
     """False if the device's library should join them."""
     if len(pieces) > thresholds.MOST_PIECES and all(map(residency.is_on_host, pieces)):
@@ -165,12 +190,11 @@ def calls_at_once(device: Device, work: int) -> bool:
     return device.is_host and work >= thresholds.LONG_CALL
 
 
-def device_for_draw(size: int) -> Device:
-    """Where a draw from one of NumPy's streams becomes a node."""
-    device = device_for_new(size)
-    if not device.is_host:
-        raise Declined("NumPy's streams are drawn on the host")
-    return device
+def device_for_draw(size: int, parameters: Sequence[Array]) -> Device:
+    """Where to make a draw from one of NumPy's streams."""
+    if size < thresholds.PARALLEL_DRAW and not config.thorough:
+        raise Declined("it is too small to gain from a kernel")
+    return device_for_new(size, residency.device_of(parameters))
 
 
 configure()
