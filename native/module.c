@@ -194,6 +194,7 @@ static PyObject *py_holds_ours(PyObject *module, PyObject *x)
 static PyMethodDef functions[] = {
     {"holds_ours", py_holds_ours, METH_O},
     {"list_nodes", list_nodes, METH_VARARGS},
+    {"user_site", user_site, METH_NOARGS},
     {"share_slots", share_slots, METH_O},
     {"set_classes", set_classes, METH_VARARGS},
     {"over", (PyCFunction)(void *)py_over, METH_FASTCALL},

@@ -22,8 +22,8 @@
 #define CONFIG_OBJECTS(X) \
     X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(small_on) X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
-    X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(user_site) \
-    X(users_files) X(owner_of) X(cross)
+    X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
+    X(owner_of) X(cross)
 
 typedef struct {
     PyObject_HEAD
@@ -130,6 +130,7 @@ void fill_operator_slots(PyTypeObject *type);
 
 PyObject *record(PyObject *recipe, PyObject *const *operands, PyObject *out, PyObject *device);
 PyObject *list_nodes(PyObject *module, PyObject *args);
+PyObject *user_site(PyObject *module, PyObject *nothing);
 int put_on_tape(PyObject *storage, PyObject *node, PyObject *site);
 
 /* ---- routes.c: the user's calls and operators, on their way to libraries ---- */

@@ -4,30 +4,36 @@
 
 #define TAPE(name) SLOT(config.tape, Tape_##name)
 
-/* The user's line, as (code, offset). Recent ones are kept, which saves making and later comparing them. */
-static PyObject *site_of_caller(void)
+/* The nearest line outside numweld and NumPy, as (code, offset). Recent ones are kept, which saves making them again. */
+PyObject *user_site(PyObject *module, PyObject *nothing)
 {
     static struct {
-        PyObject *site;
+        PyObject *site; /* or the code alone, if it is ours */
         int offset;
-    } recent[512];
-    PyFrameObject *frame = PyEval_GetFrame();
-    if (!frame) /* called from C, as a thread's or an exit handler's whole body */
-        Py_RETURN_NONE;
-    PyCodeObject *code = PyFrame_GetCode(frame);
-    Py_DECREF(code); /* the frame keeps it */
-    int offset = PyFrame_GetLasti(frame);
-    size_t place = ((uintptr_t)code / 16 + offset / 2) % Py_ARRAY_LENGTH(recent);
-    if (recent[place].site && recent[place].offset == offset && PyTuple_GET_ITEM(recent[place].site, 0) == (PyObject *)code)
-        return Py_NewRef(recent[place].site);
-    if (PySet_Contains(config.users_files, code->co_filename) <= 0)
-        return PyObject_CallNoArgs(config.user_site);
-    PyObject *site = Py_BuildValue("Oi", code, offset);
-    if (site) {
-        recent[place].offset = offset;
-        Py_XSETREF(recent[place].site, Py_NewRef(site));
+    } recent[1024];
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
+    while (frame) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        Py_DECREF(code); /* the frame keeps it */
+        int offset = PyFrame_GetLasti(frame);
+        size_t place = ((uintptr_t)code / 16 + offset / 2) % Py_ARRAY_LENGTH(recent);
+        PyObject *site = recent[place].offset == offset ? recent[place].site : NULL;
+        if (site != (PyObject *)code && !(site && PyTuple_Check(site) && PyTuple_GET_ITEM(site, 0) == (PyObject *)code)) {
+            Py_ssize_t is_ours = 0;
+            for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(config.our_folders) && !is_ours; k++)
+                is_ours = PyUnicode_Tailmatch(code->co_filename, PyTuple_GET_ITEM(config.our_folders, k), 0, PY_SSIZE_T_MAX, -1);
+            if (!(site = is_ours ? Py_NewRef(code) : Py_BuildValue("Oi", code, offset)))
+                return Py_DECREF(frame), NULL;
+            recent[place].offset = offset;
+            Py_XSETREF(recent[place].site, site);
+        }
+        if (site != (PyObject *)code)
+            return Py_DECREF(frame), Py_NewRef(site);
+        Py_SETREF(frame, PyFrame_GetBack(frame));
+        if (!frame)
+            return Py_BuildValue("Oi", code, offset);
     }
-    return site;
+    Py_RETURN_NONE; /* called from C, as a thread's or an exit handler's whole body */
 }
 
 /* Takes over the reference to `args`. */
@@ -187,7 +193,7 @@ static PyObject *record_locked(PyObject *recipe, PyObject *const *operands, PyOb
     PyObject *args = begin(device) ? read_operands(recipe, operands, device, is_trial) : NULL;
     if (!args || args == Py_None)
         return args;
-    PyObject *node = new_node(SLOT(recipe, Recipe_op), args), *site = node ? site_of_caller() : NULL;
+    PyObject *node = new_node(SLOT(recipe, Recipe_op), args), *site = node ? user_site(NULL, NULL) : NULL;
     PyObject *then = SLOT(recipe, Recipe_then), *storage = NULL, *result = NULL;
     if (site && then != Py_None)
         Py_SETREF(node, count_work(node, site) < 0 ? NULL : CALL(then, node));

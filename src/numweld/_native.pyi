@@ -21,8 +21,7 @@ class _Config:
     default_is_host: bool
     has_choice: bool  # whether any thread has ever chosen a device or a stream
     stream_on: _Hook
-    user_site: _Hook
-    users_files: set[str]
+    our_folders: tuple[str, ...]  # whose code is never the user's
 
     # lazy/
     held_back: Mapping[int, object]
@@ -135,3 +134,5 @@ def list_nodes(
     /,
 ) -> int:
     """Fill a listing from slot `first` on, and give the weight of that work on the tape."""
+
+def user_site() -> Any: ...

@@ -109,3 +109,15 @@ def test_a_recomputed_value_has_the_same_bits(fused):
     whole = np.to_numpy(np.sin(x) * np.exp(x))
     for part in (slice(1, 4), slice(1000, None), slice(None, None, 7)):
         assert (np.to_numpy(np.sin(x[part]) * np.exp(x[part])) == whole[part]).all()
+
+
+@pytest.mark.parametrize("line", ["np.sum(x * x)", "(x * x).max()", "np.dot(x + 1, x * 2)", "(x * x)[1:].sum()"])
+def test_a_temporary_that_is_reduced_to_a_scalar_is_never_stored(line):
+    x = np.arange(1 << 20) + 0.5
+    np.synchronize(x)
+    with np.memory.allocator(lambda nbytes: pytest.fail("stored") if nbytes > x.nbytes // 2 else allocate(nbytes)):
+        assert eval(line, {"np": np, "x": x}) > 0
+
+
+def allocate(nbytes):
+    return numpy.empty(nbytes, "uint8") if np.Device() == "cpu" else pytest.importorskip("cupy").cuda.Memory(nbytes)

@@ -1,5 +1,7 @@
 """A flush: list the graph under some pending values, choose what to store, find its plan and run it."""
 
+from collections.abc import Sequence
+
 from numweld.errors import OutOfMemoryError
 from numweld.graph.listing import Listing
 from numweld.graph.node import Node
@@ -9,7 +11,7 @@ from numweld.lazy.lock import hold_back_handlers
 from numweld.lazy.tape import tape
 
 
-def flush(targets: list[Node], unwanted: Node | None = None) -> None:
+def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
     """Turn `targets` into leaves. The caller has the lock."""
     is_done = False
     while not is_done and (roots := [node for node in targets if node.buffer is None]):

@@ -4,7 +4,7 @@ Reference counts say which nodes of a graph are in use elsewhere. The rest of th
 show that other pending work shares something with this graph.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from numweld import thresholds
 from numweld.graph.listing import Listing
@@ -18,7 +18,7 @@ def is_held(node: Node) -> bool:
     return node.owner is not None and node.owner() is not None
 
 
-def choose_outputs(listing: Listing, unwanted: Node | None) -> tuple[list[int], list[int]]:
+def choose_outputs(listing: Listing, unwanted: Sequence[Node]) -> tuple[list[int], list[int]]:
     """The slots to store, and the slots that stay in use. The listing begins with the roots that were asked for."""
     nodes, wanted, judged = listing.nodes, list(range(listing.roots)), set(range(listing.roots))
     escaping = listing.escaping()
@@ -33,7 +33,9 @@ def choose_outputs(listing: Listing, unwanted: Node | None) -> tuple[list[int], 
     return wanted, kept
 
 
-def _judge(listing: Listing, slots: list[int], judged: set[int], wanted: list[int], unwanted: Node | None) -> list[int]:
+def _judge(
+    listing: Listing, slots: list[int], judged: set[int], wanted: list[int], unwanted: Sequence[Node]
+) -> list[int]:
     """Add the held values that are worth storing to `wanted`. Returns the slots that other pending work shares.
 
     Those are work that it would have to do again, and large buffers that it alone would keep alive.
@@ -48,7 +50,7 @@ def _judge(listing: Listing, slots: list[int], judged: set[int], wanted: list[in
         if not is_held(node):
             if node.buffer is None or node.op.nbytes >= thresholds.LARGE_VALUE:
                 shared.append(slot)
-        elif node.buffer is None and node is not unwanted:
+        elif node.buffer is None and node not in unwanted:
             if not storing.can_wait(node):
                 wanted.append(slot)
                 continue
@@ -58,10 +60,10 @@ def _judge(listing: Listing, slots: list[int], judged: set[int], wanted: list[in
     return shared
 
 
-def _add_companions(listing: Listing, shared: list[int], unwanted: Node | None) -> bool:
+def _add_companions(listing: Listing, shared: list[int], unwanted: Sequence[Node]) -> bool:
     """List the other pending values that read the `shared` slots, so that they are computed now too."""
     slots = listing.slots
-    others = [node for node in tape.live() if node not in slots and node is not unwanted]
+    others = [node for node in tape.live() if node not in slots and node not in unwanted]
     goals = {listing.nodes[slot] for slot in shared}
     companions = [x for x in those_reaching(others, goals.__contains__, slots.__contains__) if not storing.can_wait(x)]
     listing.add(companions)

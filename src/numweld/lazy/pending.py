@@ -5,7 +5,7 @@ until the new node is attached. A flush that takes the lock itself lets other th
 """
 
 import weakref
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -88,8 +88,8 @@ def look() -> None:
         _flush_all(storing.can_wait, running)
 
 
-def compute(targets: list[Node], unwanted: Node | None = None) -> None:
-    """Turn `targets` into leaves. Held values computed on the way are stored too, but for the `unwanted` one."""
+def compute(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
+    """Turn `targets` into leaves. Held values computed on the way are stored too, but for the `unwanted` ones."""
     with lock:
         flush(targets, unwanted)
 

@@ -54,7 +54,7 @@ class Storage:
 
     def hold(self, buffer: Buffer, dtype: DType) -> None:
         if buffer.site is None and buffer.nbytes >= out_of_memory.TRACKED_FROM:
-            buffer.site = user_site(2)
+            buffer.site = user_site()
         self.node = leaf(buffer, dtype)
         self.node.owner = weakref.ref(self)
         self.host = self.parked = None

@@ -57,7 +57,7 @@ def _is_boundary(new: Node, region: Region, site: Site) -> bool:
 
 def _write_in_place(storage: Storage, region: Region, start: int, new: Node, site: Site) -> None:
     shape, strides, _ = region
-    dtype, size, unwanted = new.op.dtype, new.op.size, new if new.owner is not None else None
+    dtype, size, unwanted = new.op.dtype, new.op.size, [new] if new.owner is not None else []
     span = 1 + sum([(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)])
     leaf, holder = storage.node, Storage(storage.device)
     tape.at_once = False
@@ -66,7 +66,7 @@ def _write_in_place(storage: Storage, region: Region, start: int, new: Node, sit
         """Gives `new` a storage meanwhile, so that it is on the tape and can be stored if it has to be."""
         if holder.node is None:
             pending.attach(holder, Node(op("copy", dtype, size, (dtype,)), (new,)), site)
-        pending.compute(values, unwanted=holder.node)
+        pending.compute(values, unwanted=[holder.node])
         return holder.node
 
     source = run_first([leaf]) if leaf.buffer is None else new

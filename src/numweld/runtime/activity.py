@@ -47,7 +47,7 @@ def doing(
     reason: str = "",
 ) -> AbstractContextManager[None]:
     """Report the work in the `with` block to the watchers."""
-    return _watched(Work(kind, name, site or user_site(2), nbytes, stream, pieces, reason)) if watchers else _UNWATCHED
+    return _watched(Work(kind, name, site or user_site(), nbytes, stream, pieces, reason)) if watchers else _UNWATCHED
 
 
 @contextmanager

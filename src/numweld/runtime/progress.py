@@ -117,7 +117,7 @@ def replaying(name: str, stages: list[list[str]], stream: Stream) -> Iterator[No
         _publisher.stages = _publisher.table.stages = stages
     _context.is_replay = True
     try:
-        with activity.doing("library", name, stream=stream, site=user_site(3)):
+        with activity.doing("library", name, stream=stream, site=user_site()):
             yield
     finally:
         _context.is_replay = False

@@ -1,6 +1,7 @@
 """An array's values in another place: on a device, as a new array made of nodes, or on the host."""
 
 import functools
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from numweld import thresholds
 from numweld.arrays.core import layouts, ownership, residency, snapshots
-from numweld.arrays.core.array import Array, over
+from numweld.arrays.core.array import Array, classes, over
 from numweld.arrays.core.config import config
 from numweld.arrays.core.layouts import Layout
 from numweld.arrays.core.reading import locate, read_along
@@ -26,6 +27,8 @@ from numweld.lazy.tape import tape
 from numweld.runtime import host_memory, selection
 from numweld.runtime.device import Device, Stream
 from numweld.runtime.sites import user_site
+
+_HELD_BY_A_CALL = 3  # references: the caller's stack, the tuple of arguments, and `getrefcount`
 
 
 def bring(x: Array, device: Device, size: int) -> Array:
@@ -86,7 +89,7 @@ def build(device: Device, layout: Layout, make: Callable[..., Node], *arrays: Ar
         node, storage = make(*brought), Storage(device)
         if node.owner is not None or node.buffer is not None:
             node = cast(node, layout.dtype)
-        pending.attach(storage, node, user_site(2))
+        pending.attach(storage, node, user_site())
     return over(storage, layout)
 
 
@@ -114,11 +117,11 @@ def call_library(
         node = Node(op("call", layout.dtype, layout.size, describe(tuple(places))), (*sources, *scalars))
         if now or tape.at_once:
             # Off the tape, no other thread can be drawn into computing it as well.
-            tape.at_once, node.site = tape.eager, user_site(3)
+            tape.at_once, node.site = tape.eager, user_site()
             flush([node])
             storage.node, node.owner = node, weakref.ref(storage)
         else:
-            pending.attach(storage, node, user_site(3))
+            pending.attach(storage, node, user_site())
     return over(storage, layout)
 
 
@@ -149,7 +152,7 @@ def overwrite(target: Array, host: NDArray[Any]) -> None:
     with lock:
         source = upload(host, target._storage.device)
         pending.begin(target._storage.stream)
-        store(target, read_along(source, layouts.loop_order_of(target._layout)), user_site(2))
+        store(target, read_along(source, layouts.loop_order_of(target._layout)), user_site())
 
 
 def to_device(x: Array, device: Device) -> Array:
@@ -192,3 +195,22 @@ def peek(x: Array) -> NDArray[Any]:
         start = x._offset + layout.low
         with storage.stream as stream:
             return layout.over(stream.fetch(buffer, start, start + layout.span), -layout.low)
+
+
+def scalar_of(result: Array, arguments: tuple[Any, ...]) -> Any:
+    """The one element of a call's result. An argument that only the call holds, as in `sum(a * b)`, is not stored."""
+    if result._layout is not None and (node := result._storage.node) is not None and node.buffer is None:
+        places = [place for place in range(len(arguments)) if sys.getrefcount(arguments[place]) <= _HELD_BY_A_CALL]
+        pending.compute([node], [x._storage.node for x in map(arguments.__getitem__, places) if _has_own_storage(x)])
+    return peek(result)[()]
+
+
+def _has_own_storage(x: Any) -> bool:
+    """Whether no other array can reach it. Each count includes the argument of `getrefcount`."""
+    if type(x) is not classes.handle or x._selected or x._layout is None:
+        return False
+    return (
+        sys.getrefcount(x._storage) == 2
+        if x._base is None
+        else sys.getrefcount(x._storage) + sys.getrefcount(x._base) == 5
+    )

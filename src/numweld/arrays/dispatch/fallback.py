@@ -12,6 +12,7 @@ from numweld import settings, thresholds
 from numweld.arrays.core import ownership, residency, values
 from numweld.arrays.core.array import Array, claim, classes, is_wrapper, layout_of, locate_view, root, wrap
 from numweld.arrays.core.config import config, small_on
+from numweld.arrays.dispatch import numpys
 from numweld.runtime import activity, selection
 from numweld.runtime.sites import Site, describe, user_site
 
@@ -81,7 +82,7 @@ def _run(
     for kind in set(map(type, [*args, *kwargs.values(), *_outputs(kwargs)])) - config.plain_types:
         meet(kind)
     if not found:
-        return _results([function(*_swap(args, {}), **kwargs)], [], raw)
+        return _results([numpys.call(function, _swap(args, {}), kwargs)], [], raw)
     written = arrays_in([kwargs.get("out")]) if pure else found
     hosts = {id(x): residency.lend(x) if residency.can_lend(x) else _host_copy(x) for x in written}
     hosts |= {id(x): values.peek(x) for x in found if id(x) not in hosts}
@@ -93,7 +94,9 @@ def _run(
         if not residency.can_lend(x)
     ]
     try:
-        return _results([function(*_swap(args, hosts), **{k: _swap(v, hosts) for k, v in kwargs.items()})], given, raw)
+        return _results(
+            [numpys.call(function, _swap(args, hosts), {k: _swap(v, hosts) for k, v in kwargs.items()})], given, raw
+        )
     finally:
         for x, host, before in pinned:
             if host.tobytes() != before:

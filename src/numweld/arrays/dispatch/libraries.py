@@ -13,7 +13,7 @@ import numpy
 
 from numweld.arrays.core.array import Array
 from numweld.arrays.core.config import config
-from numweld.arrays.dispatch import interop
+from numweld.arrays.dispatch import interop, numpys
 
 # These take any array by the protocols. They would be right with a real array too, but it would leave its device.
 KEEP_HANDLES = frozenset(
@@ -28,8 +28,10 @@ def expects_numpy(namespace: Mapping[str, Any]) -> bool:
     name = str(namespace.get("__name__"))
     if name not in _answers:
         package = name.partition(".")[0]
-        _answers[name] = package == "numpy" or (
-            package not in KEEP_HANDLES and _is_installed(namespace) and _modules_used_by(package) == {"numpy"}
+        _answers[name] = (
+            package == "numpy"
+            or name == numpys.__name__
+            or (package not in KEEP_HANDLES and _is_installed(namespace) and _modules_used_by(package) == {"numpy"})
         )
     return _answers[name]
 

@@ -53,16 +53,21 @@ _fronts: dict[Any, list[tuple[Function, Callable[..., Any]]]] = {}  # they learn
 
 
 def implements(
-    *natives: Any, runs: Runs = FUSED, pure: bool = True, scalars: bool = False, expands: bool | Growth = False
+    *natives: Any,
+    runs: Runs = FUSED,
+    pure: bool = True,
+    scalars: bool = False,
+    expands: bool | Growth = False,
+    first: Any = None,
 ) -> Callable[[F], F]:
     """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy.
 
-    One that `expands` may give a large result for small arguments.
+    One that `expands` may give a large result for small arguments. A bound method's object is given as `first`.
     """
 
     def register(function: F) -> F:
         code = function.__code__
-        positional = code.co_varnames[: code.co_argcount]
+        positional = code.co_varnames[first is not None : code.co_argcount]
         names = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
         positions = sys.maxsize if code.co_flags & _VARIABLE_ARGUMENTS else len(positional)
         keywords = None if code.co_flags & _VARIABLE_KEYWORDS else frozenset(names)
@@ -71,7 +76,8 @@ def implements(
         places = [k for k in range(min(positions, 32)) if k >= len(positional) or positional[k] in _EXTENTS]
         extents = _EXTENTS.union(places) if expands else NO_EXTENTS
         is_pure, growth = pure and runs is not VIEW, Growth.NO_KERNEL if runs in (VIEW, HOST) else growth
-        own = Implementation(function, runs, is_pure, scalars, growth, extents, positions, keywords, before_out)
+        bound = function if first is None else functools.partial(function, first)
+        own = Implementation(bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out)
         for native in filter(None, natives):
             implementations[native] = own
             for front, general in _fronts.get(native, ()):
@@ -146,8 +152,7 @@ def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
             return fallback.call(on_host, args, kwargs, reason, pure=pure)
         is_scalar = own.scalars and isinstance(result, Array) and not result.shape and not config.like_cupy
         if is_scalar and all(result is not x for x in (*args, *kwargs.values())):
-            del args, kwargs  # a temporary that nobody holds is never stored
-            return values.peek(result)[()]
+            return values.scalar_of(result, args)
         return result
 
     return dispatched

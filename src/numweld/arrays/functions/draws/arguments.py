@@ -1,19 +1,17 @@
 """The size and parameters of a draw, read as NumPy reads them, and the registration of the generators' methods."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy
 
-from numweld import thresholds
 from numweld.arrays.core.array import INTEGERS, SCALARS, Array
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.layouts import Shape
 from numweld.arrays.core.ownership import as_array
-from numweld.arrays.dispatch import fallback, policy
-from numweld.arrays.dispatch.registry import LIBRARY, implementations, implements
+from numweld.arrays.dispatch import policy
+from numweld.arrays.dispatch.registry import LIBRARY, implements
 from numweld.arrays.functions.creation import MOST_BYTES
 from numweld.arrays.functions.draws import generators
 from numweld.runtime.device import Device
@@ -28,33 +26,12 @@ def method(owner: type, *names: str) -> Callable[[F], F]:
         for name in names:
             native = getattr(owner, name)
             implements(native, runs=LIBRARY, pure=False, expands=True)(function)
-            own = implementations[native]
-            implementations[native] = own._replace(function=(front := _with_quick_path(function, native)))
             if owner is numpy.random.RandomState:
                 bound = getattr(numpy.random, name)
-                front = functools.partial(front, bound.__self__)
-                implementations[bound] = own._replace(function=front, positions=own.positions - 1)
+                implements(bound, runs=LIBRARY, pure=False, expands=True, first=bound.__self__)(function)
         return function
 
     return register
-
-
-def _with_quick_path(function: Callable[..., Any], native: Any) -> Callable[..., Any]:
-    """Loops make small draws by the million, and declining each would take longer than NumPy does."""
-    names = function.__code__.co_varnames[1 : function.__code__.co_argcount]
-    where = names.index("size") if names else None  # `rand` and `randn` take extents instead
-
-    def front(generator: Any, /, *args: Any, **kwargs: Any) -> Any:
-        size = args if where is None else args[where] if len(args) > where else kwargs.get("size")
-        if size.__class__ is tuple and all(extent.__class__ is int for extent in size):
-            size = math.prod(size)
-        if size is None or (size.__class__ is int and size < thresholds.PARALLEL_DRAW):
-            result = fallback.call_small(native.__get__(generator), args, kwargs, False)
-            if result is not fallback.NOT_SMALL:
-                return result
-        return function(generator, *args, **kwargs)
-
-    return front
 
 
 def place(size: Any, *parameters: Any) -> tuple[Shape, Device]:
