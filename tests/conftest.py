@@ -1,5 +1,6 @@
 """One suite serves both devices: it runs on whichever NUMWELD_DEVICE names."""
 
+import functools
 import os
 import tempfile
 
@@ -52,3 +53,32 @@ def gpu():
 
     if numweld.Device().kind != "cuda":
         pytest.skip("needs a GPU")
+
+
+@functools.cache
+def _dry_run_device():
+    from numweld.runtime.cpu.dry_run import DryRunDevice
+
+    return DryRunDevice(lambda source: None)
+
+
+@pytest.fixture
+def as_on_gpu():
+    """The GPU, or else a CPU that takes a GPU's paths, as the default device."""
+    import numweld
+    from numweld._native import config
+    from numweld.runtime import selection
+
+    numweld.synchronize()
+    if numweld.Device().kind == "cuda":
+        yield selection.current_stream().device
+        return
+    device = _dry_run_device()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(selection._devices, "cpu", device)
+        patch.setattr(selection, "_default", device)
+        patch.setattr(selection.current, "stream", device.default_stream)
+        patch.setattr(config, "default_device", device)
+        patch.setattr(config, "default_is_host", False)
+        yield device
+        numweld.synchronize()

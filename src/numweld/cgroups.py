@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_MEMORY = Path("/proc/meminfo")
 _ROOT = Path("/sys/fs/cgroup")
 
 
@@ -20,6 +21,26 @@ def usable_cores() -> int:
 def usable_memory() -> int:
     files = [folder / name for folder in _folders("memory") for name in ("memory.max", "memory.limit_in_bytes")]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(n for f in files for n in _numbers(f))])
+
+
+def spare_memory() -> int:
+    """What it could pin now, leaving an eighth of its memory free. Pinning too much would have it killed."""
+    usable, free = usable_memory(), []
+    with suppress(OSError):
+        free += [1024 * int(x.split()[1]) for x in _MEMORY.read_text().splitlines() if x.startswith("MemAvailable:")]
+    for folder in _folders("memory"):
+        for names in (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")):
+            if found := _numbers(*(folder / name for name in names)):
+                free.append(found[0] - found[1] + _cached_files(folder))
+    return min([usable, *free]) - usable // 8
+
+
+def _cached_files(folder: Path) -> int:
+    """Bytes that a group is charged for, and that the system would take back before killing anything."""
+    with suppress(OSError):
+        counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        return int(counts.get("total_inactive_file", counts.get("inactive_file", 0)))
+    return 0
 
 
 @functools.cache

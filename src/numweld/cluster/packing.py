@@ -88,7 +88,8 @@ def scatter(flat: Array, items: ArrayList, scale: float, device: Device) -> None
             if ((firsts + packing.lows < start + flat.nbytes) & (firsts + packing.highs > start)).any():
                 # The arrays may be views of the buffer, which must not change while it is read.
                 flat = gather(lists.checked_list([flat]), flat.dtype, 1.0, device)
-                (start,) = Addresses([flat], stream, writing=False).find()
+                source = Addresses([flat], stream, writing=False)
+                (start,) = source.find()
             _launch("unpack", stream, table, words, start, flat.dtype, scale, items)
             targets.deliver()
 

@@ -85,6 +85,11 @@ def _explain(group: list[Entry]) -> tuple[str, str]:
             return f"It waits for a value from the GPU {times}.", "Read it less often, or use `keepdims=True`."
         case "download":
             return f"It copies {format_size(nbytes)} from the GPU.", "Reduce or slice the array before you read it."
+        case "spill":
+            return (
+                f"It puts {format_size(nbytes)} on the host, since the GPU is full.",
+                "Keep fewer arrays, or float32.",
+            )
         case "upload":
             return f"It copies {format_size(nbytes)} to the GPU.", "Make the array once, with `np.array`, and keep it."
         case "kernel" if count >= _MANY and 0 < nbytes < count * _SMALL_KERNEL:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 from numweld.control.waiting import synchronize
 from numweld.errors import OutOfMemoryError
 from numweld.lazy import pending
-from numweld.runtime import selection
+from numweld.runtime import selection, spilling
 
 Bucket = TypeVar("Bucket", bound=Hashable)
 
@@ -67,7 +67,7 @@ def _search(step: Callable[..., object], rest: tuple[Any, ...], minimum: int, ma
 def _try_size(step: Callable[..., object], size: int, rest: tuple[Any, ...]) -> str | None:
     """Run one step, and return the out-of-memory message, or None if it fits."""
     try:
-        with pending.keeping_unread():
+        with pending.keeping_unread(), spilling.forbidden():
             result = step(size, *rest)
             synchronize()
         del result

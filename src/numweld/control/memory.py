@@ -26,7 +26,7 @@ class Stats(NamedTuple):
 
     used: int  # by live arrays
     cached: int  # freed blocks that are kept for reuse
-    pinned: int  # host memory for staging copies
+    pinned: int  # host memory for staging copies, and for spilled arrays
     limit: int | None
     total: int  # all that the device has
 

@@ -18,9 +18,10 @@ from numweld.lazy.lock import lock
 from numweld.runtime import activity, sites
 from numweld.runtime.activity import Work
 from numweld.runtime.device import Event
+from numweld.settings import format_size
 
 PHASES = "compile", "upload", "compute", "download", "fallback", "host"
-_PHASE_OF = {"kernel": "compute", "library": "compute"}
+_PHASE_OF = {"kernel": "compute", "library": "compute", "spill": "download"}
 _READ_EVERY = 256  # events are read in batches, so that a long run does not accumulate them
 
 
@@ -108,6 +109,11 @@ class profile:
         return sum(entry.nbytes for entry in self.entries if entry.kind == "download")
 
     @property
+    def bytes_spilled(self) -> int:
+        """Of arrays that were put in the host's memory, or moved there, because the GPU was full."""
+        return sum(entry.nbytes for entry in self.entries if entry.kind == "spill")
+
+    @property
     def seconds(self) -> dict[str, float]:
         """By phase. Queued work is timed on its device; `host` is the rest of the block's time."""
         found = dict.fromkeys(PHASES, 0.0)
@@ -129,6 +135,8 @@ class profile:
         small = f"arrays of under {config.small:,} elements go to NumPy at once, which counts as host time"
         notes = [small] if config.small else []
         notes.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
+        if self.bytes_spilled:
+            notes.append(f"{format_size(self.bytes_spilled)} spilled to the host, since the GPU was full")
         notes.append(", ".join(f"{phase} {seconds * 1e3:.1f} ms" for phase, seconds in self.seconds.items()))
         return table_of(self.entries, notes, advise(self.entries, self._host_lines(), self.total))
 

@@ -6,9 +6,10 @@ from numweld.errors import OutOfMemoryError
 from numweld.graph.listing import Listing
 from numweld.graph.node import Node
 from numweld.graph.plan import Reuse
-from numweld.lazy import executor, liveness, plan_cache, storing
+from numweld.lazy import executor, idle, liveness, plan_cache, storing
 from numweld.lazy.lock import hold_back_handlers
 from numweld.lazy.tape import tape
+from numweld.runtime import spilling
 
 
 def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
@@ -27,6 +28,8 @@ def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
         outputs, work = [listing.nodes[slot] for slot in wanted], _work_in(listing, kept)
         if tape.unread:
             tape.unread = {node: storage for node, storage in tape.unread.items() if node not in outputs}
+        if spilling.clocks:
+            idle.note_use(listing.nodes, tape.stream)
         try:
             is_done = executor.run(plan, listing, tape.stream)
         except OutOfMemoryError:

@@ -13,6 +13,7 @@ from numweld.lazy.lock import call_unlocked
 from numweld.runtime import activity, out_of_memory
 from numweld.runtime.device import Buffer, Stream
 from numweld.runtime.sites import Site, describe
+from numweld.runtime.spilling import SpillingStream
 
 _quietly = numpy.errstate(all="ignore")
 
@@ -55,7 +56,10 @@ def compute(stream: Stream, may_unlock: bool, function: Callable[..., Any], *arg
     device = stream.device
     function = _quietly(function) if device.kind == "cpu" else function
     attempt = partial(call_unlocked, function) if may_unlock else function
-    return out_of_memory.with_retry(device, None, partial(attempt, device.library, *args))
+    call = partial(attempt, device.library, *args)
+    return (
+        stream.with_room(call) if isinstance(stream, SpillingStream) else out_of_memory.with_retry(device, None, call)
+    )
 
 
 def _on_the_host(command: Call, buffers: dict[int, Buffer], others: list[Any], stream: Stream) -> None:

@@ -10,7 +10,7 @@ from numweld.runtime.sites import Site, describe, user_site
 
 
 class Work(NamedTuple):
-    """`kind` is kernel, library, compile, upload, download or fallback."""
+    """`kind` is kernel, library, compile, upload, download, spill or fallback."""
 
     kind: str
     name: str

@@ -22,7 +22,7 @@ Allocator = Callable[[int], Any]
 class Buffer:
     """A run of bytes on one device. `memory` owns them; `stream` is the last one to have used them."""
 
-    __slots__ = ("__weakref__", "address", "memory", "nbytes", "site", "stream")
+    __slots__ = ("__weakref__", "address", "last_use", "memory", "nbytes", "site", "stream")
 
     def __init__(self, address: int, nbytes: int, memory: Any, stream: "Stream") -> None:
         self.address = address
@@ -30,6 +30,12 @@ class Buffer:
         self.memory = memory
         self.stream = stream
         self.site: Site | None = None
+        self.last_use = 0  # see `spilling.clocks`
+
+    def exchange(self, other: "Buffer") -> None:
+        """Swap memory with a buffer of the same size."""
+        self.address, other.address = other.address, self.address
+        self.memory, other.memory = other.memory, self.memory
 
 
 class Event(ABC):
@@ -144,7 +150,7 @@ class Device(ABC):
 
     @abstractmethod
     def pinned_bytes(self) -> int:
-        """Bytes held for staging copies."""
+        """Bytes held for staging copies, and for spilled buffers."""
 
     @abstractmethod
     def memory_in_use(self) -> tuple[int, int]:
@@ -152,6 +158,9 @@ class Device(ABC):
 
     @abstractmethod
     def release_cached(self) -> None: ...
+
+    @abstractmethod
+    def has_user_allocator(self) -> bool: ...
 
     @abstractmethod
     def set_allocator(self, allocator: Allocator | None) -> None: ...

@@ -3,6 +3,7 @@
 import gc
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from numweld.errors import OutOfMemoryError
@@ -23,7 +24,9 @@ def track(buffer: Buffer) -> Buffer:
     return buffer
 
 
-def with_retry(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> T:
+def with_retry(
+    device: Device, nbytes: int | None, attempt: Callable[[], T], last_resort: Callable[[], T] | None = None
+) -> T:
     """Call `attempt`; if memory is short, drop caches and unreachable arrays, and call it once more."""
     try:
         return attempt()
@@ -37,6 +40,9 @@ def with_retry(device: Device, nbytes: int | None, attempt: Callable[[], T]) -> 
         return attempt()
     except MemoryError as error:
         request = format_size(nbytes) if nbytes is not None else f"a library call ({error})"
+    if last_resort is not None:
+        with suppress(MemoryError):
+            return last_resort()
     raise OutOfMemoryError(_report(device, request))
 
 

@@ -25,6 +25,7 @@ class Addresses:
         self._stream, self._writing = stream, writing
         self._hosts: dict[int, NDArray[Any]] = {}
         self._stages: list[tuple[Buffer, DType, list[NDArray[Any]]]] = []
+        self._held: list[Buffer] = []  # so that spilling does not move them
         self.staged: tuple[int, ...] = ()
         if writing and tape.owners:  # once, rather than a search for the readers of each array
             pending.compute_all(spare_expansions=True)
@@ -63,6 +64,7 @@ class Addresses:
                 buffer = x._storage.exclusive() if writing else x._storage.node.buffer
                 if buffer.stream is not stream:
                     stream.claim(buffer)
+                self._held.append(buffer)
                 found[place] = buffer.address + x._offset
         if stream.device.is_host:
             for place, host in hosts.items():

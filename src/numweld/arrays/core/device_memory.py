@@ -7,8 +7,10 @@ from typing import Any
 from numweld.arrays.core.array import Array, over
 from numweld.arrays.core.layouts import Layout
 from numweld.graph.node import Node
-from numweld.lazy import pending
+from numweld.lazy import idle, pending
 from numweld.lazy.storage import Storage, for_good
+from numweld.lazy.tape import tape
+from numweld.runtime import spilling
 from numweld.runtime.device import Buffer, Stream
 
 
@@ -16,6 +18,8 @@ def leaves_of(arrays: Iterable[Array]) -> list[Node]:
     """The values of arrays that are at home, computed together."""
     nodes = [x._storage.value() for x in arrays]
     pending.compute(nodes)
+    if spilling.clocks and tape.stream is not None:
+        idle.note_use(nodes, tape.stream)
     return nodes
 
 

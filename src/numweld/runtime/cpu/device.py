@@ -16,7 +16,7 @@ from numweld.runtime.cpu.thread_pool import ThreadPool
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
 
 # The bytes of each live buffer. The callback is written in C: an interrupt inside a Python finaliser would be lost.
-_in_use: dict[weakref.ref[Buffer], int] = {}
+in_use: dict[weakref.ref[Buffer], int] = {}
 
 
 class CpuEvent(Event):
@@ -44,12 +44,7 @@ class CpuStream(Stream):
         pass
 
     def allocate(self, nbytes: int) -> Buffer:
-        def attempt() -> Buffer:
-            self.device.check_room(nbytes)
-            memory, address = host_memory.pool.allocate(nbytes)
-            return self._counted(address, memory)
-
-        return out_of_memory.with_retry(self.device, nbytes, attempt)
+        return out_of_memory.with_retry(self.device, nbytes, lambda: self._from_pool(nbytes))
 
     def claim(self, buffer: Buffer) -> None:
         buffer.stream = self
@@ -89,9 +84,14 @@ class CpuStream(Stream):
     def synchronize(self) -> None:
         pass
 
+    def _from_pool(self, nbytes: int) -> Buffer:
+        self.device.check_room(nbytes)
+        memory, address = host_memory.pool.allocate(nbytes)
+        return self._counted(address, memory)
+
     def _counted(self, address: int, memory: Bytes) -> Buffer:
         buffer = Buffer(address, memory.nbytes, memory, self)
-        _in_use[weakref.ref(buffer, _in_use.pop)] = buffer.nbytes
+        in_use[weakref.ref(buffer, in_use.pop)] = buffer.nbytes
         return out_of_memory.track(buffer)
 
 
@@ -120,7 +120,7 @@ class CpuDevice(Device):
         return block, ctypes.addressof(block)
 
     def check_room(self, nbytes: int) -> None:
-        if self.limit is not None and sum(_in_use.values()) + nbytes > self.limit:
+        if self.limit is not None and sum(in_use.values()) + nbytes > self.limit:
             raise MemoryError
 
     def allocate_on_host(self, nbytes: int) -> Any:
@@ -130,10 +130,13 @@ class CpuDevice(Device):
         return 0
 
     def memory_in_use(self) -> tuple[int, int]:
-        return sum(_in_use.values()), host_memory.pool.cached()
+        return sum(in_use.values()), host_memory.pool.cached()
 
     def release_cached(self) -> None:
         host_memory.pool.release()
+
+    def has_user_allocator(self) -> bool:
+        return host_memory.pool.allocator is not None
 
     def set_allocator(self, allocator: Allocator | None) -> None:
         host_memory.pool.allocator = allocator

@@ -1,21 +1,60 @@
 """A CPU device that simulates a GPU, so that a machine without one can find the CUDA kernels that a script uses."""
 
+import sys
+import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
-from numweld.runtime import activity
-from numweld.runtime.cpu.device import CpuDevice, CpuStream
+from numweld import cgroups
+from numweld.runtime import activity, host_memory
+from numweld.runtime.cpu.device import CpuDevice, CpuStream, in_use
 from numweld.runtime.device import Buffer, Bytes
+from numweld.runtime.spilling import SpillingStream
 
 
-class _CopyingStream(CpuStream):
+class _CopyingStream(SpillingStream, CpuStream):
+    """A spilled buffer is one that does not count against the limit."""
+
+    device: CpuDevice
+
     def take(self, host: Bytes) -> Buffer:
         buffer = self.allocate(host.nbytes)
-        buffer.memory[:] = host
+        with activity.doing("upload", "upload", host.nbytes):
+            buffer.memory[:] = host
         return buffer
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         with activity.doing("download", "download", stop - start):
             return buffer.memory[start:stop].copy()
+
+    def allocate_on_device(self, nbytes: int) -> Buffer:
+        return self._from_pool(nbytes)
+
+    def allocate_spilled(self, nbytes: int) -> Buffer:
+        if nbytes > cgroups.spare_memory():
+            raise MemoryError
+        memory, address = host_memory.pool.allocate(nbytes)
+        buffer = self._counted(address, memory)
+        in_use[weakref.ref(buffer)] = 0
+        return buffer
+
+    def room(self) -> int:
+        return sys.maxsize if self.device.limit is None else self.device.limit - self.device.memory_in_use()[0]
+
+    def can_move(self, buffer: Buffer) -> bool:
+        return weakref.ref(buffer) in in_use
+
+    def is_spilled(self, buffer: Buffer) -> bool:
+        return not in_use[weakref.ref(buffer)]
+
+    def move(self, buffer: Buffer, new: Buffer) -> None:
+        self.copy(new, buffer)
+        own, other = weakref.ref(buffer), weakref.ref(new)
+        in_use[own], in_use[other] = in_use[other], in_use[own]
+        buffer.exchange(new)
+
+    def allocating_for_library(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
 
 class DryRunDevice(CpuDevice):

@@ -5,6 +5,7 @@ import functools
 import os
 import threading
 from collections import Counter
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import cupy
@@ -12,13 +13,16 @@ import cupy
 from numweld import leases, settings
 from numweld.errors import DeviceError
 from numweld.runtime import activity, host_memory, out_of_memory
+from numweld.runtime.cuda import spill_pool
 from numweld.runtime.cuda.batches import LARGEST, Batch
 from numweld.runtime.cuda.driver import check, driver, fault, is_fault
 from numweld.runtime.cuda.transfers import Transfers
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
+from numweld.runtime.spilling import SpillingStream
 
 _runtime = cupy.cuda.runtime
 _NOT_READY = 600
+_HEADROOM = 1 << 28  # bytes that a GPU which spills leaves free, for new kernels and for the libraries' handles
 _entered = threading.local()
 
 
@@ -40,14 +44,15 @@ class CudaEvent(Event):
         return cupy.cuda.get_elapsed_time(earlier.event, self.event) / 1000
 
 
-class _Block(Buffer):
+class Block(Buffer):
     """Memory from CuPy's pool. `home` is the stream that allocated it."""
 
-    __slots__ = ("home",)
+    __slots__ = ("home", "is_movable")
     home: "CudaStream"
+    is_movable: bool  # not if a user's allocator gave it, or a CUDA graph has its address
 
 
-class _TravelledBlock(_Block):
+class _TravelledBlock(Block):
     """The pool gives a freed block back to its home stream, which must first wait for the block's last user.
 
     Only a block that another stream has used gets this finaliser, since an interrupt inside one is lost.
@@ -63,7 +68,7 @@ class _TravelledBlock(_Block):
                 return
 
 
-class CudaStream(Stream):
+class CudaStream(SpillingStream):
     device: "CudaDevice"
 
     def __init__(self, device: "CudaDevice", library_stream: Any) -> None:
@@ -90,16 +95,41 @@ class CudaStream(Stream):
         if isinstance(error, _runtime.CUDARuntimeError | cupy.cuda.driver.CUDADriverError) and is_fault(error.status):
             raise fault(error.status) from None
 
-    def allocate(self, nbytes: int) -> Buffer:
-        return self._block(out_of_memory.with_retry(self.device, nbytes, lambda: self.device.allocate(nbytes)), nbytes)
+    def allocate_on_device(self, nbytes: int) -> Buffer:
+        return self._block(self.device.allocate(nbytes), nbytes)
+
+    def allocate_spilled(self, nbytes: int) -> Buffer:
+        return self._block(self.device.spill_pool.allocate(nbytes), nbytes)
+
+    def room(self) -> int:
+        used, cached = self.device.memory_in_use()
+        free, limit = _runtime.memGetInfo()[0] + cached - _HEADROOM, self.device.limit
+        return free if limit is None else min(free, limit - used)
+
+    def can_move(self, buffer: Buffer) -> bool:
+        return isinstance(buffer, Block) and buffer.is_movable
+
+    def is_spilled(self, buffer: Buffer) -> bool:
+        return spill_pool.is_on_host(buffer.address)
+
+    def move(self, buffer: Buffer, new: Buffer) -> None:
+        assert isinstance(buffer, Block)
+        self.claim(buffer)
+        self.copy(new, buffer)
+        self.synchronize()  # the old block may now be reused by any stream
+        buffer.exchange(new)
+        buffer.home = self
+
+    def allocating_for_library(self) -> AbstractContextManager[object]:
+        return cupy.cuda.using_allocator(lambda nbytes: self.allocate_anywhere(nbytes).memory)
 
     def claim(self, buffer: Buffer) -> None:
         if buffer.stream is not self:
             self.wait(buffer.stream.record())
             buffer.stream = self
-            if buffer.__class__ is _Block:
+            if buffer.__class__ is Block:
                 buffer.__class__ = _TravelledBlock
-            elif isinstance(buffer.memory, _Block):
+            elif isinstance(buffer.memory, Block):
                 self.claim(buffer.memory)
 
     def take(self, host: Bytes) -> Buffer:
@@ -161,8 +191,8 @@ class CudaStream(Stream):
             check(driver.cuStreamSynchronize(self.handle))
 
     def _block(self, pointer: Any, nbytes: int) -> Buffer:
-        block = _Block(pointer.ptr, nbytes, pointer, self)
-        block.home = self
+        block = Block(pointer.ptr, nbytes, pointer, self)
+        block.home, block.is_movable = self, isinstance(pointer.mem, cupy.cuda.memory.PooledMemory)
         return out_of_memory.track(block)
 
     def _synchronize_if_timed(self) -> None:
@@ -175,6 +205,7 @@ class CudaDevice(Device):
     kind = "cuda"
     is_host = False
     library = cupy
+    default_stream: CudaStream
     malloc = staticmethod(cupy.get_default_memory_pool().malloc)  # a CuPy script's own allocator may replace it
 
     def __init__(self, ordinal: int) -> None:
@@ -191,6 +222,7 @@ class CudaDevice(Device):
         self._facts = _runtime.getDeviceProperties(ordinal)
         with self.default_stream:
             _runtime.free(0)  # starts the context
+            self.spill_pool = spill_pool.SpillPool(ordinal)
         self.limit_changed()
         os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
 
@@ -229,7 +261,7 @@ class CudaDevice(Device):
 
     def load(self, binary: bytes, name: str) -> Any:
         with self.default_stream:
-            module = out_of_memory.with_retry(self, None, lambda: check(driver.cuModuleLoadData(binary)))
+            module = self.default_stream.with_room(lambda: check(driver.cuModuleLoadData(binary)))
             return check(driver.cuModuleGetFunction(module, name.encode()))
 
     def argument_block(self, nbytes: int) -> tuple[Any, Any]:
@@ -263,7 +295,8 @@ class CudaDevice(Device):
             raise MemoryError(str(error)) from None
 
     def pinned_bytes(self) -> int:
-        return self.transfers.pinned_bytes()
+        with self.default_stream:
+            return self.transfers.pinned_bytes() + self.spill_pool.pinned_bytes()
 
     def memory_in_use(self) -> tuple[int, int]:
         with self.default_stream:
@@ -274,8 +307,12 @@ class CudaDevice(Device):
             self.synchronize()
             cupy.fft.config.get_plan_cache().clear()
             self._pool.free_all_blocks()
+            self.spill_pool.release()
             self.transfers.release()
             cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+    def has_user_allocator(self) -> bool:
+        return self._allocator is not None
 
     def set_allocator(self, allocator: Allocator | None) -> None:
         self._allocator = allocator

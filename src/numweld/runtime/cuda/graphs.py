@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import cupy
 
 from numweld.runtime import activity, out_of_memory
-from numweld.runtime.cuda.device import CudaDevice, CudaStream
+from numweld.runtime.cuda.device import Block, CudaDevice, CudaStream
 from numweld.runtime.cuda.driver import check, driver
 from numweld.runtime.device import Buffer, Stream
+
+T = TypeVar("T")
 
 _EXTERNAL = 1  # cudaEventRecordExternal: each replay records the event, instead of treating it as a graph edge.
 _TIMED_REPEATS, _TIMED_ROUNDS = 6, 3
@@ -39,6 +41,20 @@ class CaptureStream(CudaStream):
     @property
     def _last(self) -> Stream:
         return self._replayed_on or self
+
+    def claim(self, buffer: Buffer) -> None:
+        super().claim(buffer)
+        block = buffer
+        while isinstance(block.memory, Buffer):
+            block = block.memory
+        if isinstance(block, Block):
+            block.is_movable = False
+
+    def can_move(self, buffer: Buffer) -> bool:
+        return False
+
+    def with_room(self, attempt: Callable[[], T]) -> T:
+        return out_of_memory.with_retry(self.device, None, attempt)
 
     def allocate(self, nbytes: int) -> Buffer:
         spare = self._spare[nbytes]
