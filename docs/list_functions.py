@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy
 
 from numweld.arrays.dispatch.registry import how_it_runs
+from numweld.arrays.scipy.calls import VERSIONS
+from numweld.graph.special import FORMULAS
 
 KINDS = {"fused": "Fused", "view": "No data moves", "library": "Library", "host": "Host"}
 PAGE = """\
@@ -40,6 +42,35 @@ from 512×512 up.
 Large uniform, normal, exponential and integer [draws](runtime.md#random-numbers) are made on the device, and the rest
 of `numpy.random` on the host.
 """
+SCIPY = """
+## SciPy
+
+These ufuncs of `scipy.special` fuse on both devices, for real arguments: {special}.
+
+Under `numweld run` and in notebooks, your own calls to the functions below run on the GPU if one of their arrays is a
+large one there. Any other call goes to SciPy, on the host, and `NUMWELD_DEBUG=1` says why one of these did.
+
+| Module | Functions | Left to SciPy |
+|---|---|---|
+| `scipy.fft` | {fft} | float16; cosine and sine transforms of types 1 and 4, or with a length |
+| `scipy.ndimage` | {ndimage} | Integer and complex arrays; `output`, `axes` and `radius`; a window longer than the array; a `cval` other than 0 with no `weights` |
+| `scipy.signal` | {signal} | An integer first array; a second that does not fit inside it; `axes` |
+| `scipy.sparse` | `A @ x` and `A.dot(x)`, for a CSR matrix and a vector | Other formats; integer vectors |
+| `scipy.sparse.linalg` | {linalg} | `M`, `callback`, complex systems, and operators that are not sparse matrices |
+| `scipy.spatial.distance` | {distance} | Metrics other than `euclidean`, `sqeuclidean` and `cityblock`; `w` and `out` |
+
+Filters, convolutions and cosine transforms are CuPy's, in double precision. They leave an array that has a NaN or an
+infinity to SciPy. A sparse matrix stays on the host and is copied to the GPU by each call, so `cg` copies it once for
+all its iterations. `spsolve` is always SciPy's: on an H100, CuPy's took 7 to 190 times as long for 40,000 unknowns.
+"""  # noqa: E501
+
+
+def scipy_section():
+    names = {}
+    for path in [*FORMULAS, *VERSIONS]:
+        module, name = path.split(".")[-2:]
+        names.setdefault(module, []).append(f"`{name}`")
+    return SCIPY.format(**{module: " ".join(sorted(own)) for module, own in names.items()})
 
 
 def kinds():
@@ -64,7 +95,7 @@ def page():
         for gpu, cpu in itertools.product(KINDS.values(), repeat=2):
             if names := [f"`{name}`" for name, own in section.items() if own == (cpu, gpu)]:
                 lines.append(f"| {cpu} | {gpu} | {' '.join(names)} |")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n" + scipy_section()
 
 
 if __name__ == "__main__":

@@ -144,7 +144,11 @@ static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *
     PyObject *result = NULL, *given = needs_python ? PyList_New(total) : NULL;
     for (Py_ssize_t k = 0; given && k < total; k++)
         PyList_SET_ITEM(given, k, Py_NewRef(args[k]));
-    PyObject *finish = given ? CALL(config.cross, crossing->target, given) : NULL; /* it changes the list */
+    PyObject *finish = given ? CALL(config.cross, crossing->target, given, function, names ? names : Py_None) : NULL; /* it changes the list */
+    if (finish && PyTuple_CheckExact(finish)) { /* numweld has made the call in the library's place */
+        result = Py_NewRef(PyTuple_GET_ITEM(finish, 0));
+        return Py_DECREF(finish), Py_DECREF(given), result;
+    }
     calling_a_library = PyEval_GetFrame();
     if (finish)
         result = PyObject_Vectorcall(function, PySequence_Fast_ITEMS(given), count, names);

@@ -11,7 +11,7 @@ import numweld as np
 from numweld.codegen import targets
 from numweld.codegen.llvm.backend import CpuBackend
 from numweld.fusion.plan import make_plan
-from numweld.graph import formulas, reals
+from numweld.graph import formulas, reals, special
 from numweld.graph.plan import Launch
 from numweld.graph.verifier import verify
 from numweld.lazy import plan_cache
@@ -44,6 +44,14 @@ def test_every_formula_compiles_for_cuda(plans, dtype):
             results.append(getattr(np, name)(*[x] * native.nin))
     results += [x.real.astype(target) for target in DTYPES]
     np.synchronize(results)
+    assert _compile_for_cuda(plans, 75)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_scipys_special_functions_compile_for_cuda(plans, dtype):
+    module, x = pytest.importorskip("scipy.special"), np.array(sample(10, dtype))
+    ufuncs = [getattr(module, name.removeprefix("special.")) for name in special.FORMULAS]
+    np.synchronize([ufunc(*[x] * ufunc.nin) for ufunc in ufuncs])
     assert _compile_for_cuda(plans, 75)
 
 

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numweld.graph import complexes, reals
+from numweld.graph import complexes, reals, special
 from numweld.graph.philox import GENERATORS
 from numweld.graph.random import pcg64
 from numweld.graph.scalar import PRIMITIVES, Builder, Value, bits, type_of
@@ -21,7 +21,7 @@ _BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
     "b": reals.BOOLEAN,
     "i": _INTEGER,
     "u": _INTEGER,
-    "f": reals.FLOAT,
+    "f": {**reals.FLOAT, **special.FORMULAS},
     "c": complexes.COMPLEX,
 }
 _ANY_KIND: dict[str, Callable[..., Element]] = {

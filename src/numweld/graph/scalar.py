@@ -13,6 +13,7 @@ import numpy
 ROUTINES = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "pow", "hypot", "fmod", "nextafter"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("erf", "erfc", "lgamma"),
 )
 
 # Each primitive, and its rough cost in simple instructions.

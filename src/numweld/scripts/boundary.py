@@ -10,11 +10,19 @@ from numweld._native import Front, holds_ours
 from numweld.scripts.compilers import COMPILERS, for_compiler
 
 
-def cross(target: object, arguments: list[Any]) -> Callable[[Any], Any]:
+def cross(
+    target: object, arguments: list[Any], function: Any = None, keywords: tuple[str, ...] | None = None
+) -> Callable[[Any], Any] | tuple[Any]:
     """Put the arguments for `target` in NumPy's form. The answer must be called with the call's result.
 
-    With no target, they are given away for good.
+    With no target, they are given away for good. `function` is the target or an operator on it, and the last arguments
+    are for `keywords`. If numweld makes the call itself, the answer is a tuple of the result.
     """
+    if function is not None and "scipy" in sys.modules and holds_ours(arguments):
+        from numweld.arrays.scipy import calls  # only now, since it loads the arrays
+
+        if (answer := calls.on_gpu(function, arguments, keywords or ())) is not None:
+            return answer
     module = getattr(target, "__module__", None) if callable(target) else None
     exchange = _Exchange(in_place=target is not None)
     if str(module).partition(".")[0] in COMPILERS:

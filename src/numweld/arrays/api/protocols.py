@@ -8,10 +8,12 @@ import numpy
 
 from numweld.arrays.api.ufunc import ufunc_for
 from numweld.arrays.core.array import Array
+from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import fallback
 from numweld.arrays.dispatch.libraries import expects_numpy
 from numweld.arrays.dispatch.registry import function_for
 from numweld.arrays.functions import ufuncs
+from numweld.arrays.scipy import special
 
 _FOR_A_LIBRARY = "a library that needs NumPy's own arrays called it"
 
@@ -22,10 +24,20 @@ def array_ufunc(x: Array, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) 
     if not isinstance(ufunc, numpy.ufunc):  # ours, from a subclass that passes its call on
         return getattr(ufunc, method)(*inputs, **kwargs)
     if getattr(numpy, ufunc.__name__, None) is not ufunc:
-        return fallback.call(getattr(ufunc, method), inputs, kwargs, "the ufunc is not one of NumPy's own")
+        return _foreign_ufunc(ufunc, method, inputs, kwargs)
     if method == "__call__":
         return ufuncs.call(ufunc, inputs, kwargs) if kwargs else ufunc_for(ufunc)(*inputs)
     return getattr(ufunc_for(ufunc), method)(*inputs, **kwargs)
+
+
+def _foreign_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    reason = "the ufunc is not one of NumPy's own"
+    if method == "__call__":
+        try:
+            return special.fused(ufunc, inputs, **kwargs)
+        except Declined as refusal:
+            reason = refusal.reason
+    return fallback.call(getattr(ufunc, method), inputs, kwargs, reason)
 
 
 def array_function(x: Array, function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:

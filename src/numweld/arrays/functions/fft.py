@@ -63,7 +63,7 @@ def _settle(name: str, source: Layout, sizes: Shape | None, axes: Shape | None, 
     return _Transform(kind, tuple(lengths), axes, norm, source, sample)
 
 
-def _transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
+def transformed(name: str, a: Any, sizes: Any, axes: Any, norm: Any) -> Array:
     x = as_array(a)
     if not x.size or not INTEGERS.issuperset(map(type, (*(sizes or ()), *(axes or ())))) or type(norm) not in _NORMS:
         raise Declined("it is empty, a length or an axis is not an integer, or `norm` is not text")
@@ -162,7 +162,7 @@ def _register(name: str) -> None:
 
     def along_one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Array:
         check_out(out)
-        return into(out, _transform(name, a, None if n is None else [n], [axis], norm))
+        return into(out, transformed(name, a, None if n is None else [n], [axis], norm))
 
     last = (-2, -1) if name[-1] == "2" else None
 
@@ -170,7 +170,7 @@ def _register(name: str) -> None:
         check_out(out)
         if s.__class__ not in _LISTS or axes.__class__ not in _LISTS:
             raise Declined("its lengths or its axes are not a list")
-        result = _transform(name, a, s, axes, norm)
+        result = transformed(name, a, s, axes, norm)
         if (
             out is not None
             and s is not None

@@ -35,10 +35,10 @@ def reduceat(ufunc: Any, x: Array, indices: Any, axis: Any, dtype: Any) -> Array
     starts = starts.astype("int64", copy=False)
     stops = function_for(numpy.concatenate)([starts[1:], numpy.array([len(x)])])
     lengths = (stops - starts).clip(1, None)  # an index that the next does not exceed gives its own element
-    return library.arranged(numpy.moveaxis(_reduce(ufunc, x, starts, lengths), 0, axis), sample)
+    return library.arranged(numpy.moveaxis(reduced(ufunc, x, starts, lengths), 0, axis), sample)
 
 
-def _reduce(ufunc: Any, x: Any, starts: Any, lengths: Any) -> Any:
+def reduced(ufunc: Any, x: Any, starts: Any, lengths: Any) -> Any:
     """Along the first axis. A piece has about the mean length, so that padding no more than triples the work."""
     longest, mean = int(lengths.max()), int(lengths.sum()) / len(lengths)
     piece = power_of_two_above(min(max(mean, _SHORTEST_PIECE), _LONGEST_PIECE))
@@ -51,7 +51,7 @@ def _reduce(ufunc: Any, x: Any, starts: Any, lengths: Any) -> Any:
     note_bounds(owners, 0, len(ends) - 1)
     skipped = (numbers - firsts[owners]) * piece
     pieces = _reduce_short(ufunc, x, starts[owners] + skipped, (lengths[owners] - skipped).clip(None, piece), piece)
-    return _reduce(ufunc, pieces, firsts, counts)
+    return reduced(ufunc, pieces, firsts, counts)
 
 
 def _reduce_short(ufunc: Any, x: Any, starts: Any, lengths: Any, width: int) -> Any:

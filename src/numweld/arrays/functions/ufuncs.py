@@ -32,6 +32,10 @@ def plain_rule(ufunc: Any) -> Rule:
     return _rule_for(ufunc, "", None, "same_kind")
 
 
+def formula_rule(ufunc: Any, formula: str) -> Rule:
+    return _rule_for(ufunc, formula, None, "same_kind")
+
+
 @functools.cache
 def _rule_for(ufunc: Any, formula: str, dtype: DType | None, casting: Any) -> Rule:
     def loop(samples: Sequence[Any], result: DType) -> Sequence[DType]:
