@@ -275,6 +275,21 @@ PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count
     return result;
 }
 
+/* The fallback's quick way, for a call that only reads arrays which are in the CPU's memory, whatever their size. */
+PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    unsigned viewed = 0;
+    if (count < 1 || count > MOST_ARGUMENTS || !config.default_is_host || config.has_choice)
+        Py_RETURN_NOTIMPLEMENTED;
+    for (Py_ssize_t k = 1; k < count; k++) {
+        PyObject *x = unwrapped(args[k]);
+        if (IS_HANDLE(x) ? !is_within_reach(HANDLE(x), 0) : !IS_REAL(x) && !is_plain_value(x))
+            Py_RETURN_NOTIMPLEMENTED;
+        viewed |= (IS_HANDLE(x) || IS_HOST(x)) << (k - 1);
+    }
+    return call_on_views(args[0], args + 1, count - 1, NULL, viewed, AS_OURS_OR_GIVEN, config.small);
+}
+
 static int front_init(Front *front, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"native", "general", "growth", "extents", "pure_up_to", "recipes", "rewrites", "in_place", "ufunc", NULL};

@@ -195,6 +195,7 @@ static PyMethodDef functions[] = {
     {"holds_ours", py_holds_ours, METH_O},
     {"list_nodes", list_nodes, METH_VARARGS},
     {"user_site", user_site, METH_NOARGS},
+    {"call_where_they_lie", (PyCFunction)(void *)call_where_they_lie, METH_FASTCALL},
     {"share_slots", share_slots, METH_O},
     {"set_classes", set_classes, METH_VARARGS},
     {"over", (PyCFunction)(void *)py_over, METH_FASTCALL},

@@ -115,6 +115,7 @@ typedef struct {
 
 extern PyTypeObject FrontType;
 PyObject *front_call(PyObject *front, PyObject *const *args, size_t count, PyObject *names);
+PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *get_item(PyObject *x, PyObject *key);
 int set_item(PyObject *x, PyObject *key, PyObject *value);
 int install_operators(PyObject *fronts);

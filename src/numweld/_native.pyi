@@ -136,3 +136,5 @@ def list_nodes(
     """Fill a listing from slot `first` on, and give the weight of that work on the tape."""
 
 def user_site() -> Any: ...
+def call_where_they_lie(function: _Hook, /, *args: Any) -> Any:
+    """A pure function's result, or NotImplemented unless each argument is a plain value or a computed CPU array."""

@@ -183,7 +183,7 @@ def _checked(argv: Sequence[str], include: Sequence[str], exclude: Sequence[str]
         project = find_project(program.folder_of(argv), include, exclude)
     except ScriptError as error:
         raise click.UsageError(str(error)) from None
-    for name in include:
+    for flag, name in [("--include", name) for name in include] + [("--exclude", name) for name in exclude]:
         if not program.is_importable(name, project.folder):  # Not an error, since the script may extend the path.
-            click.echo(f"numweld: --include names {name!r}, but no such package is on Python's path", err=True)
+            click.echo(f"numweld: {flag} names {name!r}, but no such package is on Python's path", err=True)
     return project

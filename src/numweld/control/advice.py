@@ -21,10 +21,13 @@ _ON_THE_HOST = {
         "Keep shapes the same from step to step, and do more steps in one run.",
     ),
     "operations": (
-        "The time goes to the calls themselves: many operations on small arrays or single elements.",
+        "The time goes to the calls themselves: many operations on small parts of large arrays.",
         "Replace the loop with operations on whole arrays.",
     ),
-    "python": ("It runs Python, or compiled code that is not numweld's.", "Express it as operations on whole arrays."),
+    "python": (
+        "It runs Python, operations on small arrays, or compiled code that is not numweld's.",
+        "Replace the loop with operations on whole arrays.",
+    ),
 }
 # By a phrase in the reason why the work was not fused. The first that fits is given.
 _CHANGES = (

@@ -1,5 +1,6 @@
 """Each graph's plan, made once: printed, verified, and with its kernels compiled and their arguments laid out."""
 
+import importlib
 import struct
 import sys
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from numweld import settings, thresholds
 from numweld.graph.listing import Structure
 from numweld.graph.node import Op
 from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
+from numweld.runtime import selection
 from numweld.runtime.device import Device, Geometry
 
 _MOST_PLANS = 2048
@@ -95,3 +97,11 @@ def _load(launch: Launch, function: Any, device: Device) -> LoadedLaunch:
     packed.pack_into(block, kernel.offset_of_indices(), *indices)
     pack_into = struct.Struct(kernel.changing_format()).pack_into
     return LoadedLaunch(function, geometry, pack_into, block, arguments, buffers, scalars, label, slot, traffic)
+
+
+def _import_for_gpus() -> None:
+    for module in ("fusion.plan", "codegen.cuda.backend"):
+        importlib.import_module(f"numweld.{module}")
+
+
+selection.while_cuda_starts.append(_import_for_gpus)

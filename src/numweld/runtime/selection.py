@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from numweld import settings
@@ -13,12 +13,14 @@ from numweld._native import config
 from numweld.errors import DeviceError
 from numweld.hardware import gpus
 from numweld.runtime.cpu.device import CpuDevice
+from numweld.runtime.cuda.starting import starting
 from numweld.runtime.device import Device, Stream
 
 _devices: dict[str, Device] = {}
 _opening = threading.RLock()
 _default: Device | None = None
 _has_left_gpu = False
+while_cuda_starts: list[Callable[[], object]] = []  # slow imports that a program with a GPU is about to need
 
 
 class _Current(threading.local):
@@ -154,8 +156,11 @@ def _open_gpu(ordinal: int) -> Device:
     if command := missing_extra():
         raise DeviceError(f"There is a GPU, but the CUDA packages are not installed: {command}")
     try:
-        from numweld.runtime.cuda.device import CudaDevice
+        with starting(ordinal):
+            from numweld.runtime.cuda.device import CudaDevice
 
+            for load in while_cuda_starts:
+                load()
         count = gpu_count()
         if ordinal < count:
             return CudaDevice(ordinal)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy
 
 from numweld import settings, thresholds
+from numweld._native import call_where_they_lie
 from numweld.arrays.core import ownership, residency, values
 from numweld.arrays.core.array import Array, claim, classes, is_wrapper, layout_of, locate_view, root, wrap
 from numweld.arrays.core.config import config, small_on
@@ -17,6 +18,7 @@ from numweld.runtime import activity, selection
 from numweld.runtime.sites import Site, describe, user_site
 
 _COSTLY = 1 << 24  # bytes
+_IS_TRACED = bool(settings.DEBUG.get())
 _log = logging.getLogger("numweld")
 _reported: set[Site] = set()
 
@@ -36,6 +38,9 @@ def call(
     raw: bool = False,
 ) -> Any:
     """A `pure` function neither changes, keeps nor returns any argument but `out`. `raw` results stay NumPy's."""
+    is_plain = pure and not (kwargs or raw or activity.watchers or _IS_TRACED)
+    if is_plain and (result := call_where_they_lie(function, *args)) is not NotImplemented:
+        return result
     found = arrays_in([*args, *kwargs.values()])
     stored = [x for x in found if not is_wrapper(x)]
     if not stored:
@@ -48,7 +53,7 @@ def call(
     values.compute(stored)
     if not device.is_host:
         _report_if_costly(name, nbytes, reason)
-    if settings.DEBUG.get():
+    if _IS_TRACED:
         print(f"numweld: NumPy runs {name} for {describe(user_site())}: {reason}", file=sys.stderr)
     with activity.doing("library" if device.is_host else "fallback", name, nbytes, reason=reason):
         return _run(function, args, kwargs, found, pure, raw)

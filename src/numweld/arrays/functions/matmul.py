@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.arrays.core import layouts
+from numweld.arrays.core import layouts, residency
 from numweld.arrays.core.array import Array, is_wrapper, layout_of, recipe_key
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
@@ -85,6 +85,11 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     recipes[key] = known
 
 
+def _leave_to_numpy(a: Array, b: Array, device: Device | None) -> None:
+    if device is not None and (refusal := policy.why_numpy_multiplies(a, b, device)):
+        raise Declined(refusal)
+
+
 @implements(numpy.matmul, runs=LIBRARY, scalars=True)
 def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     if (
@@ -94,6 +99,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     ):
         return found
     a, b = as_array(x1), as_array(x2)
+    if out is None and a.ndim + b.ndim == 3 and max(a.size, b.size) >= config.small:
+        _leave_to_numpy(a, b, residency.device_of([a, b]))  # before a new shape is worked out, which takes longer
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out
     shape, sample, volume, largest, reason, summed = _product_of(layout_of(a), layout_of(b))
     device, dtype = policy.device_for([a, b], largest), FUSABLE[sample.dtype]
@@ -101,8 +108,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         isinstance(out, Array) and out.shape == shape and numpy.can_cast(dtype, out.dtype, "same_kind")
     ):
         raise Declined("`out` is not an array of ours that can take the result")
-    if reason is None and (refusal := policy.why_numpy_multiplies(a, b, device)):
-        raise Declined(refusal)
+    if reason is None:
+        _leave_to_numpy(a, b, device)
     if out is None:
         _learn_recipe(a, b, device)
     if reason is None:
