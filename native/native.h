@@ -20,7 +20,7 @@
 /* ---- module.c: what Python tells this module. `_native.pyi` describes each member. ---- */
 
 #define CONFIG_OBJECTS(X) \
-    X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(small_on) X(stream_on) X(layout) \
+    X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(shown_classes) X(small_on) X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
     X(owner_of) X(cross)

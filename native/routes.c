@@ -303,11 +303,11 @@ static PyObject *route_to_numpy(Route *route, PyObject *value)
     return IS_HANDLE(value) ? given_away(value) : Py_NewRef(value);
 }
 
-/* The class that `type(x)` has given, with one name for all three kinds of plain array. */
+/* The class that `type(x)` has given, as a program written for NumPy expects to find it. */
 static PyObject *route_type(Route *route, PyObject *class)
 {
-    int is_array = HostClass && (class == (PyObject *)HandleClass || class == (PyObject *)&PyArray_Type);
-    return Py_NewRef(is_array ? (PyObject *)HostClass : class);
+    PyObject *shown = config.shown_classes && PyType_Check(class) ? PyDict_GetItem(config.shown_classes, class) : NULL;
+    return Py_NewRef(shown ? shown : class);
 }
 
 static PyObject *route_new(PyTypeObject *type, PyObject *args, PyObject *keywords)

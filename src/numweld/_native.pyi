@@ -15,6 +15,7 @@ class _Config:
     unchecked_errstate: object  # an `errstate` that is known to let kernels run; None once the warning filters change
     error_state: Callable[[], object]
     plain_types: set[type]  # of the arguments that neither are arrays nor can hold one
+    shown_classes: dict[type, type]  # what `type` gives in the user's code, in place of these
 
     # runtime/
     default_device: object

@@ -215,6 +215,10 @@ def case_types(n):
     return [type(x) is np.ndarray for x in (np.array(["a"] * n), table(n), pd.Series([1]).to_numpy()[:0] + table(1, 1))]
 
 
+def case_metaclasses(n):
+    assert all(type(x) is type for x in (np.ndarray, np.ufunc, np.random.Generator))
+
+
 def case_pickles(n):
     kept = np.add.reduce, np.add, np.sum, np.ndarray.sum, np.random.default_rng
     return [pickle.loads(pickle.dumps(x)) == x for x in kept], pickle.loads(pickle.dumps(table(n)))

@@ -78,8 +78,10 @@ def _of_name(own: UserCode, module: str, function: str = "") -> Owner:
 def _of_module(own: UserCode, namespace: Mapping[str, Any], function: str) -> Owner:
     package = str(namespace.get("__name__")).partition(".")[0]
     # Whoever asks for an array by DLPack, or on a GPU, wants it where it is.
-    if package in ("numweld", "cupy", "cupyx") or function == "from_dlpack" or own.includes(namespace):
+    if package in ("numweld", "cupy", "cupyx") or function == "from_dlpack":
         return Owner.OURS_OR_USERS
+    if own.includes(namespace):  # the user's own compiled code needs real arrays as much as a library's does
+        return Owner.LIBRARY if str(namespace.get("__file__")).endswith(".so") else Owner.OURS_OR_USERS
     if package in ("_pytest", "pluggy"):  # it hands fixtures and parameters from the user's code to the user's code
         return Owner.OURS_OR_USERS
     # Code that `dataclass` and `namedtuple` make may be of no module.

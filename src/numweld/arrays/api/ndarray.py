@@ -68,3 +68,4 @@ Handle.__module__, Handle.__name__, Handle.__qualname__ = "numweld", "ndarray", 
 ndarray._Handle = Handle
 classes.ndarray, classes.handle = ndarray, Handle
 _native.set_classes(ndarray, Handle, operators.fronts())
+_native.config.shown_classes |= {Handle: ndarray, numpy.ndarray: ndarray, _EitherKind: type}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.api import operators
+from numweld.arrays.core.config import config
 from numweld.arrays.dispatch.fronts import Function
 from numweld.arrays.dispatch.registry import function_for
 from numweld.arrays.functions import ufunc_methods, ufuncs
@@ -43,3 +44,6 @@ class ufunc(Function, metaclass=_EitherKind):
 @functools.cache
 def ufunc_for(native: Any) -> ufunc:
     return ufunc(native)
+
+
+config.shown_classes |= {numpy.ufunc: ufunc, _EitherKind: type}

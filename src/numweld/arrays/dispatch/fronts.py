@@ -12,6 +12,7 @@ from numweld.arrays.core.config import config
 
 NOT_PURE = -1
 NO_EXTENTS = frozenset[int | str]()
+config.shown_classes = {}
 config.plain_types = {bool, int, float, complex, str, bytes, range, slice, EllipsisType, *numpy.sctypeDict.values()}
 config.plain_types.add(type(numpy._NoValue))
 

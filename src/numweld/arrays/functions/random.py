@@ -15,6 +15,7 @@ def _subclass(native: type) -> Any:
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, native) if cls.__base__ is native else super().__instancecheck__(instance)
 
+    config.shown_classes[EitherKind] = type
     draws = {
         name: method_for(member)
         for name, member in vars(native).items()
