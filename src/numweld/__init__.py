@@ -30,6 +30,7 @@ if _typing.TYPE_CHECKING:  # Editors and type checkers see all of NumPy's names,
     from numweld.control.waiting import synchronize as synchronize
     from numweld.control.waiting import to_numpy as to_numpy
     from numweld.errors import OutOfMemoryError as OutOfMemoryError
+    from numweld.loops import compile_loops as compile_loops
     from numweld.scripts.notebook import load_ipython_extension as load_ipython_extension
     from numweld.scripts.notebook import unload_ipython_extension as unload_ipython_extension
 
@@ -39,6 +40,7 @@ _OWN = {
     "OutOfMemoryError": "errors",
     "RawKernel": "control.raw_kernel",
     "Stream": "control.streams",
+    "compile_loops": "loops",
     "fit_batch": "control.batches",
     "lease": "control.leasing",
     "load_ipython_extension": "scripts.notebook",

@@ -33,3 +33,8 @@ CPU_COLUMN_PIECE = 32  # rows; a sweep down wide rows reads one stream each, and
 CPU_CHUNK_WORK = 1 << 19  # instructions on single elements; less is not worth handing to another thread
 GPU_PIECE = 4096  # elements along memory, at the least
 GPU_COLUMN_PIECE = 32  # rows, at the least
+
+# When a Python loop is compiled (`loops/`). These are seconds, since compiling changes no bit of a result.
+HOT_LOOP = 2e-3  # that Python has spent on a loop, or is about to
+SHORT_LOOP = 2e-5  # in a run of a loop that costs less than entering machine code does
+COMPILE_ALLOWANCE = 0.2  # that a process may spend compiling loops before they have earned it

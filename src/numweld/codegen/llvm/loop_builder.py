@@ -1,0 +1,148 @@
+"""Writes the LLVM IR of one compiled Python loop as text, block by block."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_PLAIN, _VECTOR = "!1", "!2"  # the loop metadata in `METADATA`
+INDEPENDENT = ", !llvm.access.group !0"  # marks a load or a store that no other iteration depends on
+
+METADATA = """
+!0 = distinct !{}
+!1 = distinct !{!1, !3, !4}
+!2 = distinct !{!2, !4, !5, !6, !7}
+!3 = !{!"llvm.loop.vectorize.width", i32 1}
+!4 = !{!"llvm.loop.unroll.disable"}
+!5 = !{!"llvm.loop.parallel_accesses", !0}
+!6 = !{!"llvm.loop.interleave.count", i32 1}
+!7 = !{!"llvm.loop.vectorize.enable", i1 true}
+!8 = !{!"branch_weights", i32 2000, i32 1}
+"""
+
+
+def real_literal(value: float) -> str:
+    """LLVM spells a float as the bits of the double that has its value."""
+    return f"0x{struct.unpack('Q', struct.pack('d', value))[0]:016X}"
+
+
+class Builder:
+    """Registers and literals are strings. Integers have 64 bits unless a type is given."""
+
+    def __init__(self) -> None:
+        self.entry: list[str] = []  # runs once, before `lines`
+        self.lines: list[str] = []
+        self.declarations: set[str] = set()
+        self.is_open = True  # whether the present block can be reached, and has no terminator yet
+        self._count = 0
+
+    def name(self, prefix: str = "%v") -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def emit(self, instruction: str) -> str:
+        register = self.name()
+        self.lines.append(f"{register} = {instruction}")
+        return register
+
+    def emit_once(self, instruction: str) -> str:
+        register = self.name()
+        self.entry.append(f"{register} = {instruction}")
+        return register
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def call(self, result: str, function: str, *args: tuple[str, str], attributes: str = "") -> str:
+        """Call an intrinsic or a routine of the C library. Each argument is a type and a value."""
+        self.declarations.add(f"declare {result} @{function}({', '.join(kind for kind, _ in args)}) {attributes}")
+        return self.emit(f"call {result} @{function}({', '.join(map(' '.join, args))})")
+
+    def op(self, name: str, a: str | int, b: str | int, kind: str = "i64") -> str:
+        return self.emit(f"{name} {kind} {a}, {b}")
+
+    def compare(self, predicate: str, a: str | int, b: str | int, kind: str = "i64") -> str:
+        return self.emit(f"icmp {predicate} {kind} {a}, {b}")
+
+    def select(self, condition: str, a: str | int, b: str | int, kind: str = "i64") -> str:
+        return self.emit(f"select i1 {condition}, {kind} {a}, {kind} {b}")
+
+    def extreme(self, name: str, a: str | int, b: str | int) -> str:
+        return self.call("i64", f"llvm.{name}.i64", ("i64", str(a)), ("i64", str(b)))
+
+    def magnitude(self, a: str) -> str:
+        return self.call("i64", "llvm.abs.i64", ("i64", a), ("i1", "false"))
+
+    def negation(self, condition: str) -> str:
+        return self.op("xor", condition, "true", "i1")
+
+    def all_of(self, *conditions: str) -> str:
+        return self._folded("and", conditions or ("true",), "i1")
+
+    def any_of(self, *conditions: str) -> str:
+        return self._folded("or", conditions or ("false",), "i1")
+
+    def product(self, factors: tuple[str, ...]) -> str:
+        return self._folded("mul", factors or ("1",), "i64")
+
+    def _folded(self, name: str, values: tuple[str, ...], kind: str) -> str:
+        result = values[0]
+        for value in values[1:]:
+            result = self.op(name, result, value, kind)
+        return result
+
+    def offset(self, pointer: str, nbytes: str | int) -> str:
+        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {nbytes}")
+
+    def local(self, kind: str) -> str:
+        return self.emit_once(f"alloca {kind}, align 8")
+
+    def load(self, pointer: str, kind: str = "i64") -> str:
+        return self.emit(f"load {kind}, ptr {pointer}")
+
+    def store(self, value: str | int, pointer: str, kind: str = "i64") -> None:
+        self.do(f"store {kind} {value}, ptr {pointer}")
+
+    def label(self) -> str:
+        return self.name("b")
+
+    def start(self, label: str) -> None:
+        """Begin a block. The one before it, if it is open, falls into it."""
+        self.jump(label)
+        self.lines.append(f"{label}:")
+        self.is_open = True
+
+    def jump(self, label: str, metadata: str = "") -> None:
+        if self.is_open:
+            self.end(f"br label %{label}{metadata}")
+
+    def repeat(self, label: str, vectorise: bool = False) -> None:
+        self.jump(label, f", !llvm.loop {_VECTOR if vectorise else _PLAIN}")
+
+    def branch(self, condition: str, then: str, otherwise: str, is_likely: bool = False) -> None:
+        self.end(f"br i1 {condition}, label %{then}, label %{otherwise}{', !prof !8' if is_likely else ''}")
+
+    def end(self, terminator: str) -> None:
+        self.lines.append(terminator)
+        self.is_open = False
+
+    @contextmanager
+    def unless(self, condition: str, is_likely: bool = True) -> Iterator[None]:
+        inside, after = self.label(), self.label()
+        self.branch(condition, after, inside, is_likely)
+        self.start(inside)
+        yield
+        self.start(after)
+
+    @contextmanager
+    def counting(self, count: str, vectorise: bool = False) -> Iterator[str]:
+        """A loop from 0 up to `count`."""
+        counter, head, body, after = self.local("i64"), self.label(), self.label(), self.label()
+        self.store(0, counter)
+        self.start(head)
+        index = self.load(counter)
+        self.branch(self.compare("slt", index, count), body, after)
+        self.start(body)
+        yield index
+        self.store(self.op("add nuw nsw", index, 1), counter)
+        self.repeat(head, vectorise)
+        self.start(after)

@@ -1,0 +1,1 @@
+"""A loop's syntax tree and the types of its variables, to LLVM IR with the guards that keep Python's semantics."""

@@ -1,0 +1,133 @@
+"""Lowers a call: of a built-in, of NumPy, of a generator, or of one of the user's functions, which is inlined."""
+
+import ast
+import inspect
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy
+
+from numweld.loops import signatures, sources, syntax
+from numweld.loops.lower import builtin_calls, draws, numpy_calls, temporaries, ufuncs
+from numweld.loops.lower.builtin_calls import each_type
+from numweld.loops.lower.expressions import Expressions
+from numweld.loops.lower.scopes import Scope
+from numweld.loops.lower.values import Known, Unsupported, Value
+from numweld.loops.lower.variables import Join
+
+_DEEPEST = 6
+_NOT_PLAIN = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
+
+# Lowers a function's body in a scope of its own.
+Body = Callable[[Scope, list[ast.stmt]], None]
+
+
+def call(body: Body, expressions: Expressions, node: ast.Call) -> Value:
+    scope, out, names = expressions.scope, expressions.out, [keyword.arg or "" for keyword in node.keywords]
+    if "" in names:
+        raise Unsupported("it passes `**` arguments")
+    method = node.func.attr if isinstance(node.func, ast.Attribute) else ""
+    first = node.func.value if isinstance(node.func, ast.Attribute) else node.func
+    callee, *values = expressions.values([first, *node.args, *(keyword.value for keyword in node.keywords)])
+    if method and isinstance(callee, Known):
+        callee, method = expressions.attribute(callee, method), ""
+
+    def split(given: Any) -> tuple[list[Value], dict[str, Value]]:
+        return list(given[: len(node.args)]), dict(zip(names, given[len(node.args) :], strict=True))
+
+    def lower(owner: Value, *given: Value) -> Value:
+        if method:
+            return numpy_calls.call_method(out, owner, method, *split(given))
+        return _library_call(scope, owner, node, *split(given))
+
+    if not method and isinstance(callee, Known) and _is_users(callee.value):
+        scope.analysis.writers.add(node)
+        return _inlined(body, scope, node, callee, *split([temporaries.settled(out, value) for value in values]))
+    stores = out.stores
+    result = each_type(out, lower, callee, *values)
+    if out.stores != stores:
+        scope.analysis.writers.add(node)
+    return result
+
+
+def _is_users(function: Any) -> bool:
+    function = function.__func__ if type(function) is MethodType else function
+    package = function.__globals__.get("__name__", "").partition(".")[0] if type(function) is FunctionType else "numpy"
+    return package not in ("numpy", "numweld")
+
+
+def _library_call(scope: Scope, callee: Value, node: ast.Call, args: list[Value], keywords: dict[str, Value]) -> Value:
+    out, function = scope.out, callee.value if isinstance(callee, Known) else None
+    if isinstance(callee, Known) and signatures.is_static(function):
+        owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+        if callee.reference and signatures.is_generator(owner):
+            return draws.draw(out, scope.inputs.stream(callee.reference), name, args, keywords)
+        if isinstance(owner, numpy.ufunc) and name == "outer" and len(args) == 2 and not keywords:
+            return ufuncs.outer(out, owner, *args)
+        if numpy_calls.is_numpys(function):
+            return numpy_calls.call(out, function, args, keywords)
+        if function in builtin_calls.TABLE and numpy_calls.accepts(builtin_calls.TABLE[function], args, keywords):
+            return builtin_calls.TABLE[function](out, *args, **keywords)
+    raise Unsupported(f"it calls {syntax.quoted(node.func)}")
+
+
+def _inlined(
+    body: Body, caller: Scope, node: ast.Call, callee: Known, args: list[Value], keywords: dict[str, Value]
+) -> Value:
+    """A failed guard in the function leaves at the caller's statement, so the function's writes are logged."""
+    out, inputs, reference = caller.out, caller.inputs, callee.reference
+    if reference is None or node in caller.calls or len(caller.calls) == _DEEPEST:
+        raise Unsupported(f"{syntax.quoted(node.func)} is recursive, or its calls go too deep")
+    if type(callee.value) is MethodType:
+        args = [inputs.value((*reference, ("member", "__self__"))), *args]
+        inputs.value(reference := (*reference, ("member", "__func__")))
+    code = getattr(callee.value, "__func__", callee.value).__code__
+    definition = _definition(caller, code)
+    statements = definition.body if isinstance(definition.body, list) else [_returning(definition.body)]
+    scope = Scope(out, inputs, caller.analysis, syntax.assigned(statements), code.co_filename)
+    scope.calls, scope.function, scope.result = (*caller.calls, node), reference, Join(out)
+    for name in sorted(scope.own):
+        scope.variable(name).clear()
+    for name, value in _bound(definition, args, keywords).items():
+        value = value or inputs.value((*reference, ("default", name)))
+        if name in scope.own:
+            scope.check(name, value)
+            scope.store(name, value)
+        scope.known[name] = value
+    with out.logging():
+        body(scope, statements)
+    if out.is_open:
+        scope.result.add(Known(None))
+    return scope.result.value()
+
+
+def _returning(value: ast.expr) -> ast.stmt:
+    return ast.copy_location(ast.Return(value), value)
+
+
+def _definition(caller: Scope, code: Any) -> syntax.Function:
+    definitions = caller.analysis.definitions
+    if code not in definitions:
+        definitions[code] = sources.definition_of(code)
+    definition = definitions[code]
+    if definition is None:
+        raise Unsupported(f"the source of `{code.co_name}` cannot be found")
+    if code.co_flags & _NOT_PLAIN or isinstance(definition, ast.AsyncFunctionDef):
+        raise Unsupported(f"`{code.co_name}` is a generator, or takes `*` arguments")
+    statements = definition.body if isinstance(definition.body, list) else [definition.body]
+    if found := syntax.obstacle(statements):
+        raise Unsupported(f"in `{code.co_name}`, {found[1]}")
+    if any(isinstance(node, ast.Import | ast.Match) for node in syntax.walk(statements)):
+        raise Unsupported(f"`{code.co_name}` imports, or has a match statement")  # they bind names out of sight
+    return definition
+
+
+def _bound(definition: syntax.Function, args: list[Value], keywords: dict[str, Value]) -> dict[str, Value | None]:
+    """The value of each parameter, or None where it takes its default."""
+    by_place = [x.arg for x in (*definition.args.posonlyargs, *definition.args.args)]
+    by_name = [x.arg for x in (*definition.args.args, *definition.args.kwonlyargs)]
+    given = dict(zip(by_place, args, strict=False))
+    if len(args) > len(by_place) or not keywords.keys() <= set(by_name) - set(given):
+        raise Unsupported("a call has the wrong arguments")
+    return dict.fromkeys(by_place + by_name) | given | keywords

@@ -1,0 +1,135 @@
+"""New small arrays: `zeros` and its kin, `array` of a few numbers, copies, and selections by an array."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy
+
+from numweld.loops.lower import arithmetic, casts, python_calls, temporaries, ufuncs, views
+from numweld.loops.lower.emitter import LARGE, Emitter
+from numweld.loops.lower.values import (
+    KIND,
+    SINGLE,
+    STRIDED,
+    Elements,
+    Formula,
+    Group,
+    Known,
+    Scalar,
+    Unsupported,
+    Value,
+    View,
+    described,
+)
+from numweld.loops.lower.variables import store_scalar
+
+
+def elements(value: Value) -> Elements:
+    if not isinstance(value, View | Formula):
+        raise Unsupported(f"it uses {described(value)} as an array")
+    return value
+
+
+def element_type(dtype: Value | None, default: type) -> type:
+    if dtype is None or (isinstance(dtype, Known) and dtype.value is None):
+        return default
+    if not isinstance(dtype, Known) or not isinstance(dtype.value, str | type | numpy.dtype):
+        raise Unsupported(f"it uses {described(dtype)} as a dtype")
+    found = arithmetic.ask(numpy.dtype, dtype.value)
+    if not found.isnative:
+        raise Unsupported("it has a dtype of the other byte order")
+    return arithmetic.supported(found.type)
+
+
+def _shaped(out: Emitter, shape: Value, element: type) -> Formula:
+    given = shape.items if isinstance(shape, Group) and shape.kind in ("tuple", "list") else (shape,)
+    extents = tuple(casts.index(out, extent) for extent in given)
+    if not 1 <= len(extents) <= 4:
+        raise Unsupported(f"it makes an array with {len(extents)} axes")
+    for extent in extents:  # so that their product cannot overflow
+        out.guard(out.compare("sge", extent, 0))
+        out.guard(out.compare("slt", extent, 1 << 15), LARGE)
+    constants = [casts.scalar(extent).constant for extent in given]
+    axes = "".join(SINGLE if extent == 1 else STRIDED for extent in constants)
+    sizes = tuple(extent or out.guesses.get(register, 1) for extent, register in zip(constants, extents, strict=True))
+    return Formula(element, axes, extents, sizes, lambda _: Scalar(element, "undef"), ())
+
+
+def _filled(out: Emitter, like: Elements, element: type, fill: Value) -> View:
+    temporaries.assign(out, result := temporaries.allocate(out, like, element), casts.scalar(fill), is_new=True)
+    return result
+
+
+def filled(out: Emitter, shape: Value, fill: Value, dtype: Value | None, default: type = numpy.float64) -> View:
+    element = element_type(dtype, default)
+    return _filled(out, _shaped(out, shape, element), element, fill)
+
+
+def filled_like(out: Emitter, like: Value, fill: Value, dtype: Value | None) -> View:
+    like = temporaries.in_memory(out, elements(like))
+    temporaries.guard_order(out, like)
+    return _filled(out, like, element_type(dtype, like.element), fill)
+
+
+def copied(out: Emitter, x: Value, dtype: Value | None = None, keeps_order: bool = True) -> View:
+    x = elements(x)
+    if keeps_order:
+        temporaries.guard_order(out, x)
+    return temporaries.computed(out, x, element_type(dtype, x.element))
+
+
+def array(out: Emitter, given: Value, dtype: Value | None = None) -> Value:
+    if not isinstance(given, Group):
+        return copied(out, given, dtype)
+    shape, items = _nested(given)
+    if not all(isinstance(x, Scalar) for x in items):
+        return python_calls.call(out, numpy.array, [given], {"dtype": dtype} if dtype else {})
+    scalars = list(map(casts.scalar, items))
+    element = element_type(dtype, arithmetic.supported(numpy.array([x.type(1) for x in scalars]).dtype.type))
+    converted = [out.checked(casts.convert(out, x, element)) for x in scalars]
+    like = _shaped(out, Group("tuple", tuple(map(casts.constant, shape))), element)
+    result = temporaries.allocate(out, like, element)
+    for indices, x in zip(numpy.ndindex(*shape), converted, strict=True):
+        store_scalar(out, x, views.address(out, result, list(map(str, indices))))
+    return result
+
+
+def _nested(value: Value) -> tuple[tuple[int, ...], list[Value]]:
+    if not isinstance(value, Group):
+        return (), [value]
+    inner = [_nested(item) for item in value.items]
+    if value.kind not in ("tuple", "list") or len({shape for shape, _ in inner}) != 1:
+        raise Unsupported("it makes an array of an empty or ragged sequence")
+    return (len(inner), *inner[0][0]), [item for _, items in inner for item in items]
+
+
+def selected(out: Emitter, x: View, key: Sequence[Any]) -> Value:
+    """`x[key]`, where the key has an array in it."""
+    if any(isinstance(part, views.Slice) for part in key):
+        raise Unsupported("it indexes with an array and a slice at once")
+    places = key[0]
+    if len(key) > 1 or len(x.axes) > 1 or not isinstance(places, View) or KIND[places.element] not in "iu":
+        return python_calls.call(out, operator.getitem, [x, Group("tuple", tuple(key))], {})
+    out.guard(out.compare("ne", extent := x.shape[0], 0))
+
+    def gather(given: list[Scalar]) -> Scalar:
+        index = casts.index(out, given[0])
+        place = out.select(out.compare("slt", index, 0), out.op("add", index, extent), index)
+        out.guard(exists := out.compare("ult", place, extent))
+        return temporaries.element_at(out, x, [out.select(exists, place, 0)])
+
+    gathered = temporaries.broadcast(out, [places], x.element, gather)
+    temporaries.guard_order(out, places)
+    return temporaries.computed(out, replace(gathered, operands=()))
+
+
+def assign_selected(out: Emitter, x: View, key: Sequence[Any], value: Value) -> None:
+    mask = key[0]
+    if len(key) > 1 or not isinstance(mask, View | Formula) or mask.element is not numpy.bool_:
+        raise Unsupported("it assigns through an array of indices")
+    if len(mask.axes) != len(x.axes) or not isinstance(value, Scalar):
+        raise Unsupported("through a mask, only a number is assigned")
+    out.guard(out.all_of(*(out.compare("eq", a, b) for a, b in zip(mask.shape, x.shape, strict=True))))
+    temporaries.assign(out, x, ufuncs.where(out, mask, casts.convert(out, value, x.element), x))

@@ -1,0 +1,184 @@
+"""Single draws from NumPy's generators, made on the generator's own state so that its stream goes on as it would."""
+
+import ctypes
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy
+
+from numweld.loops.lower import arithmetic, casts, floats
+from numweld.loops.lower.emitter import Emitter
+from numweld.loops.lower.values import KIND, Scalar, Unsupported, Value
+
+_NEXT_DOUBLE = 24  # the offset of that function in a `bitgen_t`
+_BITGEN_WORDS = 5
+_TWISTER_POSITION = 4 * 624  # the offset of the place of its next word, after which it makes 624 new ones
+_TWISTER_MARGIN = 624 - 160  # up to here, the chance that one draw's rejections reach the end is under 1e-24
+_ZERO, _ONE = casts.constant(0.0), casts.constant(1.0)
+
+
+class GeneratorType(NamedTuple):
+    is_legacy: bool
+    is_twister: bool
+
+
+class Stream(NamedTuple):
+    """The words that `words_of` gives, as registers."""
+
+    type: GeneratorType
+    bitgen: str
+    state: str
+    nbytes: str
+    spare: str  # where a `RandomState` keeps a flag and the second of each pair of normal values
+
+
+def bit_generator_of(generator: Any) -> Any:
+    return generator._bit_generator if isinstance(generator, numpy.random.RandomState) else generator.bit_generator
+
+
+def type_of(generator: Any) -> GeneratorType | None:
+    random, bits = numpy.random, bit_generator_of(generator)
+    is_legacy = isinstance(generator, random.RandomState)
+    if type(bits) not in (random.MT19937, random.PCG64, random.PCG64DXSM, random.Philox, random.SFC64):
+        return None
+    return GeneratorType(is_legacy, type(bits) is random.MT19937) if not is_legacy or _spare(generator) else None
+
+
+def words_of(generator: Any) -> tuple[int, int, int, int]:
+    """NumPy's own bit generators keep their whole state at the end of their objects."""
+    bits = bit_generator_of(generator)
+    state = bits.ctypes.state_address
+    spare = _spare(generator) if isinstance(generator, numpy.random.RandomState) else 0
+    return bits.ctypes.bit_generator.value, state, id(bits) + type(bits).__basicsize__ - state, spare
+
+
+def _spare(generator: Any) -> int:
+    """It follows a pointer to the `bitgen_t` just before it. 0 if this version of NumPy has another layout."""
+    words = (ctypes.c_size_t * (numpy.random.RandomState.__basicsize__ // 8)).from_address(id(generator))
+    for place in range(_BITGEN_WORDS, len(words) - 2):
+        if words[place] == id(generator) + 8 * (place - _BITGEN_WORDS):
+            return id(generator) + 8 * (place + 1)
+    return 0
+
+
+@functools.cache
+def _routine(name: str) -> int:
+    """One of the distributions that NumPy exports for use from C."""
+    try:
+        return ctypes.cast(ctypes.CDLL(inspect.getfile(numpy.random._generator))[name], ctypes.c_void_p).value or 0
+    except (OSError, AttributeError):
+        raise Unsupported(f"NumPy does not export {name}") from None
+
+
+def _remember(out: Emitter, stream: Stream) -> None:
+    if not stream.type.is_twister:
+        return out.remember(stream.state, stream.nbytes)
+    position = out.offset(stream.state, _TWISTER_POSITION)
+    with out.unless(out.compare("slt", out.load(position, "i32"), _TWISTER_MARGIN, "i32")):
+        out.remember(stream.state, _TWISTER_POSITION)
+    out.remember(position, 4)
+
+
+def _random(out: Emitter, stream: Stream) -> Scalar:
+    function = out.load(out.offset(stream.bitgen, _NEXT_DOUBLE), "ptr")
+    return Scalar(float, out.emit(f"call double {function}(ptr {stream.state})"))
+
+
+def _exported(out: Emitter, stream: Stream, name: str) -> Scalar:
+    return Scalar(float, out.emit(f"call double {out.address(name, _routine(name))}(ptr {stream.bitgen})"))
+
+
+def _standard_normal(out: Emitter, stream: Stream) -> Scalar:
+    """A `RandomState` uses Marsaglia's polar method."""
+    if not stream.type.is_legacy:
+        return _exported(out, stream, "random_standard_normal")
+    out.remember(stream.spare, 16)
+    second, result = out.offset(stream.spare, 8), out.local("double")
+    has_spare = out.compare("ne", out.load(stream.spare, "i32"), 0, "i32")
+    out.store(out.load(second, "double"), result, "double")
+    out.store("0.0", second, "double")
+    out.store(out.select(has_spare, 0, 1, "i32"), stream.spare, "i32")
+
+    def op(name: str, a: str, b: str) -> str:
+        return out.op(name, a, b, "double")
+
+    with out.unless(has_spare, is_likely=False):
+        out.start(again := out.label())
+        x, y = (op("fsub", op("fmul", "2.0", _random(out, stream).register), "1.0") for _ in range(2))
+        square = op("fadd", op("fmul", x, x), op("fmul", y, y))
+        is_inside = out.all_of(op("fcmp olt", square, "1.0"), op("fcmp one", square, "0.0"))
+        out.branch(is_inside, done := out.label(), again)
+        out.start(done)
+        logarithm = floats.library_call(out, "log", "double", square)
+        scale = floats.intrinsic(out, "sqrt", "double", op("fdiv", op("fmul", "-2.0", logarithm), square))
+        out.store(op("fmul", scale, x), second, "double")
+        out.store(op("fmul", scale, y), result, "double")
+    return Scalar(float, out.load(result, "double"))
+
+
+def _standard_exponential(out: Emitter, stream: Stream) -> Scalar:
+    if not stream.type.is_legacy:
+        return _exported(out, stream, "random_standard_exponential")
+    rest = out.op("fsub", "1.0", _random(out, stream).register, "double")
+    return Scalar(float, out.emit(f"fneg double {floats.library_call(out, 'log', 'double', rest)}"))
+
+
+def _finite(out: Emitter, value: Value) -> Scalar:
+    x = out.checked(casts.convert(out, casts.scalar(value), float))
+    out.guard(out.is_finite(x.register, "double"))
+    return x
+
+
+def _scaled(out: Emitter, scale: Value, draw: Scalar) -> Scalar:
+    """NumPy refuses a negative scale, and -0.0 with it."""
+    factor = _finite(out, scale)
+    out.guard(out.compare("sge", out.emit(f"bitcast double {factor.register} to i64"), 0))
+    return arithmetic.apply_operator(out, "multiply", factor, draw)
+
+
+def _uniform(out: Emitter, stream: Stream, low: Value = _ZERO, high: Value = _ONE) -> Scalar:
+    span = arithmetic.apply_operator(out, "subtract", _finite(out, high), start := _finite(out, low))
+    return arithmetic.apply_operator(out, "add", start, _scaled(out, span, _random(out, stream)))
+
+
+def _normal(out: Emitter, stream: Stream, loc: Value = _ZERO, scale: Value = _ONE) -> Scalar:
+    return arithmetic.apply_operator(out, "add", _finite(out, loc), _scaled(out, scale, _standard_normal(out, stream)))
+
+
+def _exponential(out: Emitter, stream: Stream, scale: Value = _ONE) -> Scalar:
+    return _scaled(out, scale, _standard_exponential(out, stream))
+
+
+def _integers(out: Emitter, stream: Stream, low: Value, high: Value | None = None) -> Scalar:
+    bounds = [casts.scalar(x) for x in ((casts.constant(0), low) if high is None else (low, high))]
+    if any(KIND[x.type] not in "iu" for x in bounds):
+        raise Unsupported("it draws an integer between bounds that are not integers")
+    least, stop = (casts.index(out, x) for x in bounds)
+    out.guard(out.compare("slt", least, stop))
+    span, result, name = out.op("sub", out.op("sub", stop, 1), least), out.local("i64"), "random_bounded_uint64_fill"
+    args = f"ptr {stream.bitgen}, i64 {least}, i64 {span}, i64 1, i32 {int(stream.type.is_legacy)}, ptr {result}"
+    out.do(f"call void {out.address(name, _routine(name))}({args})")
+    return Scalar(int if stream.type.is_legacy else numpy.int64, out.load(result))
+
+
+_METHODS: dict[str, Callable[..., Scalar]] = {
+    **dict.fromkeys(("random", "random_sample", "rand"), _random),
+    **dict.fromkeys(("standard_normal", "randn"), _standard_normal),
+    **dict.fromkeys(("integers", "randint"), _integers),
+    "standard_exponential": _standard_exponential,
+    "uniform": _uniform,
+    "normal": _normal,
+    "exponential": _exponential,
+}
+
+
+def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: dict[str, Value]) -> Scalar:
+    try:
+        inspect.signature(_METHODS[name]).bind(out, stream, *args, **keywords)
+    except (KeyError, TypeError):
+        raise Unsupported(f"this draw by `{name}` is not compiled") from None
+    _remember(out, stream)
+    out.spend(40)
+    return _METHODS[name](out, stream, *args, **keywords)

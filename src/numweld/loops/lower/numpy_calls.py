@@ -1,0 +1,139 @@
+"""The table of NumPy's functions and array methods that a compiled loop may call."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from numweld.loops.lower import casts, creation, products, python_calls, reductions, temporaries, ufuncs, views
+from numweld.loops.lower.emitter import Emitter
+from numweld.loops.lower.values import DTYPE, KIND, Formula, Group, Known, Scalar, Unsupported, Value, View
+
+_ZERO, _ONE = casts.constant(0), casts.constant(1)
+
+
+def _view(out: Emitter, x: Value) -> View:
+    return temporaries.in_memory(out, creation.elements(x))
+
+
+def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value | None = None) -> Value:
+    return creation.filled(out, shape, fill_value, dtype, DTYPE[casts.scalar(fill_value).type].type)
+
+
+def _reduction(name: str) -> Callable[..., Value]:
+    return lambda out, a, /: reductions.reduce(out, name, creation.elements(a))
+
+
+def _fill(out: Emitter, a: Value, value: Value, /) -> Value:
+    with out.logging():
+        temporaries.assign(out, _view(out, a), casts.scalar(value))
+    return Known(None)
+
+
+def part(out: Emitter, x: Value, which: int) -> Value:
+    """`x.real` or `x.imag`."""
+    kind = ufuncs.element_of(ufuncs.operand(x))
+    if KIND[kind] == "c":
+        return casts.parts(out, x)[which] if isinstance(x, Scalar) else views.part_of(out, _view(out, x), which)
+    if which or kind is bool:
+        raise Unsupported("it takes a complex part of a real number")
+    return x
+
+
+# Each takes the emitter and then the call's arguments. `empty` gives zeros, so that a run can be repeated.
+_COMPILED: dict[Any, Callable[..., Value]] = {
+    **{getattr(numpy, name): _reduction(name) for name in reductions.NAMES},
+    numpy.amin: _reduction("min"),
+    numpy.amax: _reduction("max"),
+    numpy.dot: lambda out, a, b, /: products.dot(out, a, b),
+    numpy.matmul: lambda out, a, b, /: products.matmul(out, a, b),
+    numpy.linalg.norm: lambda out, x, /: products.norm(out, x),
+    numpy.outer: lambda out, a, b, /: ufuncs.outer(out, numpy.multiply, a, b),
+    numpy.where: lambda out, condition, x, y, /: ufuncs.where(out, condition, x, y),
+    numpy.zeros: lambda out, shape, dtype=None: creation.filled(out, shape, _ZERO, dtype),
+    numpy.empty: lambda out, shape, dtype=None: creation.filled(out, shape, _ZERO, dtype),
+    numpy.ones: lambda out, shape, dtype=None: creation.filled(out, shape, _ONE, dtype),
+    numpy.full: _full,
+    numpy.zeros_like: lambda out, a, /, dtype=None: creation.filled_like(out, a, _ZERO, dtype),
+    numpy.empty_like: lambda out, a, /, dtype=None: creation.filled_like(out, a, _ZERO, dtype),
+    numpy.ones_like: lambda out, a, /, dtype=None: creation.filled_like(out, a, _ONE, dtype),
+    numpy.array: lambda out, a, /, dtype=None: creation.array(out, a, dtype),
+    numpy.asarray: lambda out, a, /: creation.array(out, a) if isinstance(a, Group) else creation.elements(a),
+    numpy.copy: lambda out, a, /: creation.copied(out, a),
+    numpy.flip: lambda out, a, /: views.flipped(out, _view(out, a)),
+    numpy.transpose: lambda out, a, /: views.transposed(_view(out, a)),
+    numpy.real: lambda out, a, /: part(out, a, 0),
+    numpy.imag: lambda out, a, /: part(out, a, 1),
+}
+_METHODS: dict[str, Callable[..., Value]] = {
+    "copy": lambda out, a, /: creation.copied(out, a, keeps_order=False),
+    "astype": lambda out, a, /, dtype: creation.copied(out, a, dtype),
+    "transpose": _COMPILED[numpy.transpose],
+    "fill": _fill,
+}
+# Functions that change nothing and return new memory, each with how many positional arguments come before `out`.
+_PURE = {
+    **dict.fromkeys(("sum", "prod", "mean", "cumsum", "cumprod", "std", "var", "clip", "trace"), 3),
+    **dict.fromkeys(("min", "max", "amin", "amax", "argmin", "argmax", "any", "all", "median", "round"), 2),
+    **dict.fromkeys(("count_nonzero", "dot", "vdot", "inner", "outer", "kron", "sort", "argsort", "append"), 2),
+    **dict.fromkeys(("concatenate", "stack", "hstack", "vstack", "column_stack", "polyval", "tile", "repeat"), 2),
+    **dict.fromkeys(("cross", "roll", "interp", "searchsorted", "convolve", "tensordot", "triu", "tril"), 3),
+    **dict.fromkeys(("arange", "linspace", "eye", "identity", "isclose", "allclose", "array_equal", "angle"), 3),
+}
+_CALLED_BACK = {getattr(numpy, name): count for name, count in _PURE.items()} | {
+    getattr(numpy.linalg, name): 3 for name in ("norm", "solve", "inv", "det", "cholesky", "eigvalsh")
+}
+_LIKE_FUNCTIONS = frozenset(_PURE) & frozenset(dir(numpy.ndarray)) - {"sort"}
+
+
+def accepts(lower: Callable[..., Value], args: list[Value], keywords: dict[str, Value]) -> bool:
+    try:
+        inspect.signature(lower).bind(None, *args, **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+def is_numpys(function: Any) -> bool:
+    return isinstance(function, numpy.ufunc) or function in _COMPILED or function in _CALLED_BACK
+
+
+def call(out: Emitter, function: Any, args: list[Value], keywords: dict[str, Value]) -> Value:
+    if function in _COMPILED and accepts(_COMPILED[function], args, keywords):
+        return _COMPILED[function](out, *args, **keywords)
+    if isinstance(function, numpy.ufunc) and set(keywords) <= {"out"}:
+        return _call_ufunc(out, function, [*args, *keywords.values()])
+    if len(args) <= _CALLED_BACK.get(function, -1):
+        return python_calls.call(out, function, args, keywords)
+    raise Unsupported(f"`{function.__name__}` is not compiled with these arguments")
+
+
+def _call_ufunc(out: Emitter, ufunc: numpy.ufunc, args: list[Value]) -> Value:
+    target = args[-1]
+    if len(args) != ufunc.nin + 1 or not isinstance(target, View):
+        return ufuncs.apply(out, ufunc, args)
+    with out.logging():
+        ufuncs.store_result(out, target, ufunc, args[:-1])
+    return target
+
+
+def call_method(out: Emitter, owner: Value, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
+    if (
+        name in ("conj", "conjugate")
+        and not args
+        and not keywords
+        and KIND[ufuncs.element_of(ufuncs.operand(owner))] == "c"
+    ):
+        if isinstance(owner, Scalar) and hasattr(owner.type, name):
+            real, imaginary = casts.parts(out, owner)
+            return casts.from_parts(
+                out, owner.type, real.register, ufuncs.apply_operator(out, "negative", imaginary).register
+            )
+        return ufuncs.apply(out, numpy.conjugate, [creation.elements(owner)])
+    if isinstance(owner, View | Formula):
+        if name in _METHODS and accepts(_METHODS[name], [owner, *args], keywords):
+            return _METHODS[name](out, owner, *args, **keywords)
+        if name in _LIKE_FUNCTIONS and name not in ("clip", "round"):
+            return call(out, getattr(numpy, name), [owner, *args], keywords)
+    raise Unsupported(f"the method `{name}` is not compiled")

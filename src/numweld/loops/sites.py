@@ -1,0 +1,174 @@
+"""One loop of the user's program: it is timed while Python runs it, and handed to the compiler once it is hot.
+
+Compiled and interpreted loops give the same bits, so the clock may decide between them.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from time import perf_counter
+from types import FrameType, TracebackType
+from typing import Any, NamedTuple
+
+from numweld import thresholds
+from numweld.loops import sequences, syntax
+from numweld.loops.sources import Position, Source
+
+_PACKAGE = __name__.partition(".")[0] + "."
+_MANY_RUNS = 64  # after which the mean length of a run is known
+_MANY_TURNS = 1000
+_LONG_RUN = 100_000  # iterations; such a loop is hot before it starts
+
+
+class Outcome(NamedTuple):
+    """How a loop ended, other than by running out: `kind` is break, return or raise."""
+
+    kind: str
+    value: Any = None
+
+
+class Refusal(NamedTuple):
+    """Why the hot loop at `line` is left to Python. The cause is at `culprit`, a file and a line."""
+
+    file: str
+    line: int
+    culprit: tuple[str, int]
+    reason: str
+
+
+refusals: list[Refusal] = []
+
+
+class Site:
+    __slots__ = (
+        "_last",
+        "_runs",
+        "_turns",
+        "driver",
+        "due",
+        "on",
+        "outcomes",
+        "outer",
+        "position",
+        "seconds",
+        "source",
+    )
+
+    def __init__(self, source: Source, position: Position, outer: "Site | None" = None) -> None:
+        self.source, self.position, self.outer = source, position, outer
+        self.on = True
+        self.outcomes: dict[int, Outcome] = {}  # by the id of the loop's frame, for threads share a site
+        self.seconds = 0.0  # that Python has spent on it
+        self.due = thresholds.HOT_LOOP  # the seconds, spent and foreseen, at which to try compiling
+        self.driver: Any = None
+        self._runs = self._turns = 0
+        self._last = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Site, (self.source, self.position)
+
+    def give_up(self, reason: str, culprit: tuple[str, int] | None = None, is_hot: bool = True) -> None:
+        if self.on and is_hot:
+            file, line = self.source.file, self.position[0]
+            refusals.append(Refusal(file, line, culprit or (file, line), reason))
+        self.on = False
+
+    def enter(self, items: Any, closure: Any = None) -> Iterable[Any]:
+        """What a `for` loop iterates over in place of `items`: the items that are left to Python."""
+        self._runs += 1
+        length = sequences.length_of(items)
+        if length is None:
+            is_long = type(items) in (list, dict, set, str) and len(items) >= _MANY_TURNS
+            if is_long or self._runs >= _MANY_RUNS:
+                self.give_up(f"it iterates over a {type(items).__name__}", is_hot=is_long)
+            return items
+        if self._runs >= _MANY_RUNS and not self.driver and self.seconds < self._runs * thresholds.SHORT_LOOP:
+            self.give_up("each run is too short", is_hot=False)
+        elif length >= _LONG_RUN and not self.driver and self._is_ready(sys._getframe(1), length * 1e-7):
+            self.driver.examine(sys._getframe(1), closure, items)
+        return chain.from_iterable(self._stretches(items, length, closure)) if self.on else items
+
+    def _stretches(self, items: Any, length: int, closure: Any) -> Iterator[Iterable[Any]]:
+        """Yield ever longer stretches of the items. Between two, machine code may take over."""
+        position = items.start if type(items) is sequences.Combined else 0
+        count, foreseen, rest = 1, 0.0, iter(items)
+        while self.on and position < length:
+            if self.seconds + foreseen >= self.due and self._is_ready(sys._getframe(1), foreseen):
+                reached = self.driver.run(sys._getframe(1), closure, items, position, foreseen)
+                if reached is None:
+                    return
+                if reached != position:
+                    position, count, rest = reached, 1, iter(sequences.items_from(items, reached))
+            start = perf_counter()
+            try:
+                yield islice(rest, count)
+            finally:
+                self.seconds += (seconds := perf_counter() - start)
+            position += count
+            # One iteration foretells little: the first often pays for imports, and the next may be the last.
+            foreseen = seconds / count * min(length - position, 64 * position)
+            count *= 2 if seconds < thresholds.HOT_LOOP or self.seconds > 16 * self.due else 1
+        yield rest
+
+    def turn(self, closure: Any = None) -> bool:
+        """Called before each test of a `while` loop. True if machine code has run the loop to its end."""
+        self._turns += 1
+        now = perf_counter()
+        # The loop may have been left and entered again since the last turn, so a long gap counts for little.
+        self.seconds += min(now - self._last, thresholds.HOT_LOOP / 8)
+        self._last = now
+        if self.seconds < self.due or not self._is_ready(sys._getframe(1), 0.0):
+            return False
+        return self.driver.run(sys._getframe(1), closure, None, 0, 0.0) is None
+
+    def _is_ready(self, frame: FrameType, foreseen: float) -> bool:
+        if _is_traced():
+            self.give_up("a debugger or a coverage tool is active")
+        elif not self.driver:
+            self._start_driver(frame, self.seconds + foreseen)
+        return self.on and self.driver is not None
+
+    def _start_driver(self, frame: FrameType, seconds: float) -> None:
+        loop = self.source.loops[self.position]
+        if found := syntax.obstacle(syntax.repeated_part(loop)):
+            return self.give_up(found[1], (self.source.file, found[0]))
+        if frame.f_code.co_flags & 1 and not syntax.FRAME_READERS.isdisjoint(frame.f_code.co_names):
+            return self.give_up("its function looks at its own variables by name")
+        # Wait for the loop around this one, which would compile this one again; and until NumPy's import would pay.
+        if (self.outer and self.outer.on and not self.outer.driver) or "numpy" not in sys.modules:
+            self.due = max(self.due, 16 * thresholds.HOT_LOOP)
+            if seconds < self.due:
+                return None
+        from numweld.loops.driver import Driver
+
+        self.driver = Driver(self, loop)
+
+    def has_outcome(self) -> bool:
+        return id(sys._getframe(1)) in self.outcomes
+
+    def finish(self) -> bool:
+        """Raise the loop's exception, or tell whether its function is to return `result()`."""
+        key = id(sys._getframe(1))
+        if self.outcomes[key].kind == "raise":
+            raise self.outcomes[key].value[0]
+        return self.outcomes[key].kind == "return" or not self.outcomes.pop(key)
+
+    def result(self) -> Any:
+        return self.outcomes.pop(id(sys._getframe(1))).value
+
+    def mend(self) -> None:
+        """Give the exception the traceback and the context that it would have had in a plain loop."""
+        outcome = self.outcomes.pop(id(sys._getframe(1)), None)
+        if outcome and outcome.kind == "raise":
+            error, traceback, error.__context__ = outcome.value
+            here = error.__traceback__
+            while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(_PACKAGE):
+                traceback = traceback.tb_next
+            error.__traceback__ = traceback or TracebackType(None, here.tb_frame, here.tb_lasti, here.tb_lineno)
+
+
+def _is_traced() -> bool:
+    monitoring = getattr(sys, "monitoring", None)
+    if monitoring and (monitoring.get_tool(monitoring.DEBUGGER_ID) or monitoring.get_tool(monitoring.COVERAGE_ID)):
+        return True
+    return sys.gettrace() is not None

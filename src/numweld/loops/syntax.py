@@ -1,0 +1,98 @@
+"""What can be told of a loop or a function from its syntax tree alone."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator
+
+Loop = ast.For | ast.While
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+FRAME_READERS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
+_COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp) + (
+    _COMPREHENSIONS if sys.version_info < (3, 12) else ()
+)
+# These tie a statement to its own frame, so the rest of an iteration could not be run in another.
+_TIED_TO_THE_FRAME: dict[type, str] = {
+    ast.Yield: "yields",
+    ast.YieldFrom: "yields",
+    ast.Await: "awaits",
+    ast.AsyncFor: "awaits",
+    ast.AsyncWith: "awaits",
+    ast.Global: "has a global statement",
+    ast.Nonlocal: "has a nonlocal statement",
+    ast.FunctionDef: "defines a function",
+    ast.AsyncFunctionDef: "defines a function",
+    ast.ClassDef: "defines a class",
+    ast.ImportFrom: "imports",
+}
+
+
+def walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    for node in nodes:
+        yield from ast.walk(node)
+
+
+def repeated_part(loop: Loop) -> list[ast.AST]:
+    """What runs in every iteration: neither the iterable nor the `else` clause."""
+    return [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
+
+
+def names(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for node in walk(nodes) if isinstance(node, ast.Name)}
+
+
+def assigned(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for node in walk(nodes) if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
+
+
+def obstacle(nodes: Iterable[ast.AST]) -> tuple[int, str] | None:
+    """The line and the reason, if something here rules compiling out whatever the types are."""
+    for node in walk(nodes):
+        reason = _TIED_TO_THE_FRAME.get(type(node))
+        if isinstance(node, ast.Name | ast.Attribute):
+            name = node.id if isinstance(node, ast.Name) else node.attr
+            if name.startswith("__") and not name.endswith("__"):
+                reason = f"uses the private name {name}"
+            elif isinstance(node, ast.Name) and (name in FRAME_READERS or name in ("super", "__class__")):
+                reason = f"uses {name}"
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del):
+                reason = f"deletes {name}"
+        elif isinstance(node, ast.ExceptHandler) and node.name:
+            reason = "names an exception"
+        elif isinstance(node, ast.comprehension) and node.is_async:
+            return node.iter.lineno, "it awaits"
+        if reason:
+            return getattr(node, "lineno", 0), f"it {reason}"
+    return None
+
+
+def parameters(function: Function) -> list[str]:
+    given = function.args
+    every = [*given.posonlyargs, *given.args, *given.kwonlyargs, given.vararg, given.kwarg]
+    return [parameter.arg for parameter in every if parameter]
+
+
+def shared_names(function: Function, is_nested: bool) -> set[str]:
+    """The names in a function that may be closure cells. Naming them in one more lambda slows nothing down."""
+    found: set[str] = set()
+    for node in walk(function.body if isinstance(function.body, list) else [function.body]):
+        if isinstance(node, ast.Nonlocal):
+            found.update(node.names)
+        elif isinstance(node, _SCOPES):
+            own = parameters(node) if isinstance(node, Function) else []
+            found |= names([node]) - assigned([node]) - set(own)
+    if is_nested:
+        found |= names([function]) - assigned([function]) - set(parameters(function))
+    return found
+
+
+def weight(nodes: Iterable[ast.AST]) -> int:
+    """Roughly the bytecodes that Python runs for these, without those of the loops inside them."""
+    inner = (node for node in nodes if not isinstance(node, Loop))
+    return sum(isinstance(node, ast.expr) + weight(ast.iter_child_nodes(node)) for node in inner)
+
+
+def quoted(node: ast.AST) -> str:
+    text = ast.unparse(node).partition("\n")[0]
+    return f"`{text}`" if len(text) <= 40 else f"`{text[:37]}...`"

@@ -1,0 +1,73 @@
+"""A loop as compiled for one set of types: the test that a frame's values suit it, and their way in and out."""
+
+from types import ModuleType
+from typing import Any
+
+from numweld.loops import references, signatures
+from numweld.loops.frames import Frame
+from numweld.loops.lower.draws import GeneratorType
+from numweld.loops.lower.program import ITEMS, Program
+from numweld.loops.lower.scopes import is_storable
+from numweld.loops.lower.variables import POSITION
+from numweld.loops.references import Reference
+from numweld.loops.resuming import Continuation
+from numweld.loops.running import Run
+from numweld.loops.sequences import Combined
+
+Values = dict[Reference, Any]
+
+
+class Version:
+    def __init__(self, program: Program, wraps: bool) -> None:
+        self.program, self.wraps = program, wraps
+        self.function: Any = None  # until it has been compiled
+        self.continuations: dict[tuple[int, Any], Continuation] = {}  # by exit and the frame's code
+        self._read = {name: slot for name, slot in program.slots.items() if slot.is_read}
+
+    def match(self, frame: Frame, items: Any) -> Values | None:
+        """The inputs, if they and the variables have the types that this version was made for."""
+        found: Values = {ITEMS: items}
+        for reference, expected in self.program.inputs.items():
+            if reference != ITEMS:
+                found[reference] = signatures.native(references.follow(reference, frame, found))
+            if signatures.signature_of(found[reference]) != expected.signature:
+                return None
+        for name, slot in self._read.items():
+            kind = signatures.type_of(frame.read(name))
+            if kind and kind not in slot.options and is_storable(kind):
+                return None
+        return found
+
+    def put(self, run: Run, frame: Frame, found: Values) -> None:
+        """A variable that holds anything else keeps the tag 0, and Python takes over if the loop reads it."""
+        for reference, (_, kind, offset) in self.program.inputs.items():
+            if type(kind) is GeneratorType:
+                run.put_generator(offset, found[reference])
+            elif kind:
+                run.marshal.put(run.state, offset, kind, found[reference])
+        for name, slot in self._read.items():
+            kind = signatures.type_of(value := frame.read(name))
+            if kind in slot.options:
+                run.state[slot.tag], offset = slot.options[kind]
+                run.marshal.put(run.state, offset, kind, value)
+
+    def take(self, run: Run, rests: list[str]) -> tuple[dict[str, Any], list[Combined]]:
+        """The variables that the loop has assigned, and the items that these inner loops have yet to take."""
+        state, names, places = run.state, [], []
+        for name, slot in self.program.slots.items():
+            if state[slot.tag + 1] and (name[0] != "." or name in rests):
+                names.append(name)
+                places += [(offset, kind) for kind, (tag, offset) in slot.options.items() if tag == state[slot.tag]]
+        values = dict(zip(names, run.marshal.take_all(state, places), strict=True))
+        return values, [_rest(values.pop(name), run.word(self.program.slots[name].tag + POSITION)) for name in rests]
+
+
+def _rest(items: Any, position: int) -> Combined:
+    if type(items) is Combined:
+        return Combined(items.kind, items.parts, position)
+    return Combined("rest", (tuple(items) if type(items) is list else items,), position)
+
+
+def uses_numweld(found: Values) -> bool:
+    """Whether arrays that the loop makes from nothing are numweld's."""
+    return any(isinstance(x, ModuleType) and x.__name__.startswith("numweld") for x in found.values())
