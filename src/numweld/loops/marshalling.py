@@ -40,7 +40,6 @@ class Marshal:
                 state, offset, len(self._given), 1, address_of(host), *host.shape, *host.strides
             )
         elif type(kind) is GroupType:
-            value = value.parts[0] if type(value) is Combined and value.kind == "rest" else value
             parts = (value.start, value.stop, value.step) if kind.kind == "range" else getattr(value, "parts", value)
             for item, part in zip(kind.items, parts, strict=True):
                 self.put(state, offset, item, part)

@@ -37,6 +37,10 @@ def describe(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return function(*(iter(arg) if type(arg) is Combined else arg for arg in args), **keywords)
 
 
+def whole(items: Any) -> Any:
+    return items.parts[0] if type(items) is Combined and items.kind == "rest" else items
+
+
 def length_of(items: Any) -> int | None:
     """None for any other iterable."""
     kind = type(items)

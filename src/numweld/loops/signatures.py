@@ -44,8 +44,6 @@ def type_of(value: Any) -> Type | None:
     elif kind is range:
         name, parts = "range", (value.start, value.stop, value.step)
     elif kind is Combined:
-        if value.kind == "rest":
-            return type_of(value.parts[0])
         name, parts = value.kind, value.parts
     else:
         return None

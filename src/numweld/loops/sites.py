@@ -85,13 +85,14 @@ class Site:
         if self._runs >= _MANY_RUNS and not self.driver and self.seconds < self._runs * thresholds.SHORT_LOOP:
             self.give_up("each run is too short", is_hot=False)
         elif length >= _LONG_RUN and not self.driver and self._is_ready(sys._getframe(1), length * 1e-7):
-            self.driver.examine(sys._getframe(1), closure, items)
+            self.driver.examine(sys._getframe(1), closure, sequences.whole(items))
         return chain.from_iterable(self._stretches(items, length, closure)) if self.on else items
 
     def _stretches(self, items: Any, length: int, closure: Any) -> Iterator[Iterable[Any]]:
         """Yield ever longer stretches of the items. Between two, machine code may take over."""
         position = items.start if type(items) is sequences.Combined else 0
         count, foreseen, rest = 1, 0.0, iter(items)
+        items = sequences.whole(items)
         while self.on and position < length:
             if self.seconds + foreseen >= self.due and self._is_ready(sys._getframe(1), foreseen):
                 reached = self.driver.run(sys._getframe(1), closure, items, position, foreseen)

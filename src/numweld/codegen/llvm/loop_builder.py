@@ -10,13 +10,12 @@ INDEPENDENT = ", !llvm.access.group !0"  # marks a load or a store that no other
 METADATA = """
 !0 = distinct !{}
 !1 = distinct !{!1, !3, !4}
-!2 = distinct !{!2, !4, !5, !6, !7}
+!2 = distinct !{!2, !4, !5, !6}
 !3 = !{!"llvm.loop.vectorize.width", i32 1}
 !4 = !{!"llvm.loop.unroll.disable"}
 !5 = !{!"llvm.loop.parallel_accesses", !0}
 !6 = !{!"llvm.loop.interleave.count", i32 1}
-!7 = !{!"llvm.loop.vectorize.enable", i1 true}
-!8 = !{!"branch_weights", i32 2000, i32 1}
+!7 = !{!"branch_weights", i32 2000, i32 1}
 """
 
 
@@ -119,7 +118,7 @@ class Builder:
         self.jump(label, f", !llvm.loop {_VECTOR if vectorise else _PLAIN}")
 
     def branch(self, condition: str, then: str, otherwise: str, is_likely: bool = False) -> None:
-        self.end(f"br i1 {condition}, label %{then}, label %{otherwise}{', !prof !8' if is_likely else ''}")
+        self.end(f"br i1 {condition}, label %{then}, label %{otherwise}{', !prof !7' if is_likely else ''}")
 
     def end(self, terminator: str) -> None:
         self.lines.append(terminator)

@@ -55,6 +55,16 @@ def _types(name: str, kinds: tuple[type, ...]) -> tuple[type, type]:
     return result, result
 
 
+def goes_to_ufunc(name: str, kinds: tuple[type, ...]) -> bool:
+    """NumPy's scalars pass a pair that needs a third type on to the ufunc, whose powers and products have other bits."""
+    result = _types(name, kinds)[0]
+    if result in PYTHONS or (name, KIND[result]) not in (("power", "f"), ("power", "c"), ("multiply", "c")):
+        return False
+    if numpy.bool_ in kinds:
+        raise Unsupported(f"`{name}` of a boolean is not compiled")
+    return result not in kinds
+
+
 def apply_operator(out: Emitter, name: str, *operands: Scalar) -> Scalar:
     kinds = tuple(x.type for x in operands)
     result, common = _types(name, kinds)
@@ -72,8 +82,6 @@ def apply_operator(out: Emitter, name: str, *operands: Scalar) -> Scalar:
         return complexes.power(out, casts.convert(out, operands[0], common), operands[1])
     converted = [casts.convert(out, x, common) for x in operands]
     if name == "power" and KIND[common] == "f":
-        if common not in kinds and result is not float:  # NumPy gives such a pair to the ufunc, which has its own `pow`
-            raise Unsupported("it raises to a power of another type")
         return floats.power(out, *converted)
     found = _by_kind(out, name, converted, out.wraps and result not in PYTHONS)
     if found is None:

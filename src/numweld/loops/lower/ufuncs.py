@@ -137,6 +137,8 @@ def _first(elements: list[Scalar]) -> Scalar:
 def apply_operator(out: Emitter, name: str, *values: Value) -> Operand:
     operands = list(map(operand, values))
     if all(isinstance(x, Scalar) for x in operands):
+        if arithmetic.goes_to_ufunc(name, tuple(map(element_of, operands))):
+            return apply(out, getattr(numpy, name), list(operands))
         return arithmetic.apply_operator(out, name, *map(casts.scalar, operands))
     expected = arithmetic.ask(arithmetic.OPERATORS[name], *map(sample, operands))
     base, exponent = operands[0], operands[-1]
