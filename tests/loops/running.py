@@ -46,7 +46,7 @@ def eagerly(persists=True):
         stack.enter_context(mock.patch.multiple(thresholds, HOT_LOOP=0, SHORT_LOOP=0, COMPILE_ALLOWANCE=math.inf))
         stack.enter_context(mock.patch.object(driver.Driver, "__init__", noted))
         if persists:
-            stack.enter_context(mock.patch.object(driver.Driver, "_account", lambda *args: None))
+            stack.enter_context(mock.patch.object(driver.Driver, "_account", lambda *args: True))
         stack.callback(sys.settrace, sys.gettrace())
         sys.settrace(None)
         yield fared
@@ -108,6 +108,8 @@ def compare(source, np=numpy, persists=True):
     expected = observed(code_of(source, False), np)
     with eagerly(persists) as fared:
         found = observed(code_of(source, True), np)
-    wrong = {key: (expected.get(key), found.get(key)) for key in expected | found if expected.get(key) != found.get(key)}
+    wrong = {
+        key: (expected.get(key), found.get(key)) for key in expected | found if expected.get(key) != found.get(key)
+    }
     assert not wrong, f"{source}\nexpected and found: {wrong}"
     return fared()

@@ -8,7 +8,6 @@ import textwrap
 import warnings
 
 import numpy
-
 from loops.running import compare
 
 DTYPES = ["float64"] * 4 + ["int64"] * 2 + ["float32", "int32", "uint8", "bool", "complex128", "int16", "uint64"]
@@ -16,7 +15,18 @@ NUMBERS = ["0", "1", "2", "3", "-1", "7", "0.5", "2.0", "-1.5", "0.1", "0.0", "T
 NUMBERS += ["255", "1e300", "2**62", "1j", "-0.0", "np.inf", "np.float32(1.5)", "np.int8(100)"]
 OPERATORS = ["+", "-", "*"] * 4 + ["/", "/", "//", "%", "&", "|", "^", ">>", "<", ">=", "==", "!="]
 UFUNCS = ["sqrt", "exp", "sin", "abs", "tanh", "log", "floor", "sign", "square", "isnan", "negative", "conj"]
-SCALAR_FUNCTIONS = ["abs", "float", "int", "round", "math.sqrt", "math.exp", "math.floor", "math.cos", "np.float32", "-"]
+SCALAR_FUNCTIONS = [
+    "abs",
+    "float",
+    "int",
+    "round",
+    "math.sqrt",
+    "math.exp",
+    "math.floor",
+    "math.cos",
+    "np.float32",
+    "-",
+]
 REDUCTIONS = ["sum", "sum", "max", "min", "mean", "any", "all", "argmax", "argmin", "prod", "std"]
 DRAWS = ["rng.random()", "rng.normal(1, 2)", "rng.integers(5)", "rng.uniform(-1, 3)", "rng.exponential()"]
 DRAWS += ["old.randn()", "old.randint(2, 9)", "old.rand()", "old.exponential(2.0)"]
@@ -49,18 +59,28 @@ class Writer:
         lines = [f"rng, old = np.random.default_rng({seed}), np.random.RandomState({seed})"]
         for name, shape in {"a": 8, "b": 8, "c": 8, "t": 8, "A": (8, 8), "B": (8, 8)}.items():
             dtype = self.pick(palette)
-            values = f"rng.integers(0, 9, {shape})" if "int" in dtype or dtype == "bool" else f"rng.normal(1, 2, {shape})"
+            values = (
+                f"rng.integers(0, 9, {shape})" if "int" in dtype or dtype == "bool" else f"rng.normal(1, 2, {shape})"
+            )
             values = f"({values} + 1j * {values})" if "complex" in dtype else values
             lines.append(f"{name} = {values}.astype('{dtype}'){self.pick(['', '', '', '', '.T', '[::-1]'])}")
         lines += [f"{name} = {self.pick([self.pick(NUMBERS), 'a[0]', 'A[1, 1]'])}" for name in "xyz"]
-        self.setup = "\n".join([*lines, "order = rng.permutation(8)", "i = j = w = 1"])
+        self.setup = "\n".join([*lines, "order = rng.permutation(8)", "i = j = w = 1", "log = []"])
         self.namespace = {"np": numpy, "math": math}
         exec(HELPERS + self.setup, self.namespace)
 
     def filled(self, template, depth):
         makers = {"S": self.scalar, "R": self.row, "M": self.matrix}
         choices = {"I": ["i", "j", "i - 1", "-j", "0", "-1", "(i + j) % 8", "order[i]", "i + 1"], "O": OPERATORS}
-        choices |= {"U": UFUNCS, "F": SCALAR_FUNCTIONS, "D": REDUCTIONS, "L": SLICES, "r": "abct", "m": "AB", "v": "xyz"}
+        choices |= {
+            "U": UFUNCS,
+            "F": SCALAR_FUNCTIONS,
+            "D": REDUCTIONS,
+            "L": SLICES,
+            "r": "abct",
+            "m": "AB",
+            "v": "xyz",
+        }
         choices |= {"N": NUMBERS, "G": DRAWS, "o": ["+", "-", "*", "/", "+"]}
         first, *pieces = template.split("$")
         return first + "".join(
@@ -70,7 +90,15 @@ class Writer:
 
     def scalar(self, depth):
         leaves = ["$v", "$v", "$N", "$r[$I]", "$m[$I, $I]", "i", "j"]
-        inner = ["($S $O $S)"] * 10 + ["$F($S)", "np.$U($S)", "$R.$D()", "np.$D($M)", "($R @ $R)", "np.dot($R, $R)", "$G"]
+        inner = ["($S $O $S)"] * 10 + [
+            "$F($S)",
+            "np.$U($S)",
+            "$R.$D()",
+            "np.$D($M)",
+            "($R @ $R)",
+            "np.dot($R, $R)",
+            "$G",
+        ]
         inner += ["min($S, $S)", "max($S, $S)", "($S if $S > $S else $S)", "($S and $S)", "(not $S)", "($S) ** 2"]
         inner += ["larger($S)", "larger($S, q=$S)", "bump($r, $I, $S)", "len($R)", "($S < $S <= $S)", "$m[$I][$I]"]
         inner += ["np.linalg.norm($R)", "np.maximum($S, $S)", "abs($S) ** 0.3", "($S).real", "($S, $S)[i % 2]"]
@@ -78,7 +106,12 @@ class Writer:
 
     def row(self, depth):
         leaves = ["$r", "$r", "$m[$I]", "$m[:, $I]", "$r[::-1]", "$r[$L]", "$m[$I, $L]"]
-        inner = ["($R $O $R)", "($R $O $S)", "($S $O $R)"] * 3 + ["np.$U($R)", "($M @ $R)", "np.dot($R, $M)", "$R.copy()"]
+        inner = ["($R $O $R)", "($R $O $S)", "($S $O $R)"] * 3 + [
+            "np.$U($R)",
+            "($M @ $R)",
+            "np.dot($R, $M)",
+            "$R.copy()",
+        ]
         inner += ["np.where($R > $S, $R, $S)", "np.minimum($R, $R)", "$r[order]", "$M.sum(axis=0)", "($R ** 2)"]
         inner += ["scaled($R, $S)", "np.zeros(8)", "np.array([$S, $S, 1])", "(abs($R) ** 1.5)", "np.roll($R, i)"]
         return self.filled(self.pick(inner if depth > 0 and self.random.random() < 0.7 else leaves), depth)
@@ -101,9 +134,14 @@ class Writer:
                 continue
 
     def block(self, depth):
-        simple = ["$v = $S", "$v $o= $S", "$r[$I] = $S", "$m[$I, $I] $o= $S"] * 3 + ["t = $R", "$r[$L] = $R", "$r $o= $R"]
+        simple = ["$v = $S", "$v $o= $S", "$r[$I] = $S", "$m[$I, $I] $o= $S"] * 3 + [
+            "t = $R",
+            "$r[$L] = $R",
+            "$r $o= $R",
+        ]
         simple += ["$r[$L] $o= $S", "$m[$I] = $R", "$m[$L, $L] = $M", "B = $M", "$r[1:] $o= $r[:-1]", "a, b = b, a"]
         simple += ["$r[$I], $r[$I] = $S, $S", "x, y = $S, $S", "$r[$R > $S] = $S", "u = $r[$L]", "V = $m[$L, $L]"]
+        simple += ["log.append($S)", "log.append(($S, i))", "$r[$I] $o= $S"]
         simple += ["$r[$L] = $r[$L]", "np.add($R, $R, out=$r)", "x = $r[$I] = $S", "pair = $S, $R"]
         lines = []
         for _ in range(self.pick([1, 2, 2, 3])):

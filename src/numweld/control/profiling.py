@@ -15,6 +15,7 @@ from numweld.control.profile_table import Table, table_of
 from numweld.control.sampling import Sampler
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
+from numweld.loops.sites import Refusal, refusals
 from numweld.runtime import activity, sites
 from numweld.runtime.activity import Work
 from numweld.runtime.device import Event
@@ -35,11 +36,14 @@ class profile:
         self._open: dict[int, list[tuple[Entry, Event | None]]] = defaultdict(list)  # by thread
         self._queued: list[tuple[Entry, Event, Event]] = []
         self._start = 0.0
+        self._earlier_refusals = 0
+        self._refusals: list[Refusal] = []  # hot loops that were left to Python
 
     def __enter__(self) -> Self:
         with lock:
             pending.compute_all(spare_expansions=True)
         self._start = time.perf_counter()
+        self._earlier_refusals = len(refusals)
         activity.watchers.append(self)
         return self
 
@@ -51,6 +55,7 @@ class profile:
                 self._read_events(len(self._queued))
         finally:
             activity.watchers.remove(self)
+            self._refusals += refusals[self._earlier_refusals :]
             self.total += time.perf_counter() - self._start
 
     def began(self, work: Work) -> None:
@@ -130,6 +135,7 @@ class profile:
         notes = [small] if config.small else []
         notes.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
         notes.append(", ".join(f"{phase} {seconds * 1e3:.1f} ms" for phase, seconds in self.seconds.items()))
+        notes += dict.fromkeys(map(str, self._refusals))
         return table_of(self.entries, notes, advise(self.entries, self._host_lines(), self.total))
 
     def _host_lines(self) -> dict[tuple[sites.Site, str], float]:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from numweld.arrays.core import ownership, residency
 from numweld.arrays.core.array import Array
+from numweld.arrays.core.config import config, small_on
+from numweld.arrays.core.config import error_state as error_state
 from numweld.runtime.host_memory import address_of, bytes_at
 
 
@@ -14,8 +16,13 @@ def is_array(value: Any) -> bool:
     return type(value) is numpy.ndarray or issubclass(type(value), Array)
 
 
-def is_ours(value: Any) -> bool:
-    return issubclass(type(value), Array)
+def obstacle(has_array_statements: bool) -> str | None:
+    """Why an interpreted loop would not get NumPy's own bits now, so that a compiled one could differ from it."""
+    if not hasattr(config, "small"):  # numweld has made no array yet
+        return None
+    if config.like_cupy or (has_array_statements and not small_on(None)):
+        return "the program asks for small arrays on the device too"
+    return None
 
 
 def borrow(x: Any) -> NDArray[Any] | None:

@@ -5,6 +5,7 @@ import __future__
 import ast
 import copy
 import functools
+import itertools
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -49,7 +50,7 @@ def _in_its_scopes(definition: ast.stmt, function: FunctionType) -> ast.Module:
     """The definition inside a function that has its free variables, and a class that mangles its private names."""
     code = function.__code__
     scopes = code.co_qualname.split(".")
-    classes = [name for name, inner in zip(scopes, scopes[1:], strict=False) if "<locals>" not in (name, inner)]
+    classes = [name for name, inner in itertools.pairwise(scopes) if "<locals>" not in (name, inner)]
     text = f"def _({', '.join(code.co_freevars)}):\n class {classes[-1] if classes else '_'}: pass"
     module: Any = ast.parse(text)
     module.body[0].body[0].body = [definition]

@@ -8,7 +8,8 @@ import numpy
 
 from numweld.codegen.llvm.loop_support import BLOCK_HEADER
 from numweld.loops import arrays
-from numweld.loops.lower.values import DTYPE, KIND, ArrayType, GroupType, Type, width
+from numweld.loops.lower.values import DTYPE, KIND, ArrayType, GroupType, Type
+from numweld.loops.lower.variables import placed
 from numweld.loops.sequences import Combined
 from numweld.runtime.host_memory import address_of
 
@@ -18,7 +19,7 @@ _WORDS = [struct.Struct(f"={3 + 2 * axes}q") for axes in range(33)]
 
 
 class Unreachable(Exception):
-    """An array's memory is not aligned, or cannot come to the host."""
+    """A value cannot be given to machine code now. The message says why."""
 
 
 class Marshal:
@@ -29,11 +30,12 @@ class Marshal:
         self._made: dict[Any, Any] = {}  # so that variables which hold the same array get the same object
         self._blocks: dict[int, tuple[Any, Any]] = {}
         self._makes_ours = makes_ours
+        self.growing: list[list[Any]] = []  # the target of each append
 
     def put(self, state: Any, offset: int, kind: Type, value: Any) -> None:
         if type(kind) is ArrayType:
             if (host := arrays.borrow(value)) is None:
-                raise Unreachable
+                raise Unreachable("an array is unaligned, or cannot leave its GPU")
             self._given.append((value, host))
             self._makes_ours |= host is not value
             _WORDS[host.ndim].pack_into(
@@ -41,9 +43,10 @@ class Marshal:
             )
         elif type(kind) is GroupType:
             parts = (value.start, value.stop, value.step) if kind.kind == "range" else getattr(value, "parts", value)
-            for item, part in zip(kind.items, parts, strict=True):
-                self.put(state, offset, item, part)
-                offset += width(item)
+            if type(value) is list and any(value is other for other in self.growing):
+                raise Unreachable("it reads a list that it appends to")
+            for (item, at), part in zip(placed(kind, offset), parts, strict=True):
+                self.put(state, at, item, part)
         elif KIND[kind] == "c":
             _FORMATS[kind].pack_into(state, offset, value.real, value.imag)
         else:
@@ -99,10 +102,7 @@ def take(state: Any, offset: int, kind: Type, array: Any) -> Any:
     if type(kind) is not GroupType:
         fields = _FORMATS[kind].unpack_from(state, offset)
         return kind(complex(*fields) if len(fields) == 2 else fields[0])
-    parts = []
-    for item in kind.items:
-        parts.append(take(state, offset, item, array))
-        offset += width(item)
+    parts = [take(state, at, item, array) for item, at in placed(kind, offset)]
     if kind.kind in ("tuple", "list"):
         return tuple(parts) if kind.kind == "tuple" else parts
     return range(*parts) if kind.kind == "range" else Combined(kind.kind, tuple(parts))

@@ -1,7 +1,7 @@
 """The ways from a loop's frame to the values that it reads and never assigns. They are followed at each entry."""
 
 import inspect
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, WrapperDescriptorType
 from typing import Any
 
 from numweld.loops.frames import UNBOUND, Frame, contents
@@ -48,7 +48,7 @@ def _attribute(parent: Any, name: str) -> Any:
     if issubclass(kind, type):
         found = inspect.getattr_static(parent, name, UNBOUND) if kind is type else UNBOUND
         return found.__func__ if type(found) is staticmethod else UNBOUND if hasattr(found, "__get__") else found
-    if type(kind.__getattribute__) is not type(object.__getattribute__):
+    if not isinstance(kind.__getattribute__, WrapperDescriptorType):
         return UNBOUND
     member = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), UNBOUND)
     if type(member) is MemberDescriptorType or type(member).__name__ == "_tuplegetter":

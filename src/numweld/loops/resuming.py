@@ -50,6 +50,7 @@ class Continuation:
                 rest = [_once(rest, [self._later_turns(parent)])]
             node = parent
         self._names = [name for name in frame.locals if not name.startswith(".")]
+        self._original = frame.code
         self._code = self._compiled(source, root, copy.deepcopy(rest), frame)
 
     def _later_turns(self, loop: ast.stmt) -> ast.stmt:
@@ -61,6 +62,9 @@ class Continuation:
 
     def _compiled(self, source: sources.Source, root: syntax.Loop, rest: list[ast.stmt], frame: Frame) -> CodeType:
         constants = Constants()
+        for node in syntax.walk(rest):
+            if isinstance(node, ast.AnnAssign):
+                node.simple = 0  # or Python would refuse to make its target nonlocal
         shared = _bound_names(rest) - set(self._names) - set(frame.cells)
         body: list[ast.stmt] = [ast.Global(sorted(shared))] if shared else []
         body += [ast.Nonlocal(list(frame.cells))] if frame.cells else []
@@ -80,7 +84,7 @@ class Continuation:
         Instrumenter(source, constants).block(ast.fix_missing_locations(tree).body)
         module = constants.compile(source.rewrite(tree, constants) if source.rewrite else tree, source.file)
         code = next(code for code in sources.codes_in(module) if code.co_name == inner.name)
-        return code.replace(co_name=frame.code.co_name, co_qualname=frame.code.co_qualname)
+        return code.replace(co_name=self._original.co_name, co_qualname=self._original.co_qualname)
 
     def run(self, frame: Frame, rests: list[Any]) -> Outcome | None:
         """None if the loop goes on."""
@@ -101,7 +105,8 @@ def _hand_back(results: dict[str, Any]) -> None:
 
 def _once(body: list[ast.stmt], unless_broken: list[ast.stmt]) -> ast.stmt:
     """A loop of one turn, in which `break` and `continue` mean what they did in the user's loop."""
-    loop = ast.For(ast.Tuple([], ast.Store()), ast.Constant(((),)), body, unless_broken, None)
+    one_item = ast.Tuple([ast.Tuple([], ast.Load())], ast.Load())
+    loop = ast.For(ast.Tuple([], ast.Store()), one_item, body, unless_broken, None)
     loop.is_scaffolding = True  # type: ignore[attr-defined]
     return loop
 

@@ -13,16 +13,16 @@ import numpy
 from numweld.codegen.llvm import loop_support
 from numweld.lazy import lock
 from numweld.loops import marshalling
-from numweld.loops.lower import draws
+from numweld.loops.lower import appends, draws
 from numweld.loops.lower.program import Program
 from numweld.loops.lower.statements import GO_ON, LEAVE_NOW, LEAVE_SOON
 from numweld.loops.lower.values import ArrayType, Known, width
 from numweld.loops.marshalling import Marshal
 
-_ARENA, _LOG = 64 << 20, 8 << 20  # bytes; only the pages that are touched take memory
+_ARENA, _LOG, _RECORDS = 64 << 20, 8 << 20, 1 << 20  # bytes; only the pages that are touched take memory
 # With other threads about, a loop leaves this often to exchange variables with them: between iterations if it can.
 _SOON, _NOW = 0.05, 2.0
-_HEADER = struct.Struct("=7Q")
+_HEADER = struct.Struct("=9Q")
 _WORD = struct.Struct("=q")
 _STREAM = struct.Struct("=4Q")
 _spare_machines: list["_Machine"] = []
@@ -35,7 +35,7 @@ class _Machine:
         self.program: Program | None = None
         self.started = 0.0
         self._result: Any = None  # of the last call, until the loop has copied it
-        self._memory = mmap.mmap(-1, _ARENA + _LOG, mmap.MAP_PRIVATE)
+        self._memory = mmap.mmap(-1, _ARENA + _LOG + _RECORDS, mmap.MAP_PRIVATE)
         self._strict = contextvars.Context()
         self._strict.run(numpy.seterr, all="raise", under="ignore")
         poll = ctypes.PYFUNCTYPE(ctypes.c_int64)(self._poll)
@@ -43,7 +43,9 @@ class _Machine:
         self._callbacks = poll, call
         arena = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         log, addresses = arena + _ARENA, [ctypes.cast(x, ctypes.c_void_p).value for x in self._callbacks]
-        self.header = _HEADER.pack(arena, log, log, log, log + _LOG, *addresses)
+        self.records = numpy.frombuffer(self._memory, numpy.uint8, offset=_ARENA + _LOG)
+        self.first_record = log + _LOG
+        self.header = _HEADER.pack(arena, log, log, log, log + _LOG, log + _LOG, log + _LOG + _RECORDS, *addresses)
 
     def _poll(self) -> int:
         if lock.held_back and threading.current_thread() is threading.main_thread():
@@ -106,8 +108,8 @@ class Run:
     def put_generator(self, offset: int, generator: Any) -> None:
         guard = draws.bit_generator_of(generator).lock
         if guard not in self._locks:
-            if not guard.acquire(blocking=False):  # another thread is drawing
-                raise marshalling.Unreachable
+            if not guard.acquire(blocking=False):
+                raise marshalling.Unreachable("another thread draws from its generator")
             self._locks.append(guard)
         _STREAM.pack_into(self.state, offset, *draws.words_of(generator))
 
@@ -117,4 +119,7 @@ class Run:
     def call(self, function: Any, position: int) -> int:
         _WORD.pack_into(self.state, loop_support.POSITION, position)
         self._machine.program, self._machine.started = self._program, perf_counter()
-        return lock.call_unlocked(function, ctypes.addressof(ctypes.c_char.from_buffer(self.state)))
+        number = lock.call_unlocked(function, ctypes.addressof(ctypes.c_char.from_buffer(self.state)))
+        if nbytes := self.word(loop_support.RECORDS) - self._machine.first_record:
+            appends.flush(self._program.appends, self.marshal.growing, self._machine.records[:nbytes])
+        return number

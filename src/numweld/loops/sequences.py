@@ -31,9 +31,8 @@ def describe(function: Any, /, *args: Any, **keywords: Any) -> Any:
         lengths = set(map(length_of, args))
         if None not in lengths and (len(lengths) == 1 or keywords.get("strict", False) is False):
             return Combined("zip", args)
-    elif function is _BUILTINS["reversed"] and len(args) == 1 and not keywords:
-        if type(args[0]) is not Combined and length_of(args[0]) is not None:
-            return Combined("reversed", args)
+    elif function is _BUILTINS["reversed"] and len(args) == 1 and not keywords and _is_sequence(args[0]):
+        return Combined("reversed", args)
     return function(*(iter(arg) if type(arg) is Combined else arg for arg in args), **keywords)
 
 
@@ -67,6 +66,10 @@ def items_from(items: Any, start: int) -> Iterable[Any]:
     if items.kind == "reversed":
         return map(first.__getitem__, range(len(first) - 1 - start, -1, -1))
     return items_from(first, start)
+
+
+def _is_sequence(items: Any) -> bool:
+    return type(items) is not Combined and length_of(items) is not None
 
 
 def _is_array(items: Any) -> bool:

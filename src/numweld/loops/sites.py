@@ -3,14 +3,15 @@
 Compiled and interpreted loops give the same bits, so the clock may decide between them.
 """
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from time import perf_counter
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any, NamedTuple
 
-from numweld import thresholds
+from numweld import settings, thresholds
 from numweld.loops import sequences, syntax
 from numweld.loops.sources import Position, Source
 
@@ -34,6 +35,12 @@ class Refusal(NamedTuple):
     line: int
     culprit: tuple[str, int]
     reason: str
+
+    def __str__(self) -> str:
+        file, line = self.culprit
+        place = f"at line {line}" if file == self.file else f"at {os.path.basename(file)}:{line}"
+        where = "" if self.culprit == (self.file, self.line) else f"{place}, "
+        return f"the loop at {os.path.basename(self.file)}:{self.line} stays in Python: {where}{self.reason}"
 
 
 refusals: list[Refusal] = []
@@ -59,7 +66,7 @@ class Site:
         self.on = True
         self.outcomes: dict[int, Outcome] = {}  # by the id of the loop's frame, for threads share a site
         self.seconds = 0.0  # that Python has spent on it
-        self.due = thresholds.HOT_LOOP  # the seconds, spent and foreseen, at which to try compiling
+        self.due = 0.0  # the seconds, spent and foreseen, at which to try compiling
         self.driver: Any = None
         self._runs = self._turns = 0
         self._last = 0.0
@@ -71,6 +78,8 @@ class Site:
         if self.on and is_hot:
             file, line = self.source.file, self.position[0]
             refusals.append(Refusal(file, line, culprit or (file, line), reason))
+            if settings.DEBUG.get():
+                print(refusals[-1], file=sys.stderr)
         self.on = False
 
     def enter(self, items: Any, closure: Any = None) -> Iterable[Any]:
@@ -84,7 +93,7 @@ class Site:
             return items
         if self._runs >= _MANY_RUNS and not self.driver and self.seconds < self._runs * thresholds.SHORT_LOOP:
             self.give_up("each run is too short", is_hot=False)
-        elif length >= _LONG_RUN and not self.driver and self._is_ready(sys._getframe(1), length * 1e-7):
+        elif length >= _LONG_RUN and not self.driver and self._is_ready(length * 1e-7):
             self.driver.examine(sys._getframe(1), closure, sequences.whole(items))
         return chain.from_iterable(self._stretches(items, length, closure)) if self.on else items
 
@@ -94,7 +103,7 @@ class Site:
         count, foreseen, rest = 1, 0.0, iter(items)
         items = sequences.whole(items)
         while self.on and position < length:
-            if self.seconds + foreseen >= self.due and self._is_ready(sys._getframe(1), foreseen):
+            if self.seconds + foreseen >= self.due and self._is_ready(foreseen):
                 reached = self.driver.run(sys._getframe(1), closure, items, position, foreseen)
                 if reached is None:
                     return
@@ -118,23 +127,25 @@ class Site:
         # The loop may have been left and entered again since the last turn, so a long gap counts for little.
         self.seconds += min(now - self._last, thresholds.HOT_LOOP / 8)
         self._last = now
-        if self.seconds < self.due or not self._is_ready(sys._getframe(1), 0.0):
+        if self.seconds < self.due or not self._is_ready(0.0):
             return False
         return self.driver.run(sys._getframe(1), closure, None, 0, 0.0) is None
 
-    def _is_ready(self, frame: FrameType, foreseen: float) -> bool:
-        if _is_traced():
+    def _is_ready(self, foreseen: float) -> bool:
+        if not self.driver and self.seconds + foreseen < thresholds.HOT_LOOP:
+            self.due = thresholds.HOT_LOOP
+        elif _is_traced():
             self.give_up("a debugger or a coverage tool is active")
         elif not self.driver:
-            self._start_driver(frame, self.seconds + foreseen)
+            self._start_driver(self.seconds + foreseen)
         return self.on and self.driver is not None
 
-    def _start_driver(self, frame: FrameType, seconds: float) -> None:
+    def _start_driver(self, seconds: float) -> None:
         loop = self.source.loops[self.position]
         if found := syntax.obstacle(syntax.repeated_part(loop)):
             return self.give_up(found[1], (self.source.file, found[0]))
-        if frame.f_code.co_flags & 1 and not syntax.FRAME_READERS.isdisjoint(frame.f_code.co_names):
-            return self.give_up("its function looks at its own variables by name")
+        if reason := syntax.scope_obstacle(self.source.tree, loop):
+            return self.give_up(reason)
         # Wait for the loop around this one, which would compile this one again; and until NumPy's import would pay.
         if (self.outer and self.outer.on and not self.outer.driver) or "numpy" not in sys.modules:
             self.due = max(self.due, 16 * thresholds.HOT_LOOP)

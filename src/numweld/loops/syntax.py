@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 Loop = ast.For | ast.While
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
-FRAME_READERS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp) + (
     _COMPREHENSIONS if sys.version_info < (3, 12) else ()
@@ -54,10 +53,12 @@ def obstacle(nodes: Iterable[ast.AST]) -> tuple[int, str] | None:
             name = node.id if isinstance(node, ast.Name) else node.attr
             if name.startswith("__") and not name.endswith("__"):
                 reason = f"uses the private name {name}"
-            elif isinstance(node, ast.Name) and (name in FRAME_READERS or name in ("super", "__class__")):
+            elif isinstance(node, ast.Name) and name in ("super", "__class__"):
                 reason = f"uses {name}"
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del):
                 reason = f"deletes {name}"
+        elif _reads_frame(node):
+            reason = "looks at its variables by name"
         elif isinstance(node, ast.ExceptHandler) and node.name:
             reason = "names an exception"
         elif isinstance(node, ast.comprehension) and node.is_async:
@@ -65,6 +66,42 @@ def obstacle(nodes: Iterable[ast.AST]) -> tuple[int, str] | None:
         if reason:
             return getattr(node, "lineno", 0), f"it {reason}"
     return None
+
+
+def _reads_frame(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("locals" | "vars" | "dir" | "breakpoint"), []) | ast.Call(ast.Name("eval" | "exec")):
+            return True
+    return False
+
+
+def scope_obstacle(tree: ast.AST, loop: Loop) -> str | None:
+    """Why the variables of the scope that the loop is in cannot be handed to machine code and back."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    around = [x for x in functions if x.lineno <= loop.lineno <= (x.end_lineno or 0) and loop in ast.walk(x)]
+    if not around:
+        return "it annotates a global" if any(isinstance(node, ast.AnnAssign) for node in ast.walk(loop)) else None
+    own = list(_outside_scopes(around[-1].body))
+    if any(map(_reads_frame, walk(around[-1].body))):
+        return "its function looks at its variables by name"
+    if sys.version_info < (3, 12):
+        return None
+    # A comprehension's variable is in the function's frame, where it would pass for a global of the same name.
+    declared = {name for node in own if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    bound = {x.id for x in own if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)} - declared
+    hidden = assigned(x for x in own if isinstance(x, _COMPREHENSIONS)) - bound - set(parameters(around[-1]))
+    clashes = [x.id for x in _outside_scopes([loop]) if isinstance(x, ast.Name) and x.id in hidden]
+    return f"`{clashes[0]}` is also the variable of a comprehension" if clashes else None
+
+
+def _outside_scopes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """As `walk`, but not into functions, classes and comprehensions, except for a comprehension's first iterable."""
+    for node in nodes:
+        yield node
+        if isinstance(node, (*_COMPREHENSIONS, ast.GeneratorExp)):
+            yield from _outside_scopes([node.generators[0].iter])
+        elif not isinstance(node, _SCOPES):
+            yield from _outside_scopes(ast.iter_child_nodes(node))
 
 
 def parameters(function: Function) -> list[str]:

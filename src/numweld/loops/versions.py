@@ -10,7 +10,6 @@ from numweld.loops.lower.program import ITEMS, Program
 from numweld.loops.lower.scopes import is_storable
 from numweld.loops.lower.variables import POSITION
 from numweld.loops.references import Reference
-from numweld.loops.resuming import Continuation
 from numweld.loops.running import Run
 from numweld.loops.sequences import Combined
 
@@ -21,7 +20,6 @@ class Version:
     def __init__(self, program: Program, wraps: bool) -> None:
         self.program, self.wraps = program, wraps
         self.function: Any = None  # until it has been compiled
-        self.continuations: dict[tuple[int, Any], Continuation] = {}  # by exit and the frame's code
         self._read = {name: slot for name, slot in program.slots.items() if slot.is_read}
 
     def match(self, frame: Frame, items: Any) -> Values | None:
@@ -30,7 +28,8 @@ class Version:
         for reference, expected in self.program.inputs.items():
             if reference != ITEMS:
                 found[reference] = signatures.native(references.follow(reference, frame, found))
-            if signatures.signature_of(found[reference]) != expected.signature:
+            value = found[reference]
+            if (type(value) if expected.signature is list else signatures.signature_of(value)) != expected.signature:
                 return None
         for name, slot in self._read.items():
             kind = signatures.type_of(frame.read(name))
@@ -40,6 +39,7 @@ class Version:
 
     def put(self, run: Run, frame: Frame, found: Values) -> None:
         """A variable that holds anything else keeps the tag 0, and Python takes over if the loop reads it."""
+        run.marshal.growing = [found[append.target] for append in self.program.appends]
         for reference, (_, kind, offset) in self.program.inputs.items():
             if type(kind) is GeneratorType:
                 run.put_generator(offset, found[reference])

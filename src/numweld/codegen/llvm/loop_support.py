@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from numweld.codegen.llvm.loop_builder import METADATA, Builder
 
-# Offsets in the state. The arena and the log are ranges of memory that the caller lends for one run.
-ARENA, ARENA_END, LOG_START, LOG, LOG_END, POLL, CALL_PYTHON, WORK, WISH, CAUSE, POSITION, HEADER = range(0, 96, 8)
+# Offsets in the state. The arena, the log and the records of appends are ranges of memory that the caller lends.
+ARENA, ARENA_END, LOG_START, LOG, LOG_END, RECORDS, RECORDS_END, POLL, CALL_PYTHON = range(0, 72, 8)
+# What a run reports: the work done, the last poll's answer, why it left, and how far the outermost loop got.
+WORK, WISH, CAUSE, POSITION, HEADER = range(72, 112, 8)
 BLOCK_HEADER = 64  # bytes before a block's elements: the next block of its site, and its own capacity
 NAME = "NUMWELD_LOOP"
 _ERRORS = 13  # FE_INVALID, FE_DIVBYZERO and FE_OVERFLOW on x86-64

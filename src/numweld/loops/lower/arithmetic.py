@@ -14,17 +14,37 @@ from numweld.loops.lower.values import CLASS_OF, DTYPE, KIND, LLVM, PYTHONS, Sca
 
 # By the name of the ufunc that an array would use.
 OPERATORS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv},
-    **{"floor_divide": operator.floordiv, "remainder": operator.mod, "power": operator.pow},
-    **{"left_shift": operator.lshift, "right_shift": operator.rshift, "invert": operator.invert},
-    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
-    **{"negative": operator.neg, "positive": operator.pos, "absolute": abs, "matmul": operator.matmul},
-    **{"less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge},
-    **{"equal": operator.eq, "not_equal": operator.ne},
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "invert": operator.invert,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "absolute": abs,
+    "matmul": operator.matmul,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
 }
 _PREDICATES = {
-    **{"less": ("slt", "olt"), "less_equal": ("sle", "ole"), "greater": ("sgt", "ogt")},
-    **{"greater_equal": ("sge", "oge"), "equal": ("eq", "oeq"), "not_equal": ("ne", "une")},
+    "less": ("slt", "olt"),
+    "less_equal": ("sle", "ole"),
+    "greater": ("sgt", "ogt"),
+    "greater_equal": ("sge", "oge"),
+    "equal": ("eq", "oeq"),
+    "not_equal": ("ne", "une"),
 }
 _LOGICAL = {"logical_and": "and", "logical_or": "or", "logical_xor": "xor"}
 _CLASSES = {"isnan": 3, "isinf": 516, "isfinite": 504}  # for `llvm.is.fpclass`
@@ -56,7 +76,7 @@ def _types(name: str, kinds: tuple[type, ...]) -> tuple[type, type]:
 
 
 def goes_to_ufunc(name: str, kinds: tuple[type, ...]) -> bool:
-    """NumPy's scalars pass a pair that needs a third type on to the ufunc, whose powers and products have other bits."""
+    """NumPy's scalars give a pair that needs a third type to the ufunc, whose powers and products have other bits."""
     result = _types(name, kinds)[0]
     if result in PYTHONS or (name, KIND[result]) not in (("power", "f"), ("power", "c"), ("multiply", "c")):
         return False
@@ -68,8 +88,8 @@ def goes_to_ufunc(name: str, kinds: tuple[type, ...]) -> bool:
 def apply_operator(out: Emitter, name: str, *operands: Scalar) -> Scalar:
     kinds = tuple(x.type for x in operands)
     result, common = _types(name, kinds)
-    if len(operands) == 1 and operands[0].constant is not None and result in PYTHONS:
-        return casts.constant(OPERATORS[name](operands[0].constant))
+    if all(x.constant is not None and x.type in PYTHONS for x in operands) and name not in ("power", "left_shift"):
+        return casts.constant(ask(OPERATORS[name], *(x.type(x.constant) for x in operands)))
     if name in _PREDICATES:
         return Scalar(result, _compared(out, name, operands, common))
     if common is bool and name == "absolute":
@@ -86,6 +106,10 @@ def apply_operator(out: Emitter, name: str, *operands: Scalar) -> Scalar:
     found = _by_kind(out, name, converted, out.wraps and result not in PYTHONS)
     if found is None:
         raise Unsupported(f"`{name}` of {common.__name__} is not compiled")
+    if KIND[result] == "i" and name in ("add", "subtract", "multiply", "negative", "floor_divide"):
+        guesses = [out.guess(x.register) for x in converted]
+        if guesses[-1] or name != "floor_divide":
+            out.guesses.setdefault(found.register, OPERATORS[name](*guesses))
     return found
 
 

@@ -98,15 +98,16 @@ def convert(out: Emitter, x: Scalar, kind: type) -> Scalar:
         if source == "f":
             return _truncated(out, x, kind)
         guard_between(out, x, *limits(kind))
-        return Scalar(kind, resized(out, x, llvm), x.constant)
+        return Scalar(kind, resized(out, x, llvm), x.constant and int(x.constant))
     if source != "f":
         if llvm == "float":  # NumPy may round it twice, through a double
             guard_between(out, x, -EXACT, EXACT)
         how = "sitofp" if source == "i" else "uitofp"
-        return Scalar(kind, out.emit(f"{how} {LLVM[x.type]} {x.register} to {llvm}"), x.constant)
+        register = out.emit(f"{how} {LLVM[x.type]} {x.register} to {llvm}")
+        return Scalar(kind, register, x.constant if llvm == "double" else None)
     if llvm == "double":
         return Scalar(kind, out.emit(f"fpext float {x.register} to double"))
-    narrow = Scalar(kind, out.emit(f"fptrunc double {x.register} to float"), x.constant)
+    narrow = Scalar(kind, out.emit(f"fptrunc double {x.register} to float"))
     if x.constant is None or not abs(x.constant) < 1e38:
         is_special = out.negation(out.is_finite(x.register, "double"))
         out.guard(out.any_of(out.is_finite(narrow.register, "float"), is_special))

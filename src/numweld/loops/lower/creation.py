@@ -53,7 +53,7 @@ def _shaped(out: Emitter, shape: Value, element: type) -> Formula:
         out.guard(out.compare("slt", extent, 1 << 15), LARGE)
     constants = [casts.scalar(extent).constant for extent in given]
     axes = "".join(SINGLE if extent == 1 else STRIDED for extent in constants)
-    sizes = tuple(extent or out.guesses.get(register, 1) for extent, register in zip(constants, extents, strict=True))
+    sizes = tuple(max(1, out.guess(extent)) for extent in extents)
     return Formula(element, axes, extents, sizes, lambda _: Scalar(element, "undef"), ())
 
 

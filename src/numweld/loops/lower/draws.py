@@ -164,9 +164,13 @@ def _integers(out: Emitter, stream: Stream, low: Value, high: Value | None = Non
 
 
 _METHODS: dict[str, Callable[..., Scalar]] = {
-    **dict.fromkeys(("random", "random_sample", "rand"), _random),
-    **dict.fromkeys(("standard_normal", "randn"), _standard_normal),
-    **dict.fromkeys(("integers", "randint"), _integers),
+    "random": _random,
+    "random_sample": _random,
+    "rand": _random,
+    "standard_normal": _standard_normal,
+    "randn": _standard_normal,
+    "integers": _integers,
+    "randint": _integers,
     "standard_exponential": _standard_exponential,
     "uniform": _uniform,
     "normal": _normal,

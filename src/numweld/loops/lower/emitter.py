@@ -26,10 +26,14 @@ class Emitter(Builder):
         self.guesses: dict[str, int] = {}  # at the values of some integer registers, for `View.sizes`
         self.variables: list[Any] = []
         self.stores = 0  # writes to existing arrays
+        self.has_arrays = False  # whether any statement works on more than single elements
+        self.appends: list[Any] = []
         self.python_calls: list[Any] = []
         self.exit = ""  # the label that leaves the present statement
         self.logs = False  # whether a write must be undoable, since its statement can still fail afterwards
         self.has_logged = False
+        self.frequency = 1.0  # a guess at how often the present code runs
+        self.gain = 0.0  # and at the work that compiling saves
         self.fuel = self.local("i64")  # the work that is left until the next poll
         self._flags: tuple[str, str] | None = None
         self._fields: dict[int, str] = {}
@@ -49,16 +53,24 @@ class Emitter(Builder):
             self.constants[what] = self.reserve(8), value
         return self.load(self.field(self.constants[what][0]), "ptr")
 
+    def guess(self, register: str) -> int:
+        """A likely value of an integer. One that changes as the loop runs is taken to be 0."""
+        return int(register) if register.lstrip("-").isdecimal() else self.guesses.get(register, 0)
+
     def spend(self, work: str | int) -> None:
         """Count work that Python was spared, in units of about one bytecode."""
+        self.gain += self.frequency * work if isinstance(work, int) else 0
         self.store(self.op("sub", self.load(self.fuel), work), self.fuel)
 
     def guard(self, condition: str, cause: int = 0) -> None:
+        if condition == "true" or condition in self.available:
+            return None
         if self._flags:
             return self._note(self._flags[0], condition)
+        self.available[condition] = "true"
         if not cause:
             self.branch(condition, after := self.label(), self.exit, is_likely=True)
-            return self.start(after)
+            return self.start(after, self.available)
         with self.unless(condition):
             self.store(cause, self.field(loop_support.CAUSE))
             self.jump(self.exit)
@@ -72,7 +84,7 @@ class Emitter(Builder):
         failed, suspect = self._flags = self.local("i1"), self.local("i1")
         self.store("false", failed, "i1")
         self.store("false", suspect, "i1")
-        # If LLVM knew the elements, it could work an overflow out in advance, and the processor's flag would stay clear.
+        # If LLVM knew the elements, it could work an overflow out in advance, and the processor would flag nothing.
         self.do('call void asm sideeffect "", "~{memory}"()')
         try:
             yield
@@ -107,6 +119,16 @@ class Emitter(Builder):
         return f"double {x.register if LLVM[x.type] == 'double' else self.emit(f'fpext float {x.register} to double')}"
 
     @contextmanager
+    def repeated(self, times: float) -> Iterator[None]:
+        """The code in the block is thought to run this many times as often as that around it."""
+        before = self.frequency
+        self.frequency *= times
+        try:
+            yield
+        finally:
+            self.frequency = before
+
+    @contextmanager
     def logging(self, is_needed: bool = True) -> Iterator[None]:
         """Writes in the block can be undone."""
         before = self.logs
@@ -134,7 +156,7 @@ class Emitter(Builder):
             lower()
         except Unsupported as refusal:
             del self.lines[count:]
-            self.is_open = True
+            self.is_open, self.available = True, {}
             return refusal
         return None
 

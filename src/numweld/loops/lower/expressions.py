@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-
 from numweld.loops import syntax
 from numweld.loops.lower import arithmetic, casts, numpy_calls, products, subscripts, temporaries, ufuncs, views
 from numweld.loops.lower.builtin_calls import each_type
@@ -26,11 +25,28 @@ from numweld.loops.lower.values import (
 from numweld.loops.lower.variables import Join
 
 NAMES: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.LShift: "left_shift", ast.RShift: "right_shift"},
-    **{ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor", ast.MatMult: "matmul"},
-    **{ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert", ast.Eq: "equal", ast.NotEq: "not_equal"},
-    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "power",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.MatMult: "matmul",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "invert",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
 
 
@@ -183,8 +199,7 @@ class Expressions:
         if not isinstance(node, ast.Slice):
             return self._as_index(self.settled(node))
         bounds = [self._bound(part) for part in (node.lower, node.upper, node.step)]
-        is_window = node.lower and node.upper and syntax.names([node.lower]) & syntax.names([node.upper])
-        return views.Slice(bounds[0], bounds[1], bounds[2], bool(is_window))
+        return views.Slice(*bounds)
 
     def _bound(self, node: ast.expr | None) -> Scalar | None:
         value = self._as_index(self.settled(node)) if node else Known(None)

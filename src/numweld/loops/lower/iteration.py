@@ -87,8 +87,8 @@ def item(out: Emitter, items: Value, place: str) -> Value:
         case "reversed":
             return item(out, first, out.op("sub", out.op("sub", length(out, first), 1), place))
     join = Join(out)
-    for number, value in enumerate(items.items[1:], 1):
-        with out.unless(out.compare("ne", place, number), is_likely=False):
+    for own_place, value in enumerate(items.items[1:], 1):
+        with out.unless(out.compare("ne", place, own_place), is_likely=False):
             join.add(value)
     join.add(first)
     return join.value()

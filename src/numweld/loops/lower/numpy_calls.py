@@ -8,7 +8,7 @@ import numpy
 
 from numweld.loops.lower import casts, creation, products, python_calls, reductions, temporaries, ufuncs, views
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import DTYPE, KIND, Formula, Group, Known, Scalar, Unsupported, Value, View
+from numweld.loops.lower.values import DTYPE, KIND, LLVM, Formula, Group, Known, Scalar, Unsupported, Value, View
 
 _ZERO, _ONE = casts.constant(0), casts.constant(1)
 
@@ -118,19 +118,18 @@ def _call_ufunc(out: Emitter, ufunc: numpy.ufunc, args: list[Value]) -> Value:
     return target
 
 
+def _conjugate(out: Emitter, z: Value) -> Value:
+    if not isinstance(z, Scalar):
+        return ufuncs.apply(out, numpy.conjugate, [z])
+    real, imaginary = casts.parts(out, z)
+    return casts.from_parts(out, z.type, real.register, out.emit(f"fneg {LLVM[real.type]} {imaginary.register}"))
+
+
 def call_method(out: Emitter, owner: Value, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
-    if (
-        name in ("conj", "conjugate")
-        and not args
-        and not keywords
-        and KIND[ufuncs.element_of(ufuncs.operand(owner))] == "c"
-    ):
-        if isinstance(owner, Scalar) and hasattr(owner.type, name):
-            real, imaginary = casts.parts(out, owner)
-            return casts.from_parts(
-                out, owner.type, real.register, ufuncs.apply_operator(out, "negative", imaginary).register
-            )
-        return ufuncs.apply(out, numpy.conjugate, [creation.elements(owner)])
+    if name in ("conj", "conjugate") and not args and not keywords:
+        kind = ufuncs.element_of(ufuncs.operand(owner))
+        if KIND[kind] == "c" and hasattr(kind, name):
+            return _conjugate(out, owner)
     if isinstance(owner, View | Formula):
         if name in _METHODS and accepts(_METHODS[name], [owner, *args], keywords):
             return _METHODS[name](out, owner, *args, **keywords)

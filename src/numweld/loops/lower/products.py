@@ -28,14 +28,14 @@ def matmul(out: Emitter, left: Value, right: Value) -> Value:
 def _product(out: Emitter, a: View, b: View) -> Scalar | View:
     kind, inner = a.element, a.shape[-1]
     out.guard(out.compare("eq", inner, b.shape[0]))
-    temporaries.small_count(out, a)
+    temporaries.spend(out, a)
     temporaries.small_count(out, b)
     rows, row_stride = (a.shape[0], a.strides[0]) if len(a.axes) == 2 else ("1", "0")
     columns, column_stride = (b.shape[1], b.strides[1]) if len(b.axes) == 2 else ("1", "0")
     outer = replace(a, type=a.type._replace(axes=a.axes[:-1] + b.axes[1:]), shape=a.shape[:-1] + b.shape[1:])
     target = temporaries.allocate(out, replace(outer, sizes=a.sizes[:-1] + b.sizes[1:]), kind) if outer.axes else None
     if len(outer.axes) == 2:
-        out.guard(out.compare("ult", out.product((rows, inner, columns)), thresholds.LONG_CALL), LARGE)
+        out.guard(out.compare("ult", out.product((rows, inner, columns)), thresholds.SMALL_PRODUCT), LARGE)
     result_strides = (target.strides[0] if len(a.axes) == 2 else "0", target.strides[-1]) if target else ("0", "0")
     strides = [0, 0, 0, row_stride, a.strides[-1], b.strides[0], column_stride, result_strides[0]]
     strides.append(result_strides[1] if len(b.axes) == 2 else "0")
@@ -60,7 +60,7 @@ def dot(out: Emitter, left: Value, right: Value) -> Value:
         return _dot_of_rows(out, _forward(out, a), _forward(out, b))
     extents = [out.compare("sgt", extent, 1) for extent in a.shape + b.shape]
     join = Join(out)
-    with out.unless(out.all_of(views.is_contiguous(out, a), views.is_contiguous(out, b), *extents)):
+    with out.unless(out.all_of(views.is_contiguous(out, a), views.is_contiguous(out, b), *extents)), out.repeated(0):
         join.add(python_calls.call(out, numpy.dot, [a, b], {}))
     join.add(_product(out, a, b))
     return join.value()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from numweld.codegen.llvm import loop_support
 from numweld.loops import syntax
 from numweld.loops.frames import Frame
+from numweld.loops.lower.appends import Append
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.python_calls import PythonCall
 from numweld.loops.lower.scopes import Analysis, Input, Inputs, Scope
@@ -31,10 +32,12 @@ class Program(NamedTuple):
     exits: dict[int, Exit]
     refusals: dict[int, Unsupported]
     python_calls: list[PythonCall]
+    appends: list[Append]
+    has_array_statements: bool
 
 
 def lower(loop: syntax.Loop, file: str, frame: Frame, items: Any, wraps: bool) -> Program:
-    """For the values that the frame has now. Raises `Unsupported` or `TooLarge`."""
+    """For the values that the frame has now. Raises `Unsupported`."""
     analysis = Analysis()
     while True:
         out, flow, writers = Emitter(wraps), Flow(), len(analysis.writers)
@@ -48,6 +51,8 @@ def lower(loop: syntax.Loop, file: str, frame: Frame, items: Any, wraps: bool) -
             continue
         if _is_stable(out, analysis, writers):
             break
+    if out.gain < 0:
+        raise Unsupported("it is mostly calls of NumPy functions that are not compiled")
     if flow.iterates_over_list and flow.refusals:
         raise next(iter(flow.refusals.values()))  # Python might change the list under the loop
     return _finished(out, scope, flow)
@@ -82,5 +87,7 @@ def _finished(out: Emitter, scope: Scope, flow: Flow) -> Program:
         for name, x in scope.variables.items()
     }
     exits = {number: exit for exit, number in flow.exits.items()}
-    source = loop_support.module(out, out.owners)
-    return Program(source, bytes(state), scope.inputs.table, slots, exits, flow.refusals, out.python_calls)
+    source, calls = loop_support.module(out, out.owners), out.python_calls
+    return Program(
+        source, bytes(state), scope.inputs.table, slots, exits, flow.refusals, calls, out.appends, out.has_arrays
+    )

@@ -1,5 +1,6 @@
 """Calls back into Python for a pure function of NumPy's that is not compiled, so that the loop around it still is."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -41,10 +42,7 @@ def call(out: Emitter, function: Callable[..., Any], args: list[Value], keywords
     if "out" in keywords or "overwrite_input" in keywords or "copy" in keywords:
         raise Unsupported(f"`{function.__name__}` may write to an argument")
     values = [temporaries.settled(out, x) for x in (*args, *keywords.values())]
-    samples = [_sample(x) for x in values]
-    result = _type_of(
-        arithmetic.ask(function, *samples[: len(args)], **dict(zip(keywords, samples[len(args) :], strict=True)))
-    )
+    result = _result_type(function, values, list(keywords))
     kinds = tuple(Known(x.value) if isinstance(x, Known) else type_of(x) for x in values)
     passed = Group("tuple", tuple(x for x in values if not isinstance(x, Known)))
     sizes = _guard_small(out, passed)
@@ -70,15 +68,28 @@ def _guard_small(out: Emitter, value: Value) -> tuple[int, ...]:
     return max((_guard_small(out, item) for item in value.items), default=()) if isinstance(value, Group) else ()
 
 
-def _sample(value: Value) -> Any:
+def _result_type(function: Callable[..., Any], values: list[Value], keywords: list[str]) -> Type:
+    """By trial. An integer may be a count or an axis, so several are tried. The real result is checked against it."""
+
+    def trial(number: int) -> Type:
+        samples, count = [_sample(x, number) for x in values], len(values) - len(keywords)
+        return _type_of(arithmetic.ask(function, *samples[:count], **dict(zip(keywords, samples[count:], strict=True))))
+
+    for number in 3, 1:
+        with contextlib.suppress(Unsupported):
+            return trial(number)
+    return trial(0)
+
+
+def _sample(value: Value, number: int) -> Any:
     if isinstance(value, Scalar):
-        return value.type(1 if value.constant is None else value.constant)
+        return value.type(number if value.constant is None else value.constant)
     if isinstance(value, View):  # any matrix of these can be inverted
         shape = [1 if axis == SINGLE else 3 for axis in value.axes]
         is_diagonal = numpy.ptp(numpy.indices(shape)[-2:], axis=0) == 0
         return (1 + is_diagonal * (len(shape) > 1)).astype(value.element)
     if isinstance(value, Group) and value.kind in ("tuple", "list"):
-        return (tuple if value.kind == "tuple" else list)(map(_sample, value.items))
+        return (tuple if value.kind == "tuple" else list)(_sample(item, number) for item in value.items)
     if isinstance(value, Known) and (value.value in (None, ...) or isinstance(value.value, str | type | numpy.dtype)):
         return value.value
     raise Unsupported(f"it passes {described(value)} to NumPy")
@@ -86,6 +97,6 @@ def _sample(value: Value) -> Any:
 
 def _type_of(result: Any) -> Type:
     if type(result) is numpy.ndarray and result.ndim:
-        axes = "".join(SINGLE if extent == 1 else STRIDED for extent in result.shape)
+        axes = "".join(SINGLE if extent == 1 and result.ndim > 1 else STRIDED for extent in result.shape)
         return ArrayType(arithmetic.supported(result.dtype.type), axes)
     return arithmetic.supported(type(result))

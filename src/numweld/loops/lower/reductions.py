@@ -27,9 +27,9 @@ def reduce(out: Emitter, name: str, x: Elements) -> Value:
     if not isinstance(x, View):
         temporaries.guard_order(out, x)
         x = temporaries.computed(out, x, is_scratch=True)
-    count = temporaries.small_count(out, x)
+    count = temporaries.spend(out, x)
     join, is_flat = Join(out), "true" if len(x.axes) == 1 else views.is_contiguous(out, x)
-    with out.unless(out.all_of(is_flat, out.compare("ule", count, BUFFER))):
+    with out.unless(out.all_of(is_flat, out.compare("ule", count, BUFFER))), out.repeated(0):
         join.add(python_calls.call(out, function, [x], {}))
     join.add(_in_pairs(out, name, x, count))
     return join.value()
@@ -72,13 +72,13 @@ def _folded(out: Emitter, name: str, x: Elements, result: type) -> Scalar:
         found = arithmetic.apply_ufunc(out, _FOLDS[name], [total, casts.convert(out, element, result)])
         return casts.scalar(found or Known(None))
 
-    temporaries.small_count(out, x)
+    temporaries.spend(out, x)
     return _accumulated(out, x, casts.constant(result(name in ("prod", "all"))), step)
 
 
 def _extreme(out: Emitter, name: str, x: Elements, result: type) -> Scalar:
     """A NaN is left to NumPy. So is a negative zero, since its vector loops may take either of two zeros."""
-    out.guard(out.compare("ne", temporaries.small_count(out, x), 0))
+    out.guard(out.compare("ne", temporaries.spend(out, x), 0))
     kind, is_largest = x.element, name.endswith("max")
     if KIND[kind] == "c":
         raise Unsupported("it orders complex numbers")

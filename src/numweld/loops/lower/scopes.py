@@ -37,6 +37,8 @@ class Inputs:
 
     def value(self, reference: Reference) -> Value:
         if reference not in self._values:
+            if reference in self.table:
+                raise Unsupported("it reads a list that it appends to")
             found = self._follow(reference)
             kind = signatures.type_of(found)
             offset = self._out.reserve(width(kind)) if kind else 0
@@ -61,6 +63,13 @@ class Inputs:
         if isinstance(value, Scalar) and value.type is int:
             self._out.guesses[value.register] = sample
         return replace(value, sizes=sample.shape) if isinstance(value, View) else value
+
+    def claim_list(self, reference: Reference) -> bool:
+        """Whether it is a list that may be appended to. Its items are then no part of the signature."""
+        if type(self._follow(reference)) is not list or reference in self._values:
+            return False
+        self.table[reference] = Input(list, None, 0)
+        return True
 
     def stream(self, reference: Reference) -> draws.Stream:
         """The generator that the method at `reference` draws from."""
@@ -107,10 +116,10 @@ class Scope:
         if name not in self.own:
             return self.inputs.value((*self.function, ("global", name)) if self.function else (name,))
         variable = self.variable(name)
-        if not self.calls and (kind := signatures.type_of(sample := self.inputs.frame.read(name))):
-            if is_storable(kind):
-                variable.findings.add(kind)
-                variable.findings.sizes.setdefault(kind, getattr(sample, "shape", ()))
+        sample = None if self.calls else self.inputs.frame.read(name)
+        if (kind := signatures.type_of(sample)) and is_storable(kind):
+            variable.findings.add(kind)
+            variable.findings.sizes.setdefault(kind, getattr(sample, "shape", ()))
         return variable.load(name)
 
     def check(self, name: str, value: Value) -> None:

@@ -1,4 +1,4 @@
-"""Lowers statements and control flow. Each statement of the loop's own frame has an exit, at which Python takes over."""
+"""Lowers statements and control flow. Each statement of the loop's own frame has an exit to Python."""
 
 import ast
 import functools
@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from numweld.codegen.llvm import loop_support
 from numweld.loops import syntax
-from numweld.loops.lower import assignments, calls, iteration
+from numweld.loops.lower import appends, assignments, calls, iteration
 from numweld.loops.lower.emitter import LONG_CALL
 from numweld.loops.lower.expressions import Expressions
 from numweld.loops.lower.scopes import Scope
-from numweld.loops.lower.values import Group, Known, Unsupported, Value
+from numweld.loops.lower.values import Group, Known, TooLarge, Unsupported, Value
 from numweld.loops.lower.variables import POSITION
 from numweld.loops.resuming import rest_name
 
@@ -45,6 +45,7 @@ class Statements:
         self._expressions = Expressions(scope, functools.partial(calls.call, self._function_body))
         self._loops: list[tuple[str, str]] = []  # where `continue` and `break` go
         self._is_rare = False  # whether the statement is under a condition, so that Python may be left to run it
+        self._is_periodic = False  # whether that condition is like `step % 100 == 0`, so that it may be large too
 
     def _function_body(self, scope: Scope, body: list[ast.stmt]) -> None:
         Statements(scope, self._flow).block(body)
@@ -68,7 +69,7 @@ class Statements:
             depth, known = len(self._loops), dict(self._scope.known)
             if refusal := out.attempt(functools.partial(self._statement, node)):
                 refusal.culprit = refusal.culprit or (self._scope.file, node.lineno)
-                if not self._is_rare:
+                if not self._is_rare or (isinstance(refusal, TooLarge) and not self._is_periodic):
                     self._is_rare = was_rare
                     raise refusal
                 del self._loops[depth:]
@@ -92,7 +93,8 @@ class Statements:
             case ast.AugAssign():
                 assignments.augment(expressions, node)
             case ast.Expr(value):
-                expressions.settled(value)
+                if not appends.lower(expressions, value):
+                    expressions.settled(value)
             case ast.Assert(test):
                 out.guard("true" if sys.flags.optimize else expressions.condition(test))
             case ast.If():
@@ -120,18 +122,21 @@ class Statements:
         out, scope = self._out, self._scope
         condition, after, is_reached = self._expressions.condition(node.test), out.label(), False
         self._commit()
-        labels, known = (out.label(), out.label()), scope.known
+        labels, known, available = (out.label(), out.label()), scope.known, out.available
         out.branch(condition, *labels)
+        was_periodic = self._is_periodic
+        self._is_periodic |= any(isinstance(part, ast.Mod) for part in ast.walk(node.test))
         for label, body in zip(labels, (node.body, node.orelse), strict=True):
             scope.known = dict(known)
-            out.start(label)
-            self.block(body, is_rare=True)
+            out.start(label, dict(available))
+            with out.repeated(0.25):
+                self.block(body, is_rare=True)
             is_reached |= out.is_open
             out.jump(after)
-        scope.known = known
+        scope.known, self._is_periodic = known, was_periodic
         scope.forget(syntax.assigned([node]))
         if is_reached:
-            out.start(after)
+            out.start(after, available)
 
     def _inner_loop(self, node: syntax.Loop) -> None:
         out, scope = self._out, self._scope
@@ -149,12 +154,13 @@ class Statements:
                 position = out.field(scope.variable(rest_name(node)).tag + POSITION)
             out.store(0, position)
             self._commit()
-        after, ended = out.label(), out.label()
-        self._loop(node, items, count, position, ended, after, functools.partial(self._begin, node, True))
+        after, ended, available = out.label(), out.label(), out.available
+        with out.repeated(16):
+            self._loop(node, items, count, position, ended, after, functools.partial(self._begin, node, True))
         out.start(ended)
         self.block(node.orelse, is_rare=True)
         scope.forget(syntax.assigned([node]))
-        out.start(after)
+        out.start(after, available)
 
     def outermost(self, node: syntax.Loop, items: Value | None) -> None:
         out = self._out
@@ -182,12 +188,12 @@ class Statements:
         changed = syntax.assigned(syntax.repeated_part(node))
         scope.forget(changed)
         known = dict(scope.known)
-        out.start(top)
+        out.start(top, dict(out.available))
         begin()
         self._poll(syntax.weight(syntax.repeated_part(node)), is_outermost=not self._loops and not scope.calls)
         if isinstance(node, ast.For) and items is not None:
             out.branch(out.compare("slt", place := out.load(position), count), body, ended)
-            out.start(body)
+            out.start(body, out.available)
             assignments.assign(self._expressions, [node.target], iteration.item(out, items, place))
             out.store(out.op("add nuw nsw", place, 1), position)
             self._commit()
@@ -195,7 +201,7 @@ class Statements:
             condition = self._expressions.condition(node.test)
             self._commit()
             out.branch(condition, body, ended)
-            out.start(body)
+            out.start(body, out.available)
         self._loops.append((again, after))
         self.block(node.body)
         self._loops.pop()

@@ -27,9 +27,9 @@ def read(scope: Scope, owner: Value, key: Key) -> Value:
         part = None if key.is_tuple else key.parts[0]
         if isinstance(x, Group) and x.kind in ("tuple", "list") and isinstance(part, Scalar):
             return _item(out, x, part)
-        if isinstance(x, Known) and x.reference and type(x.value) is dict and isinstance(part, Known):
-            if type(part.value) is str:
-                return scope.inputs.value((*x.reference, ("item", part.value)))
+        name = part.value if isinstance(part, Known) else None
+        if isinstance(x, Known) and x.reference and type(x.value) is dict and type(name) is str:
+            return scope.inputs.value((*x.reference, ("item", name)))
         raise Unsupported(f"it indexes {described(x)}")
 
     return each_type(out, lower, owner)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from numweld import thresholds
 from numweld.codegen.llvm import loop_support
@@ -34,9 +35,16 @@ def small_count(out: Emitter, x: Elements) -> str:
     """The number of elements. A statement on more than a few thousand belongs to the recorder."""
     if math.prod(x.sizes) >= thresholds.SMALL:
         raise TooLarge
-    count = out.product(x.shape)
+    count, out.has_arrays = out.product(x.shape), True
     out.guard(out.compare("ult", count, thresholds.SMALL), LARGE)
-    out.spend(out.op("add", out.op("lshr", count, 3), _NUMPY_CALL))
+    return count
+
+
+def spend(out: Emitter, x: Elements) -> str:
+    """Count a pass over the elements as work, and give their number."""
+    count = small_count(out, x)
+    out.gain += out.frequency * _NUMPY_CALL
+    out.spend(out.op("add", out.op("lshr", count, 2), 2 * _NUMPY_CALL))
     return count
 
 
@@ -86,6 +94,7 @@ def each_index(out: Emitter, x: Elements, touched: Sequence[View] = ()) -> Itera
 def computed(out: Emitter, x: Elements, element: type | None = None, is_scratch: bool = False) -> View:
     """A new array with the elements of `x`, in C's order."""
     result = allocate(out, x, element or x.element, is_scratch)
+    spend(out, x)
     with out.elementwise(), each_index(out, result, operands_of(x) and (result, *operands_of(x))) as indices:
         value = out.checked(casts.convert(out, element_at(out, x, indices), result.element))
         store_scalar(out, value, views.address(out, result, indices), INDEPENDENT)
@@ -130,7 +139,7 @@ def broadcast(
         sizes.append(min((x.sizes[axis] for x in long), default=1))
     if any(isinstance(x, Formula) and x.axes != axes for x in arrays):  # or its errors would go unseen
         out.guard(out.compare("ne", out.product(tuple(shape)), 0))
-    out.spend(_NUMPY_CALL)
+    out.gain += out.frequency * _NUMPY_CALL
 
     def at(indices: Sequence[str]) -> Scalar:
         return combine([element_at(out, x, indices) for x in operands])
@@ -147,11 +156,17 @@ def assign(out: Emitter, target: View, value: Scalar | Elements, is_new: bool = 
     else:
         _guard_fits(out, target, value)
         value = computed(out, value, target.element, is_scratch=True)
-    if target.axes:
-        small_count(out, target)
+    if target.axes and (isinstance(value, Scalar) or value.axes.count(SINGLE) or len(value.axes) < len(target.axes)):
+        spend(out, target)
     out.stores += not is_new
     if out.logs and not is_new:
         _remember(out, target)
+    if isinstance(value, View) and target.axes.endswith(UNIT) and value.axes.endswith(UNIT):
+        nbytes = out.op("mul", target.shape[-1], SIZE[target.element])
+        with each_index(out, _rows(target)) as indices:
+            ends = (f"ptr {views.address(out, x, indices)}" for x in (target, value))
+            out.do(f"call void @llvm.memcpy.p0.p0.i64({', '.join(ends)}, i64 {nbytes}, i1 false)")
+        return
     with each_index(out, target, (target, *operands_of(value))) as indices:
         metadata = INDEPENDENT if indices else ""
         store_scalar(out, element_at(out, value, indices), views.address(out, target, indices), metadata)
@@ -177,11 +192,14 @@ def _ends(out: Emitter, row: View) -> tuple[str, str]:
     return out.extreme("umin", first, last), out.op("add", out.extreme("umax", first, last), SIZE[row.element])
 
 
+def _rows(x: View) -> View:
+    """The first element of each row."""
+    return replace(x, type=x.type._replace(axes=x.axes[:-1] + SINGLE))
+
+
 def _remember(out: Emitter, target: View) -> None:
     nbytes = str(SIZE[target.element])
-    if target.axes.endswith(UNIT):  # a row at a time
-        nbytes = out.op("mul", target.shape[-1], nbytes)
-        kind = target.type._replace(axes=target.axes[:-1] + SINGLE)
-        target = View(kind, target.owner, "0", target.data, target.shape, target.strides, target.sizes)
+    if target.axes.endswith(UNIT):
+        nbytes, target = out.op("mul", target.shape[-1], nbytes), _rows(target)
     with each_index(out, target) as indices:
         out.remember(views.address(out, target, indices), nbytes)

@@ -121,7 +121,7 @@ def _on_arrays(out: Emitter, ufunc: numpy.ufunc, operands: list[Operand], types:
             strides.append(x.strides[0])
         given.append((kind, x.data))
     target = temporaries.allocate(out, whole, result)
-    count = out.product(whole.shape)
+    count = temporaries.spend(out, whole)
     if ufunc is numpy.power and strides[1] != "0":
         out.guard(out.compare("ne", count, 1))  # for one element, NumPy passes strides of 0
     with out.unless(out.compare("eq", count, 0), is_likely=False):

@@ -26,8 +26,11 @@ class Unsupported(Exception):
     culprit: tuple[str, int] | None = None
 
 
-class TooLarge(Exception):
-    """The loop has a statement on large arrays, so it belongs to the recorder."""
+class TooLarge(Unsupported):
+    """A statement on large arrays belongs to the recorder."""
+
+    def __init__(self) -> None:
+        super().__init__("it works on large arrays, which are fused instead")
 
 
 class ArrayType(NamedTuple):
@@ -70,7 +73,7 @@ class View:
     sizes: tuple[int, ...]  # guesses at the extents, to tell large statements before any array is moved
 
     @property
-    def element(self) -> type:
+    def element(self) -> Any:
         return self.type.element
 
     @property

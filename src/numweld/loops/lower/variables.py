@@ -1,6 +1,6 @@
 """Variables, which may hold values of several types in turn, and the merging of values where branches meet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from numweld.loops.lower.emitter import Emitter
@@ -28,6 +28,13 @@ _MOST_TYPES = 6
 Place = Callable[[int], str]  # from an offset to a pointer
 
 
+def placed(kind: GroupType, offset: int) -> Iterator[tuple[Type, int]]:
+    """The items of a group lie side by side."""
+    for item in kind.items:
+        yield item, offset
+        offset += width(item)
+
+
 def write(out: Emitter, value: Value, place: Place, offset: int = 0) -> None:
     if isinstance(value, Scalar):
         store_scalar(out, out.checked(value), place(offset))
@@ -42,8 +49,7 @@ def write(out: Emitter, value: Value, place: Place, offset: int = 0) -> None:
 
 def read(out: Emitter, kind: Type, place: Place, offset: int = 0, sizes: tuple[int, ...] = ()) -> Value:
     if isinstance(kind, GroupType):
-        starts = [offset + sum(map(width, kind.items[:number])) for number in range(len(kind.items))]
-        return Group(kind.kind, tuple(read(out, item, place, at) for item, at in zip(kind.items, starts, strict=True)))
+        return Group(kind.kind, tuple(read(out, item, place, at) for item, at in placed(kind, offset)))
     if not isinstance(kind, ArrayType):
         return load_scalar(out, kind, place(offset))
     count = len(kind.axes)
@@ -133,11 +139,7 @@ def _has_object(value: Value) -> bool:
 def _owners(kind: Type, offset: int) -> list[int]:
     if not isinstance(kind, GroupType):
         return [offset] if isinstance(kind, ArrayType) else []
-    found = []
-    for item in kind.items:
-        found += _owners(item, offset)
-        offset += width(item)
-    return found
+    return [owner for item, at in placed(kind, offset) for owner in _owners(item, at)]
 
 
 class Join:
@@ -145,6 +147,7 @@ class Join:
 
     def __init__(self, out: Emitter) -> None:
         self._out, self._after, self._tag = out, out.label(), out.local("i8")
+        self._available = dict(out.available)
         self._options: dict[Type, tuple[int, str, Value]] = {}
 
     def add(self, value: Value) -> None:
@@ -163,7 +166,7 @@ class Join:
     def value(self) -> Value:
         if not self._options:
             raise Unsupported("it never gives a value")
-        self._out.start(self._after)
+        self._out.start(self._after, self._available)
         options = tuple((tag, self._loaded(room, first)) for tag, room, first in self._options.values())
         return options[0][1] if len(options) == 1 else Choice(self._out.load(self._tag, "i8"), options)
 
@@ -190,8 +193,9 @@ def cases(out: Emitter, choice: Choice, lower: Callable[[Value], None]) -> None:
     labels, refusals = [out.label() for _ in choice.options], []
     targets = " ".join(f"i8 {tag}, label %{label}" for (tag, _), label in zip(choice.options, labels, strict=True))
     out.end(f"switch i8 {choice.tag}, label %{labels[-1]} [{targets}]")
+    available = out.available
     for (_, option), label in zip(choice.options, labels, strict=True):
-        out.start(label)
+        out.start(label, dict(available))
         if refusal := out.attempt(lambda option=option: lower(option)):  # type: ignore[misc]
             refusals.append(refusal)
             out.jump(out.exit)

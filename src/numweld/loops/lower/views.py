@@ -14,7 +14,6 @@ class Slice(NamedTuple):
     start: Scalar | None
     stop: Scalar | None
     step: Scalar | None
-    is_window: bool  # whether its bounds move together, as in `i - 1 : i + 2`
 
 
 Key = Sequence[Value | Slice]
@@ -37,19 +36,16 @@ def _view(x: View, data: str, axes: list[_Axis]) -> View:
 
 
 def position(out: Emitter, index: str, extent: str) -> str:
-    """The place that an index stands for. Most are not negative, and need only one comparison."""
-    place = out.local("i64")
-    out.store(index, place)
-    with out.unless(out.compare("ult", index, extent)):
-        out.store(wrapped := out.op("add", index, extent), place)
-        out.guard(out.compare("ult", wrapped, extent))
-    return out.load(place)
+    """The place that an index stands for, where a negative one counts from the end."""
+    place = out.op("add", index, out.select(out.compare("slt", index, 0), extent, 0))
+    out.guard(out.compare("ult", place, extent))
+    return place
 
 
 def _moved(out: Emitter, x: View, data: str, axis: _Axis, place: str) -> str:
-    if axis.kind == UNIT:
-        return out.emit(f"getelementptr [{SIZE[x.element]} x i8], ptr {data}, i64 {place}")
-    return data if axis.kind == SINGLE else out.offset(data, out.op("mul", place, axis.stride))
+    if axis.kind == UNIT and place != "0":
+        return out.pure(f"getelementptr [{SIZE[x.element]} x i8], ptr {data}, i64 {place}", data, place)
+    return data if axis.kind == SINGLE or place == "0" else out.offset(data, out.op("mul", place, axis.stride))
 
 
 def address(out: Emitter, x: View, indices: Sequence[str]) -> str:
@@ -96,13 +92,16 @@ def loaded(out: Emitter, x: View) -> Value:
 
 
 def _sliced(out: Emitter, axis: _Axis, part: Slice) -> tuple[str, _Axis]:
-    if part[:3] == (None, None, None):
+    if part == (None, None, None):
         return "0", axis
     step = 1 if part.step is None else part.step.constant
     if step is None and part.step:  # a step that varies is compiled only for positive values
         casts.guard_between(out, part.step, 1, 1 << 31)
     elif not 0 < abs(step) < 1 << 31:
         raise Unsupported("a slice has no step, or a huge one")
+    bounds = [bound.constant for bound in (part.start, part.stop) if bound]
+    if step == 1 and all(bound is not None and abs(bound) < 1 << 31 for bound in bounds):
+        return _trimmed(out, axis, part.start.constant if part.start else 0, part.stop.constant if part.stop else None)
     is_backward = step is not None and step < 0
     least, most = ("-1", out.op("sub", axis.extent, 1)) if is_backward else ("0", axis.extent)
 
@@ -121,14 +120,24 @@ def _sliced(out: Emitter, axis: _Axis, part: Slice) -> tuple[str, _Axis]:
         count = out.op("udiv", out.op("add", count, out.op("sub", pace, 1)), pace)
         stride = out.select(is_empty, stride, out.op("mul", stride, part.step.register))
     kind = UNIT if axis.kind == UNIT and step == 1 else STRIDED
-    size = 1 if part.is_window else axis.size
-    bounds = [None if bound is None else bound.constant for bound in (part.start, part.stop)]
-    if step and all(bound is None or bound.constant is not None for bound in (part.start, part.stop)):
-        size = len(range(axis.size)[bounds[0] : bounds[1] : step])
-        if step == 1 and (bounds[0] or 0) + 1 == (bounds[1] or 0) and bounds != [-1, 0]:  # as in `x[:, 0:1]`
-            out.guard(out.compare("eq", count, 1))
-            kind = SINGLE
+    ends = [out.guess(bound.register) if bound else None for bound in (part.start, part.stop)]
+    if part.start and part.stop and part.start.register not in out.invariants and part.start.constant is None:
+        size = min(axis.size, abs((ends[1] or 0) - (ends[0] or 0)))  # a window that moves, as in `i - 1 : i + 2`
+    else:
+        size = len(range(axis.size)[ends[0] : ends[1] or None : step])
     return out.select(is_empty, 0, start), _Axis(kind, count, stride, size)
+
+
+def _trimmed(out: Emitter, axis: _Axis, start: int, stop: int | None) -> tuple[str, _Axis]:
+    """The commonest slices, such as `1:-1`. If they are empty or reach past the ends, Python takes them."""
+    first, last = (out.op("add", axis.extent, x or 0) if x is None or x < 0 else str(x) for x in (start, stop))
+    out.guard(out.compare("ult", first, last))
+    out.guard(out.compare("ule", last, axis.extent))
+    is_single = start + 1 == (0 if stop is None else stop) and stop != 0  # as in `x[:, 0:1]`
+    kind = SINGLE if is_single else axis.kind
+    keeps_middle = start >= 0 and (stop is None or stop < 0)
+    count = out.op("add", axis.extent, (stop or 0) - start) if keeps_middle else out.op("sub", last, first)
+    return first, _Axis(kind, "1" if is_single else count, axis.stride, len(range(axis.size)[start:stop]))
 
 
 def transposed(x: View) -> View:
@@ -136,7 +145,7 @@ def transposed(x: View) -> View:
 
 
 def flipped(out: Emitter, x: View) -> View:
-    return subscript(out, x, [Slice(None, None, casts.constant(-1), False)] * len(x.axes))
+    return subscript(out, x, [Slice(None, None, casts.constant(-1))] * len(x.axes))
 
 
 def part_of(out: Emitter, x: View, which: int) -> View:

@@ -1,0 +1,115 @@
+"""Finds or makes the version of a loop that suits a frame's types, and compiles it once that would pay."""
+
+import platform
+import sys
+from time import perf_counter
+from typing import Any
+
+import numpy
+
+from numweld import settings, thresholds
+from numweld.lazy.lock import lock
+from numweld.loops import arrays, syntax
+from numweld.loops.frames import Frame
+from numweld.loops.lower import program, reductions
+from numweld.loops.lower.values import Unsupported
+from numweld.loops.sites import Site
+from numweld.loops.versions import Values, Version
+
+_MOST_VERSIONS = 6
+_SECONDS_PER_LINE, _SECONDS_FOR_LLVM = 1e-4, 0.04  # guesses at the time to compile a line, and to load the compiler
+_SHARE = 0.15  # of a process's time that may go to compiling, beyond its first allowance
+
+
+class _Budget:
+    """The time that compiling may take without a promise of return, for all loops together."""
+
+    def __init__(self) -> None:
+        self.started, self.spent = perf_counter(), 0.0
+
+    def left(self) -> float:
+        return thresholds.COMPILE_ALLOWANCE + _SHARE * (perf_counter() - self.started - self.spent) - self.spent
+
+
+_budget = _Budget()
+
+
+class Specialiser:
+    def __init__(self, site: Site, loop: syntax.Loop) -> None:
+        self._site, self._loop = site, loop
+        self._names = syntax.names(syntax.repeated_part(loop))
+        self._versions: list[Version] = []
+        self._has_waited = False
+
+    def version(self, frame: Frame, items: Any, foreseen: float | None) -> tuple[Version, Values] | None:
+        """A compiled version and its inputs, or None if Python must go on. Without `foreseen`, it is only lowered."""
+        with lock:  # so that no signal handler's exception is taken for a failure of ours
+            start = perf_counter()
+            try:
+                found = self._matching(frame, items)
+                if found is None or foreseen is None or found[0].function:
+                    return found
+                self._load(found[0], foreseen)
+                _budget.spent += max(0.0, perf_counter() - start - foreseen)
+                return found if found[0].function else None
+            except Unsupported as refusal:
+                self._site.give_up(str(refusal), refusal.culprit)
+            except RecursionError:
+                self._site.give_up("it is nested too deeply")
+            except Exception as error:
+                if settings.VERIFY.get():
+                    raise
+                self._site.give_up(f"the loop compiler failed with {error!r}")
+            _budget.spent += perf_counter() - start
+            return None
+
+    def _matching(self, frame: Frame, items: Any) -> tuple[Version, Values] | None:
+        wraps = _ignores_overflow()
+        if not frame.is_reachable(self._names):
+            raise Unsupported("its variables are not those of a function or a module")
+        for version in self._versions:
+            if version.wraps == wraps and (found := version.match(frame, items)) is not None:
+                self._has_waited = False
+                return _checked(version, found)
+        self._has_waited = bool(self._versions) and not self._has_waited
+        if self._has_waited:  # one iteration in Python often settles the types, as when a sum starts from 0
+            return None
+        if len(self._versions) == _MOST_VERSIONS:
+            raise Unsupported("the types of its variables keep changing")
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            raise Unsupported("loops are compiled only on x86-64 Linux")
+        version = Version(program.lower(self._loop, self._site.source.file, frame, items, wraps), wraps)
+        self._versions.insert(0, version)
+        found = version.match(frame, items)
+        return None if found is None else _checked(version, found)
+
+    def _load(self, version: Version, foreseen: float) -> None:
+        """What is left of this run pays for compiling. So does the budget, up to what the loop has cost so far."""
+        site, source = self._site, version.program.source
+        cost = _SECONDS_PER_LINE * source.count("\n")
+        allowed = foreseen + min(max(0.0, _budget.left()), thresholds.COMPILE_ALLOWANCE + site.seconds)
+        if "llvmlite.binding" in sys.modules or allowed >= _SECONDS_FOR_LLVM:
+            from numweld.codegen.llvm import loop_compiler
+
+            version.function = loop_compiler.load(source, may_compile=cost <= allowed)
+        site.due = 0.0 if version.function else 1.25 * (site.seconds + foreseen)
+
+
+def _checked(version: Version, found: Values) -> tuple[Version, Values]:
+    if reason := arrays.obstacle(version.program.has_array_statements):
+        raise Unsupported(reason)
+    return version, found
+
+
+_verdict: tuple[object, bool] = object(), False  # for the `errstate` that was seen last
+
+
+def _ignores_overflow() -> bool:
+    global _verdict
+    seen, ignores = _verdict
+    if (state := arrays.error_state()) is not seen:
+        errors = numpy.geterr()
+        if errors["under"] != "ignore" or numpy.getbufsize() != reductions.BUFFER:
+            raise Unsupported("NumPy is set to report underflow, or has another buffer size")
+        _verdict = state, (ignores := errors["over"] == "ignore")
+    return ignores

@@ -1,0 +1,181 @@
+"""When loops are compiled and when they are not, what the profile says of them, and how they share the process."""
+
+import ast
+import signal
+import subprocess
+import sys
+import threading
+
+import cloudpickle
+import numpy
+import pytest
+
+import numweld
+from loops.running import code_of, compare, eagerly
+from numweld import loops, thresholds
+from numweld.codegen.llvm import loop_compiler
+from numweld.embedding import Constants
+
+TOTAL = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s\n"
+
+
+def defined(source, **names):
+    exec(code_of(source, True), namespace := {"np": numweld, **names})
+    return namespace
+
+
+def test_instrumenting_loads_no_compiler_and_adds_no_name():
+    script = f"""if True:
+        import ast, sys, numweld.loops, numweld.embedding
+        constants, names = numweld.embedding.Constants(), {{}}
+        exec(constants.compile(numweld.loops.instrument(ast.parse({TOTAL!r}), constants, "x"), "x"), names)
+        print(names["total"](5), names["total"].__code__.co_varnames, *names, {{"numpy", "llvmlite"}} & {{*sys.modules}})
+    """
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert printed == "9 ('n', 's', 'i') __builtins__ total set()\n"
+
+
+def test_a_long_loop_is_compiled_with_the_shipped_settings():
+    script = f"""if True:
+        import ast, numpy, numweld.loops, numweld.embedding
+        constants, names = numweld.embedding.Constants(), {{}}
+        exec(constants.compile(numweld.loops.instrument(ast.parse({TOTAL!r}), constants, "x"), "x"), names)
+        total = names["total"](7 * 10**7)
+        print(total, [x.driver.entries > 0 for x in names["total"].__code__.co_consts if hasattr(x, "driver")][0])
+    """
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert printed == "140000000 True\n"
+
+
+def test_a_second_process_finds_the_code_on_disk(monkeypatch):
+    source = TOTAL.replace("% 7", "% 11")
+    for compiles in 1, 0:
+        monkeypatch.setattr(loop_compiler, "_loaded", {})
+        monkeypatch.setattr(loop_compiler.linker, "link", _linked_once(loop_compiler.linker.link))
+        with eagerly(), numweld.profile() as seen:
+            assert defined(source)["total"](100) == sum(i * i % 11 for i in range(100))
+        assert seen.compiles == compiles
+
+
+def _linked_once(link):
+    return lambda binary, name: loop_compiler.linker.address(name) or link(binary, name)
+
+
+def test_an_instrumented_function_pickles():
+    with eagerly() as fared:
+        assert cloudpickle.loads(cloudpickle.dumps(defined(TOTAL)["total"]))(5) == 9
+    assert fared().entries == 1
+
+
+def test_the_interactive_prompt_still_echoes(capsys):
+    constants, tree = Constants(), ast.parse("for i in range(3): i + 1\n\n", mode="single")
+    with eagerly():
+        exec(constants.compile(loops.instrument(tree, constants, "<cell>"), "<cell>"), {})
+    assert capsys.readouterr().out == "1\n2\n3\n"
+
+
+def test_the_rest_of_an_iteration_is_rewritten_too():
+    def rewrite(tree, constants):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and node.value == "plain":
+                node.value = "rewritten"
+        return tree
+
+    constants, tree = Constants(), ast.parse("for i in range(3):\n    if i == 1: word = 'plain'")
+    with eagerly():
+        exec(constants.compile(loops.instrument(tree, constants, "<cell>", rewrite), "<cell>"), namespace := {})
+    assert namespace["word"] == "rewritten"
+
+
+def test_a_function_that_was_defined_again_is_not_guessed_at():
+    with eagerly():
+        exec(code_of("def f(x): return x + 1", True, "<twice>"), namespace := {})
+        exec(code_of("def f(x): return x + 2", True, "<twice>"), {})
+        assert defined("s = 0\nfor i in range(3): s += f(i)", f=namespace["f"])["s"] == 6
+
+
+def test_a_debugger_keeps_loops_in_python():
+    with eagerly() as fared:
+        sys.settrace(lambda *event: None)
+        assert defined(TOTAL)["total"](5) == 9
+    assert [refusal.reason for refusal in fared().refusals] == ["a debugger or a coverage tool is active"]
+
+
+def test_the_profile_names_the_loop_the_line_and_the_reason():
+    source = "for i in range(5):\n    for j in range(5):\n        x = i * j\n    text = str(x)"
+    with eagerly() as fared, numweld.profile() as seen:
+        exec(code_of(source, True, "steps.py"), {})
+    assert "the loop at steps.py:1 stays in Python: at line 4, it calls `str`" in seen.table()
+    assert fared().entries == 5  # the inner loop
+
+
+def test_a_loop_that_keeps_leaving_goes_back_to_python():
+    fared = compare("for i in range(500):\n    if i >= 0: text = str(i)", persists=False)
+    assert 0 < fared.entries < 100
+    assert [refusal.reason for refusal in fared.refusals] == ["too often, it calls `str`"]
+
+
+@pytest.mark.parametrize("statement", ["u += 1", "u[1:n] = u[: n - 1]", "t = u[i : i + n].sum()", "if i: u *= 2"])
+def test_large_statements_stay_with_the_recorder(statement, monkeypatch):
+    monkeypatch.setattr("numweld.loops.arrays.borrow", lambda x: pytest.fail("an array was moved to the host"))
+    source = f"n = {2 * thresholds.SMALL}\nu = np.ones(n + 9)\nfor i in range(3):\n    {statement}"
+    assert ["large arrays" in refusal.reason for refusal in compare(source, numweld).refusals] == [True]
+
+
+def test_elements_of_a_large_array_and_a_rare_large_statement():
+    source = f"""if True:
+        u = np.arange({2 * thresholds.SMALL}.0).reshape(-1, 8) + 1
+        for i in range(1, 300):
+            u[i, 0] += u[i - 1, 0]
+            if i % 100 == 0: largest = u.max()
+        doubled = (2 * u)[:300]
+        del u
+    """
+    assert compare(source, numweld)[:2] == (3, 2)
+
+
+def test_arrays_that_come_back_are_numwelds():
+    if numweld.Device().kind != "cpu":
+        pytest.skip("small arrays may be on the GPU")
+    with eagerly() as fared:
+        names = defined("A = np.ones((3, 3))\nfor i in range(3):\n    row = A[i]\n    new = np.zeros(3) + row")
+    assert fared().entries == 1
+    assert type(names["row"]) is type(names["new"]) is type(names["A"])
+    assert names["row"].base is names["A"]
+
+
+@pytest.mark.timeout(60)
+def test_ctrl_c_leaves_variables_and_arrays_in_step():
+    source = """def spin(counts):
+        while True:
+            for j in range(10**15):
+                counts[0] += 1
+                n = counts[0]
+    """
+    counts = numpy.zeros(1, int)
+
+    def interrupt():
+        while not counts[0]:
+            threading.Event().wait(0.001)
+        signal.raise_signal(signal.SIGINT)
+
+    with eagerly() as fared, pytest.raises(KeyboardInterrupt) as caught:
+        spin = defined(source)["spin"]
+        threading.Thread(target=interrupt).start()
+        spin(counts)
+    variables = caught.traceback[1].frame.f_locals
+    assert fared().entries
+    assert variables["n"] == variables["j"] + 1 == counts[0]
+
+
+@pytest.mark.timeout(60)
+def test_a_loop_sees_a_flag_that_another_thread_sets():
+    counts = numpy.zeros(1, int)
+    names = defined("stop = False\ndef spin():\n    while not stop:\n        counts[0] += 1", counts=counts)
+    with eagerly() as fared:
+        (thread := threading.Thread(target=names["spin"], daemon=True)).start()
+        while not counts[0]:
+            threading.Event().wait(0.001)
+        names["stop"] = True
+        thread.join()
+    assert fared().entries
