@@ -32,7 +32,7 @@ class Compiled(NamedTuple):
 
 @contextlib.contextmanager
 def eagerly(persists=True):
-    """Every loop is hot from its first iteration. If it `persists`, none is given up for leaving too often."""
+    """Every loop is hot from its first iteration. If it `persists`, none is given up for being slow."""
     drivers, start, before = [], driver.Driver.__init__, len(sites.refusals)
 
     def noted(self, *args):
@@ -47,6 +47,7 @@ def eagerly(persists=True):
         stack.enter_context(mock.patch.object(driver.Driver, "__init__", noted))
         if persists:
             stack.enter_context(mock.patch.object(driver.Driver, "_account", lambda *args: True))
+            stack.enter_context(mock.patch("numweld.loops.lower.python_calls._COST", 0))
         stack.callback(sys.settrace, sys.gettrace())
         sys.settrace(None)
         yield fared

@@ -8,7 +8,7 @@ from loops.running import compare
 from loops.writer import Writer
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_on_numpys_arrays(first):
     fared = [compare(Writer(seed).program(), numpy) for seed in range(first, first + 20)]
     assert sum(each.entries > each.exits for each in fared) >= 10

@@ -2,12 +2,15 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy
 
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.values import DTYPE, Unsupported
+
+_LOOP = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
 class _Ufunc(ctypes.Structure):
@@ -34,6 +37,29 @@ def _find(ufunc: numpy.ufunc, types: tuple[type, ...]) -> tuple[int, int]:
         if function := fields.functions[number]:
             return function, fields.data[number] if fields.data else 0
     raise Unsupported(f"NumPy does not share its loop for `{ufunc.__name__}`")
+
+
+@functools.cache
+def strides_for_scalars(ufunc: numpy.ufunc, types: tuple[type, ...]) -> list[int]:
+    """Versions of NumPy pass different strides for scalars, and a few loops round by them. So both are tried."""
+    function, data = _find(ufunc, types)
+    loop, cells = _LOOP(function), numpy.zeros((len(types), 64), numpy.uint8)
+    operands = [cell.view(kind) for cell, kind in zip(cells, types, strict=True)]
+    pointers, count = numpy.array([x.ctypes.data for x in operands], numpy.uintp), numpy.ones(1, numpy.intp)
+
+    def agrees(strides: list[int], number: int) -> bool:
+        for place, x in enumerate(operands[:-1], 1):
+            sample = complex(math.sqrt(number + place) / 3, math.cos(number * place))
+            x[0] = sample if x.dtype.kind == "c" else sample.real
+        steps = numpy.array(strides, numpy.intp)
+        loop(pointers.ctypes.data, count.ctypes.data, steps.ctypes.data, data)
+        return bool(ufunc(*(x[0] for x in operands[:-1])).tobytes() == operands[-1][0].tobytes())
+
+    with numpy.errstate(all="ignore"):
+        for last in DTYPE[types[-1]].itemsize, 0:
+            if all(agrees([*[0] * ufunc.nin, last], number) for number in range(32)):
+                return [*[0] * ufunc.nin, last]
+    raise Unsupported(f"NumPy has another way to compute `{ufunc.__name__}` of scalars")
 
 
 def call(

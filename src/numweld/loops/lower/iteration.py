@@ -8,6 +8,7 @@ from numweld.loops.lower.values import Formula, Group, Scalar, Unsupported, Valu
 from numweld.loops.lower.variables import Join
 
 _FARTHEST = 1 << 61  # in a range, so that its arithmetic cannot overflow
+_TYPICAL = 16  # iterations, where nothing more is known
 _ZERO, _ONE = casts.constant(0), casts.constant(1)
 
 
@@ -58,6 +59,13 @@ def length(out: Emitter, items: Value) -> str:
     for other in items.items[1:] if items.kind == "zip" else ():
         count = out.extreme("smin", count, length(out, other))
     return count
+
+
+def likely_length(out: Emitter, items: Value | None) -> int:
+    if isinstance(items, Group) and items.kind == "range":
+        start, stop, step = (out.guess(casts.scalar(bound).register) for bound in items.items)
+        return max(_TYPICAL, (stop - start) // (step or 1))
+    return max(_TYPICAL, items.sizes[0]) if isinstance(items, View) else _TYPICAL
 
 
 def _length_of_range(out: Emitter, *bounds: Scalar) -> str:

@@ -155,7 +155,7 @@ class Statements:
             out.store(0, position)
             self._commit()
         after, ended, available = out.label(), out.label(), out.available
-        with out.repeated(16):
+        with out.repeated(iteration.likely_length(out, items)):
             self._loop(node, items, count, position, ended, after, functools.partial(self._begin, node, True))
         out.start(ended)
         self.block(node.orelse, is_rare=True)

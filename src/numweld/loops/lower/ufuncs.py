@@ -90,7 +90,8 @@ def _boxed(out: Emitter, x: Scalar) -> tuple[type, str]:
 def _on_scalars(out: Emitter, ufunc: numpy.ufunc, scalars: list[Scalar], result: type) -> Scalar:
     pointer = inner_loops.cell(out)
     operands = [*(_boxed(out, x) for x in scalars), (result, pointer)]
-    inner_loops.call(out, ufunc, operands, [1], [*[0] * len(scalars), SIZE[result]])
+    strides = inner_loops.strides_for_scalars(ufunc, tuple(kind for kind, _ in operands))
+    inner_loops.call(out, ufunc, operands, [1], strides)
     value = load_scalar(out, result, pointer)
     is_plain = KIND[result] == KIND[scalars[0].type] == "f" and len(scalars) == 1
     with out.unless(out.is_finite(value.register, LLVM[result]) if is_plain else "false"):
@@ -122,8 +123,8 @@ def _on_arrays(out: Emitter, ufunc: numpy.ufunc, operands: list[Operand], types:
         given.append((kind, x.data))
     target = temporaries.allocate(out, whole, result)
     count = temporaries.spend(out, whole)
-    if ufunc is numpy.power and strides[1] != "0":
-        out.guard(out.compare("ne", count, 1))  # for one element, NumPy passes strides of 0
+    if KIND[types[0]] == "c" or (ufunc is numpy.power and strides[1] != "0"):
+        out.guard(out.compare("ne", count, 1))  # for one element NumPy may pass strides of 0, and these loops care
     with out.unless(out.compare("eq", count, 0), is_likely=False):
         inner_loops.call(out, ufunc, [*given, (result, target.data)], [count], [*strides, SIZE[result]])
         out.guard_no_errors()
