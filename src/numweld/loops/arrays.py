@@ -1,26 +1,20 @@
 """All that compiled loops know of numweld's arrays: how to borrow their memory, and how to hand results back."""
 
+import sys
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
-from numweld.arrays.core import ownership, residency
-from numweld.arrays.core.array import Array
-from numweld.arrays.core.config import config, small_on
-from numweld.arrays.core.config import error_state as error_state
 from numweld.runtime.host_memory import address_of, bytes_at
 
-
-def is_array(value: Any) -> bool:
-    return type(value) is numpy.ndarray or issubclass(type(value), Array)
+# Their modules are imported late, since a program that has none of these arrays should not pay for loading them.
 
 
 def obstacle(has_array_statements: bool) -> str | None:
     """Why an interpreted loop would not get NumPy's own bits now, so that a compiled one could differ from it."""
-    if not hasattr(config, "small"):  # numweld has made no array yet
-        return None
-    if config.like_cupy or (has_array_statements and not small_on(None)):
+    module = sys.modules.get("numweld.arrays.core.config")
+    if module and (module.config.like_cupy or (has_array_statements and not module.small_on(None))):
         return "the program asks for small arrays on the device too"
     return None
 
@@ -28,6 +22,8 @@ def obstacle(has_array_statements: bool) -> str | None:
 def borrow(x: Any) -> NDArray[Any] | None:
     """Its memory on the host, for as long as the result is held. None if compiled code cannot use it."""
     if type(x) is not numpy.ndarray:
+        from numweld.arrays.core import residency
+
         if not residency.can_lend(x):
             return None
         x = residency.lend(x)
@@ -35,7 +31,7 @@ def borrow(x: Any) -> NDArray[Any] | None:
 
 
 def adopt(host: NDArray[Any]) -> Any:
-    import numweld.arrays.api.ndarray  # noqa: F401  # it defines the class that `owned` makes
+    from numweld.arrays.core import ownership
 
     return ownership.owned(host)
 

@@ -16,9 +16,9 @@ from numweld.loops.sites import Outcome, Site
 from numweld.loops.specialising import Specialiser
 from numweld.loops.versions import Values, Version, uses_numweld
 
-# In units of work, about one bytecode each. A loop whose entries cost more than it saves goes back to Python.
-_ENTRY, _CREDIT, _MOST_CREDIT = 2500, 100_000, 2_000_000
-_COSTLY_EXIT = 30_000  # one that moves large arrays, or undoes a long call
+# In units of work, about 10 ns of Python each. A loop whose entries cost more than it saves goes back to Python.
+_CREDIT, _MOST_CREDIT = 200_000, 2_000_000
+_COSTLY_EXIT = 50_000  # one that moves large arrays, or undoes a long call
 _LASTING = {
     emitter.LARGE: str(TooLarge()),
     emitter.LOG_FULL: "it calls a function that writes too much to be undone",
@@ -78,7 +78,7 @@ class Driver:
             try:
                 version.put(run, frame, found)
             except Unreachable as obstacle:
-                if not self._account(0):
+                if not self._account(-version.entry_cost):
                     self._site.give_up(str(obstacle))
                 return _Stop(statements.AT_TOP, position)
             number = run.call(version.function, position)
@@ -86,7 +86,7 @@ class Driver:
             continuation = self._continuation(exit, frame) if exit else None
             values, rests = version.take(run, [rest_name(loop) for loop in continuation.loops] if continuation else [])
             frame.write(values)
-            self._judge(version, number, run.word(loop_support.CAUSE), run.word(loop_support.WORK))
+            self._judge(version, number, run.word(loop_support.CAUSE), run.word(loop_support.WORK) - version.entry_cost)
             was_asked = run.word(loop_support.WISH) != statements.GO_ON
             return _Stop(number, run.word(loop_support.POSITION), was_asked, continuation, rests)
 
@@ -118,5 +118,5 @@ class Driver:
 
     def _account(self, work: int) -> bool:
         """Whether the loop is still in credit."""
-        self._credit = min(self._credit + work - _ENTRY, _MOST_CREDIT)
+        self._credit = min(self._credit + work, _MOST_CREDIT)
         return self._credit >= 0

@@ -8,11 +8,11 @@
         else:
             the loop's own else clause
 
-A site that has given up costs two attribute reads for each run of a `for`, and one for each turn of a `while`.
+A short innermost loop is kept as it was too, in the `else` of `if site.on`, so a site that has given up costs one
+attribute read for each run.
 """
 
 import ast
-import copy
 import pickle
 from typing import Any, TypeVar
 
@@ -23,6 +23,9 @@ from numweld.loops.sources import Rewrite, Source, position_of
 
 Tree = TypeVar("Tree", ast.Module, ast.Interactive)
 
+_SIMPLE = ast.Assign, ast.AugAssign, ast.Expr, ast.Return
+_WRITTEN_ONCE = ast.For, ast.While, ast.Global, ast.Nonlocal, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
+_TIGHT = 10  # lines
 _DEEPEST = 12  # Python allows 20 nested blocks, and ours need a few
 
 
@@ -48,7 +51,7 @@ class Instrumenter:
         self._shared: dict[ast.AST, set[str]] = {}
 
     def block(self, body: list[Any], depth: int = 0, outer: Site | None = None, in_class: bool = False) -> None:
-        for node in body:
+        for place, node in enumerate(body):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 self._functions.append(node)
                 self.block(node.body)
@@ -56,8 +59,12 @@ class Instrumenter:
             elif isinstance(node, ast.ClassDef):
                 self.block(node.body, in_class=True)
             elif isinstance(node, syntax.Loop) and not in_class and self._suits(node, depth):
-                self._loop(node, depth, outer)
-            else:
+                plain = _copied(node) if _is_tight(node) else None
+                site = self._loop(node, depth, outer)
+                if plain:
+                    is_on = ast.Attribute(self._constants.node(site), "on", ast.Load())
+                    body[place] = _placed(ast.If(is_on, [node], [plain]), node)
+            elif not isinstance(node, _SIMPLE):
                 inner = depth + (0 if isinstance(node, ast.If) else 2 if isinstance(node, ast.Try) else 1)
                 for field in "body", "handlers", "cases", "orelse", "finalbody":
                     self.block(getattr(node, field, []), inner + len(getattr(node, "items", ())), outer, in_class)
@@ -67,7 +74,7 @@ class Instrumenter:
             return False
         return depth <= _DEEPEST and not getattr(loop, "is_scaffolding", False)
 
-    def _loop(self, loop: syntax.Loop, depth: int, outer: Site | None) -> None:
+    def _loop(self, loop: syntax.Loop, depth: int, outer: Site | None) -> Site:
         position = position_of(loop)
         site = self._source.sites.get(position) or Site(self._source, position, outer)
         self._source.sites[position] = site
@@ -83,7 +90,7 @@ class Instrumenter:
             return ast.Call(member(name), list(args), [])
 
         if isinstance(loop, ast.For):
-            watched = call("enter", self._described(copy.deepcopy(loop.iter)), *closure)
+            watched = call("enter", self._described(_copied(loop.iter)), *closure)
             loop.iter = _placed(ast.IfExp(member("on"), watched, loop.iter), loop.iter)
         else:
             has_run = ast.BoolOp(ast.And(), [member("on"), call("turn", *closure)])
@@ -98,6 +105,7 @@ class Instrumenter:
         has_outcome = ast.BoolOp(ast.And(), [member("outcomes"), call("has_outcome")])
         hook = _placed(ast.If(has_outcome, [ast.Try([finish], [mend], [], [])], []), loop)
         hook.orelse, loop.orelse = loop.orelse, [hook]
+        return site
 
     def _described(self, iterable: ast.expr) -> ast.expr:
         """`zip(a, b)` becomes a call that keeps `a` and `b` in sight. An iterator would hide them."""
@@ -119,6 +127,17 @@ class Instrumenter:
         return (
             [ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Tuple(cells, ast.Load()))] if cells else []
         )
+
+
+def _copied(node: Any) -> Any:
+    return pickle.loads(pickle.dumps(node))  # several times as quick as `deepcopy`
+
+
+def _is_tight(loop: syntax.Loop) -> bool:
+    """Whether it is short enough for two attribute reads to matter, and can be written twice."""
+    if (loop.end_lineno or loop.lineno) - loop.lineno > _TIGHT:
+        return False
+    return not any(isinstance(node, _WRITTEN_ONCE) for node in syntax.walk([*loop.body, *loop.orelse]))
 
 
 def _own_returns(nodes: list[Any]) -> list[ast.Return]:

@@ -45,7 +45,7 @@ def length_of(items: Any) -> int | None:
     kind = type(items)
     if kind is Combined:
         return min(length_of(part) or 0 for part in items.parts if type(part) is not int)
-    if kind is range or kind is tuple or _is_array(items):
+    if kind is range or kind is tuple or is_array(items):
         try:
             return len(items)
         except (OverflowError, TypeError):  # an endless range, or an array with no axes
@@ -72,6 +72,7 @@ def _is_sequence(items: Any) -> bool:
     return type(items) is not Combined and length_of(items) is not None
 
 
-def _is_array(items: Any) -> bool:
+def is_array(items: Any) -> bool:
+    """NumPy's or numweld's, but of no other subclass. It imports neither."""
     numpy, ours = sys.modules.get("numpy"), sys.modules.get("numweld.arrays.core.array")
     return type(items) is getattr(numpy, "ndarray", None) or issubclass(type(items), getattr(ours, "Array", ()))

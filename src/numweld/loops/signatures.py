@@ -7,10 +7,9 @@ from typing import Any
 import numpy
 
 from numweld import thresholds
-from numweld.loops import arrays
 from numweld.loops.lower import draws
 from numweld.loops.lower.values import DTYPE, SINGLE, STRIDED, UNIT, ArrayType, GroupType, Type
-from numweld.loops.sequences import Combined
+from numweld.loops.sequences import Combined, is_array
 
 _LONGEST = 32  # items in a tuple or a list
 _MOST_AXES = 8
@@ -37,7 +36,7 @@ def type_of(value: Any) -> Type | None:
     kind = type(value)
     if kind in DTYPE:
         return kind if kind is not int or -(1 << 63) <= value < 1 << 63 else None
-    if arrays.is_array(value):
+    if is_array(value):
         return _array_type(value)
     if kind is tuple or kind is list:
         name, parts = kind.__name__, value

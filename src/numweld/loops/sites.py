@@ -147,10 +147,10 @@ class Site:
         if reason := syntax.scope_obstacle(self.source.tree, loop):
             return self.give_up(reason)
         # Wait for the loop around this one, which would compile this one again; and until NumPy's import would pay.
-        if (self.outer and self.outer.on and not self.outer.driver) or "numpy" not in sys.modules:
-            self.due = max(self.due, 16 * thresholds.HOT_LOOP)
-            if seconds < self.due:
-                return None
+        is_inner = self.outer and self.outer.on and not self.outer.driver
+        self.due = thresholds.HOT_LOOP * (100 if "numpy" not in sys.modules else 16 if is_inner else 1)
+        if seconds < self.due:
+            return None
         from numweld.loops.driver import Driver
 
         self.driver = Driver(self, loop)

@@ -16,7 +16,7 @@ from numweld.loops.lower.values import Unsupported
 from numweld.loops.sites import Site
 from numweld.loops.versions import Values, Version
 
-_MOST_VERSIONS = 6
+_MOST_VERSIONS, _MOST_WAITS = 6, 32
 _SECONDS_PER_LINE, _SECONDS_FOR_LLVM = 1e-4, 0.04  # guesses at the time to compile a line, and to load the compiler
 _SHARE = 0.15  # of a process's time that may go to compiling, beyond its first allowance
 
@@ -39,7 +39,7 @@ class Specialiser:
         self._site, self._loop = site, loop
         self._names = syntax.names(syntax.repeated_part(loop))
         self._versions: list[Version] = []
-        self._has_waited = False
+        self._has_waited, self._waits = False, 0
 
     def version(self, frame: Frame, items: Any, foreseen: float | None) -> tuple[Version, Values] | None:
         """A compiled version and its inputs, or None if Python must go on. Without `foreseen`, it is only lowered."""
@@ -71,7 +71,8 @@ class Specialiser:
             if version.wraps == wraps and (found := version.match(frame, items)) is not None:
                 self._has_waited = False
                 return _checked(version, found)
-        self._has_waited = bool(self._versions) and not self._has_waited
+        self._has_waited = bool(self._versions) and not self._has_waited and self._waits < _MOST_WAITS
+        self._waits += self._has_waited
         if self._has_waited:  # one iteration in Python often settles the types, as when a sum starts from 0
             return None
         if len(self._versions) == _MOST_VERSIONS:
@@ -101,15 +102,8 @@ def _checked(version: Version, found: Values) -> tuple[Version, Values]:
     return version, found
 
 
-_verdict: tuple[object, bool] = object(), False  # for the `errstate` that was seen last
-
-
 def _ignores_overflow() -> bool:
-    global _verdict
-    seen, ignores = _verdict
-    if (state := arrays.error_state()) is not seen:
-        errors = numpy.geterr()
-        if errors["under"] != "ignore" or numpy.getbufsize() != reductions.BUFFER:
-            raise Unsupported("NumPy is set to report underflow, or has another buffer size")
-        _verdict = state, (ignores := errors["over"] == "ignore")
-    return ignores
+    errors = numpy.geterr()
+    if errors["under"] != "ignore" or numpy.getbufsize() != reductions.BUFFER:
+        raise Unsupported("NumPy is set to report underflow, or has another buffer size")
+    return errors["over"] == "ignore"

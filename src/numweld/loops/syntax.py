@@ -11,6 +11,7 @@ _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp) + (
     _COMPREHENSIONS if sys.version_info < (3, 12) else ()
 )
+_WEIGHTS: dict[type, int] = {ast.Subscript: 6, ast.Call: 8, ast.BinOp: 3, ast.AugAssign: 3, ast.Compare: 3}
 # These tie a statement to its own frame, so the rest of an iteration could not be run in another.
 _TIED_TO_THE_FRAME: dict[type, str] = {
     ast.Yield: "yields",
@@ -125,9 +126,9 @@ def shared_names(function: Function, is_nested: bool) -> set[str]:
 
 
 def weight(nodes: Iterable[ast.AST]) -> int:
-    """Roughly the bytecodes that Python runs for these, without those of the loops inside them."""
+    """Python's work on these, without the loops inside them. A unit is one cheap bytecode, about 10 ns."""
     inner = (node for node in nodes if not isinstance(node, Loop))
-    return sum(isinstance(node, ast.expr) + weight(ast.iter_child_nodes(node)) for node in inner)
+    return sum(_WEIGHTS.get(type(x), isinstance(x, ast.expr)) + weight(ast.iter_child_nodes(x)) for x in inner)
 
 
 def quoted(node: ast.AST) -> str:

@@ -1,6 +1,6 @@
 """A loop as compiled for one set of types: the test that a frame's values suit it, and their way in and out."""
 
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from numweld.loops import references, signatures
@@ -20,17 +20,28 @@ class Version:
     def __init__(self, program: Program, wraps: bool) -> None:
         self.program, self.wraps = program, wraps
         self.function: Any = None  # until it has been compiled
+        self._settled: dict[Reference, tuple[Any, Any]] = {}  # modules and functions that have matched, unwrapped too
+        self.entry_cost = 1500 + 350 * (len(program.inputs) + len(program.slots))  # in units of work
         self._read = {name: slot for name, slot in program.slots.items() if slot.is_read}
 
     def match(self, frame: Frame, items: Any) -> Values | None:
         """The inputs, if they and the variables have the types that this version was made for."""
-        found: Values = {ITEMS: items}
+        found: Values = {}
         for reference, expected in self.program.inputs.items():
-            if reference != ITEMS:
-                found[reference] = signatures.native(references.follow(reference, frame, found))
-            value = found[reference]
-            if (type(value) if expected.signature is list else signatures.signature_of(value)) != expected.signature:
+            value = items if reference is ITEMS else references.follow(reference, frame, found)
+            if type(value) is not expected.signature:  # as it is for most numbers, and a list that is appended to
+                seen = self._settled.get(reference)
+                if seen and seen[0] is value:
+                    value = seen[1]
+                elif signatures.signature_of(native := signatures.native(value)) == expected.signature:
+                    if signatures.is_static(native) and type(native) not in (FunctionType, MethodType):
+                        self._settled[reference] = value, native
+                    value = native
+                else:
+                    return None
+            elif type(value) is int and not signatures.type_of(value):
                 return None
+            found[reference] = value
         for name, slot in self._read.items():
             kind = signatures.type_of(frame.read(name))
             if kind and kind not in slot.options and is_storable(kind):

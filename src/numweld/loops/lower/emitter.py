@@ -58,7 +58,7 @@ class Emitter(Builder):
         return int(register) if register.lstrip("-").isdecimal() else self.guesses.get(register, 0)
 
     def spend(self, work: str | int) -> None:
-        """Count work that Python was spared, in units of about one bytecode."""
+        """Count work that Python was spared, in units of about 10 ns."""
         self.gain += self.frequency * work if isinstance(work, int) else 0
         self.store(self.op("sub", self.load(self.fuel), work), self.fuel)
 
