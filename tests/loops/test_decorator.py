@@ -4,9 +4,9 @@ import importlib.util
 import inspect
 
 import pytest
+from loops.running import eagerly
 
 import numweld as np
-from loops.running import eagerly
 
 MODULE = '''
 import numweld as np

@@ -5,9 +5,9 @@
 
 import itertools
 import random
+import sys
 
 import pytest
-
 from loops.running import compare
 
 DTYPES = ["float64", "float32", "complex128", "complex64"]
@@ -16,7 +16,9 @@ EXPRESSIONS = [f"np.{name}(x)" for name in UNARY.split()]
 EXPRESSIONS += ["x * y", "x / y", "x ** y", "x ** 2", "x ** 1.7", "1.3 ** x", "np.arctan2(x, y)", "np.hypot(x, y)"]
 EXPRESSIONS += ["np.dot(x, y.T)", "x @ y.T", "np.dot(x.T, x)", "x.sum()", "(x * x).mean()", "np.linalg.norm(x)"]
 EXPRESSIONS += ["x.prod()", "np.multiply(x, y, out=x)", "np.exp(x, out=x)", "x * y[..., :1]", "x * y.sum()"]
-KEYS = ["0", "1, :1", "2, ::3", "3, ::-1", ":, 4", "5:9", "9:14, 2:9", "::2, ::-2", "3, 3"]
+EXPRESSIONS += ["x.sum(axis=0)", "x.sum(axis=-1)", "(x * y).mean(axis=0)", "np.mean(x, -1)", "x.max(axis=0)"]
+EXPRESSIONS += ["(x[..., None, None] * y[0]).sum(axis=(0, -2))", "np.clip(x, 0.7, y)"]
+KEYS = ["0", "1, :1", "2, ::3", "3, ::-1", ":, 4", "5:9", "9:14, 2:9", "::2, ::-2", "3, 3", ":", ":, 2:3"]
 PROGRAM = """
 rng = np.random.default_rng(0)
 def made():
@@ -48,6 +50,8 @@ def test_layouts(expression):
 
 if __name__ == "__main__":
     for expression, dtype, key in itertools.product(EXPRESSIONS, DTYPES, KEYS):
+        if not all(word in expression for word in sys.argv[1:]):
+            continue
         try:
             check(expression, dtype, [key])
         except AssertionError:

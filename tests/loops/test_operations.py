@@ -47,25 +47,8 @@ def values_of(kind):
         whole = {0, 1, 2, 7, 63, 100, -1, -3, 2**53 + 1, 2**24 + 1, least, most, most // 2 + 1}
         return [kind(x) for x in sorted(whole) if least <= x <= most]
     largest = float(numpy.finfo(dtype).max)
-    reals = [
-        0.0,
-        -0.0,
-        1.0,
-        -1.0,
-        2.0,
-        0.5,
-        2.5,
-        -7.3,
-        0.1,
-        1.37,
-        1e-30,
-        300.7,
-        2.0**53,
-        largest,
-        math.inf,
-        -math.inf,
-        math.nan,
-    ]
+    reals = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 2.5, -7.3, 0.1, 1.37, 1e-30, 300.7, 2.0**53]
+    reals += [largest, math.inf, -math.inf, math.nan]
     return list(map(kind, reals if dtype.kind == "f" else map(complex, reals + reals, reals[1::2] * 5)))
 
 

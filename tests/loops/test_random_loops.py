@@ -2,10 +2,10 @@
 
 import numpy
 import pytest
-
-import numweld
 from loops.running import compare
 from loops.writer import Writer
+
+import numweld
 
 
 @pytest.mark.parametrize("first", range(0, 40, 20))

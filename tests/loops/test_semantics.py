@@ -3,7 +3,6 @@
 import textwrap
 
 import pytest
-
 from loops.running import compare
 
 SETUP = "a = np.linspace(-2, 3, 12); b = np.arange(12); A = np.cos(np.arange(36.0)).reshape(6, 6)\n"
@@ -48,12 +47,14 @@ def in_function(source):
         old = a
         for i in range(5):
             a, old = old * 0.5 + 1, a
-            row, column, again = A[i], A[::-2, i], a
+            row, column, again, twin = A[i], A[::-2, i], a, A[i]
+            same = row
             inner = a[1:-1]""",
     long_sums="""
         x = np.sin(np.arange(5000.0)) * 1e3; y = x.astype("f")
         for i in range(12):
-            a[i] = x[i:].sum() + y[:: i + 1].mean() + x[i:300] @ x[300 + i : 600] + np.dot(y[::-1], y) + A[1:5].sum()""",
+            a[i] = x[i:].sum() + y[:: i + 1].mean() + A[1:5].sum()
+            a[i] += x[i:300] @ x[300 + i : 600] + np.dot(y[::-1], y)""",
     infinities_in_a_table="""
         A[A < 0] = np.inf; A[0, 0] = np.nan
         for k in range(6):
@@ -80,7 +81,19 @@ def in_function(source):
         for i in range(700):
             a[i % 12] += np.random.rand() + np.random.normal(1, 2) + rng.normal() * other.uniform(2, 3)
             n, m = np.random.randint(100), rng.integers(2**40)
+            x, y = np.random.randint(0, 9, 2) * rng.normal(size=2)
         after = np.random.randn(), np.random.rand()""",
+    masks_and_indices="""
+        for i in range(4):
+            A[A > 0.5] = np.sqrt(A[A > 0.5] - 0.1)
+            a[b[:4] + i] += A.sum(axis=0)[:4] * np.clip(A, 0, 0.7).mean(axis=1)[b[2:6]]""",
+    callee_reads_the_loops_variables="""
+        def force(): return -x * i
+        def move(dt): return x + force() * dt
+        x = 1.0
+        for i in range(9):
+            x = move(0.1)
+            a[i] = force()""",
     appends="""
         times = same = [0]; points = []
         for i in range(12):
@@ -141,6 +154,14 @@ def test_all_of_it_is_compiled(source):
                 A[:, k % 6] *= 2
         for i in range(9, 20):
             spread(i)""",
+    rare_statement_reads_a_growing_list="""
+        found = []
+        for i in range(12):
+            if i % 3 == 0: print(len(found), found)
+            found.append(i)""",
+    more_appends_than_fit="""
+        found = []
+        for i in range(20_000): found.append(i)""",
     draw_then_failure="""
         rng, old = np.random.default_rng(0), np.random.RandomState(0)
         for i in range(900):

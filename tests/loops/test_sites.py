@@ -9,9 +9,9 @@ import threading
 import cloudpickle
 import numpy
 import pytest
+from loops.running import code_of, compare, eagerly
 
 import numweld
-from loops.running import code_of, compare, eagerly
 from numweld import loops, thresholds
 from numweld.codegen.llvm import loop_compiler
 from numweld.embedding import Constants
@@ -29,7 +29,8 @@ def test_instrumenting_loads_no_compiler_and_adds_no_name():
         import ast, sys, numweld.loops, numweld.embedding
         constants, names = numweld.embedding.Constants(), {{}}
         exec(constants.compile(numweld.loops.instrument(ast.parse({TOTAL!r}), constants, "x"), "x"), names)
-        print(names["total"](5), names["total"].__code__.co_varnames, *names, {{"numpy", "llvmlite"}} & {{*sys.modules}})
+        total = names["total"]
+        print(total(5), total.__code__.co_varnames, *names, {{"numpy", "llvmlite"}} & {{*sys.modules}})
     """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed == "9 ('n', 's', 'i') __builtins__ total set()\n"
@@ -47,7 +48,8 @@ def test_a_long_loop_is_compiled_with_the_shipped_settings():
     assert printed == "140000000 True\n"
 
 
-def test_a_second_process_finds_the_code_on_disk(monkeypatch):
+def test_code_that_is_not_loaded_is_found_on_disk(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMWELD_CACHE_DIR", str(tmp_path))
     source = TOTAL.replace("% 7", "% 11")
     for compiles in 1, 0:
         monkeypatch.setattr(loop_compiler, "_loaded", {})
@@ -113,6 +115,20 @@ def test_a_loop_that_keeps_leaving_goes_back_to_python():
     fared = compare("for i in range(500):\n    if i >= 0: text = str(i)", persists=False)
     assert 0 < fared.entries < 100
     assert [refusal.reason for refusal in fared.refusals] == ["too often, it calls `str`"]
+
+
+def test_a_call_with_too_many_writes_to_undo_compiles_by_itself():
+    source = """if True:
+        def fill(a):
+            for k in range(400_000): a[k % 9] += k
+        a = np.zeros(9)
+        for i in range(2): fill(a)
+    """
+    fared = compare(source)
+    assert [(x.line, x.reason) for x in fared.refusals] == [
+        (5, "it calls a function that writes too much to be undone")
+    ]
+    assert fared.entries == 3
 
 
 @pytest.mark.parametrize("statement", ["u += 1", "u[1:n] = u[: n - 1]", "t = u[i : i + n].sum()", "if i: u *= 2"])

@@ -39,12 +39,13 @@ class Driver:
     def __init__(self, site: Site, loop: syntax.Loop) -> None:
         self._site, self._loop, self._specialiser = site, loop, Specialiser(site, loop)
         self._continuations: dict[tuple[statements.Exit, int], Continuation] = {}
+        self._assigned = syntax.assigned(syntax.repeated_part(loop))
         self._credit = _CREDIT
         self.entries = self.exits = 0  # runs of machine code, and those that left an iteration to Python
 
     def examine(self, frame: FrameType, closure: Any, items: Any) -> None:
         """Give up now if the loop cannot be compiled."""
-        self._specialiser.version(Frame(frame, closure), items, None)
+        self._specialiser.version(Frame(frame, closure, self._assigned), items, None)
 
     def run(self, python_frame: FrameType, closure: Any, items: Any, position: int, foreseen: float) -> int | None:
         """The position from which Python must go on, or None if the loop has ended.
@@ -54,7 +55,7 @@ class Driver:
         outcome = None
         try:
             while outcome is None:
-                frame = Frame(python_frame, closure)
+                frame = Frame(python_frame, closure, self._assigned)
                 found = self._specialiser.version(frame, items, foreseen) if self._site.on else None
                 if found is None:
                     return position

@@ -13,7 +13,8 @@ _HAS_SNAPSHOTS = sys.version_info < (3, 13)  # before then, `f_locals` is a copy
 class Frame:
     """`locals` is a copy of the function's plain variables. Cells and globals are read and written where they are."""
 
-    def __init__(self, frame: FrameType, closure: Any) -> None:
+    def __init__(self, frame: FrameType, closure: Any, assigned: set[str]) -> None:
+        self.assigned = assigned  # by the loop
         self._frame, self.code = frame, frame.f_code
         self.globals, self._builtins = frame.f_globals, frame.f_builtins
         self.cells: dict[str, CellType] = {}

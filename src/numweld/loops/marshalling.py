@@ -61,8 +61,8 @@ class Marshal:
     def _find_blocks(self, state: Any, offset: int, kind: Type) -> None:
         """Copy the new arrays that are held whole, so that their views can be views of the copies."""
 
-        def note(kind: ArrayType, owner: int, is_whole: int, data: int, shape: Any, strides: Any) -> None:
-            if is_whole and owner > len(self._given) and owner not in self._blocks:
+        def note(kind: ArrayType, owner: int, identity: int, data: int, shape: Any, strides: Any) -> None:
+            if identity == 1 and owner > len(self._given) and owner not in self._blocks:
                 self._copy_block(owner, arrays.over(data, shape, strides, kind.element))
 
         if type(kind) in (ArrayType, GroupType) and getattr(kind, "kind", "") != "range":
@@ -72,20 +72,19 @@ class Marshal:
         whole = arrays.adopt(elements.copy()) if self._makes_ours else elements.copy()
         self._blocks[owner] = whole, arrays.borrow(whole)
 
-    def _array(self, kind: ArrayType, owner: int, is_whole: int, data: int, shape: Any, strides: Any) -> Any:
+    def _array(self, kind: ArrayType, owner: int, identity: int, data: int, shape: Any, strides: Any) -> Any:
         if owner <= len(self._given):
             whole, host = self._given[owner - 1]
         else:
             if owner not in self._blocks:  # only views of it are left
                 capacity, itemsize = ctypes.c_int64.from_address(owner + 8).value, DTYPE[kind.element].itemsize
-                self._copy_block(
-                    owner, arrays.over(owner + BLOCK_HEADER, (capacity // itemsize,), (itemsize,), kind.element)
-                )
+                block = arrays.over(owner + BLOCK_HEADER, (capacity // itemsize,), (itemsize,), kind.element)
+                self._copy_block(owner, block)
             whole, host = self._blocks[owner]
             data += address_of(host) - owner - BLOCK_HEADER
-        if is_whole:
+        if identity == 1:
             return whole
-        key = kind, data, shape, strides
+        key = kind, identity, data, shape, strides
         if key not in self._made:
             part = arrays.over(data, shape, strides, kind.element, host)
             part.flags.writeable = kind.writeable
@@ -109,6 +108,6 @@ def take(state: Any, offset: int, kind: Type, array: Any) -> Any:
 
 
 def raw_array(
-    kind: ArrayType, owner: int, is_whole: int, data: int, shape: Any, strides: Any
+    kind: ArrayType, owner: int, identity: int, data: int, shape: Any, strides: Any
 ) -> numpy.ndarray[Any, Any]:
     return arrays.over(data, shape, strides, kind.element)

@@ -2,7 +2,7 @@
 
 import inspect
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, WrapperDescriptorType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numweld.loops.frames import UNBOUND, Frame, contents
 
@@ -10,22 +10,32 @@ from numweld.loops.frames import UNBOUND, Frame, contents
 Reference = tuple[Any, ...]
 
 
+class Alias(NamedTuple):
+    """A reference that leads to a variable which the loop assigns, as when a called function reads a global."""
+
+    name: str
+
+
 def follow(reference: Reference, frame: Frame, found: dict[Reference, Any]) -> Any:
-    """The value, or UNBOUND. No code of the user's is run. `found` holds those of the shorter references."""
+    """The value, an `Alias` or UNBOUND. No code of the user's is run. `found` has those of the shorter references."""
     if len(reference) == 1:
         return frame.read(reference[0])
     parent, (kind, name) = found[reference[:-1]], reference[-1]
-    if kind == "attribute":
-        return _attribute(parent, name)
-    if kind == "item":
-        return parent.get(name, UNBOUND)
     if kind == "member":  # of a method or a generator, whose type is known
         return getattr(parent, name)
     if kind == "default":
         return _default(parent, name)
-    free = parent.__code__.co_freevars
-    if name in free:
-        return contents(parent.__closure__[free.index(name)])
+    if kind == "global" and name in (free := parent.__code__.co_freevars):
+        cell = parent.__closure__[free.index(name)]
+        return Alias(name) if name in frame.assigned and frame.cells.get(name) is cell else contents(cell)
+    if name in frame.assigned and name not in frame.locals and name not in frame.cells:
+        space = parent.__globals__ if kind == "global" else vars(parent) if type(parent) is ModuleType else parent
+        if space is frame.globals:
+            return Alias(name)
+    if kind == "attribute":
+        return _attribute(parent, name)
+    if kind == "item":
+        return parent.get(name, UNBOUND)
     value = parent.__globals__.get(name, UNBOUND)
     return parent.__builtins__.get(name, UNBOUND) if value is UNBOUND else value
 

@@ -66,7 +66,7 @@ class _Machine:
         try:
             keywords = dict(zip(call.keywords, values[count:], strict=True))
             result = self._result = self._strict.run(call.function, *values[:count], **keywords)
-            if _has_type(result, call.result):
+            if _has_type(result, call.result) and not any(result is x for x in values if type(x) is numpy.ndarray):
                 Marshal().put(buffer, 0, call.result, result)
                 return 1
         except Exception:

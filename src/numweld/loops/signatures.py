@@ -9,6 +9,7 @@ import numpy
 from numweld import thresholds
 from numweld.loops.lower import draws
 from numweld.loops.lower.values import DTYPE, SINGLE, STRIDED, UNIT, ArrayType, GroupType, Type
+from numweld.loops.references import Alias
 from numweld.loops.sequences import Combined, is_array
 
 _LONGEST = 32  # items in a tuple or a list
@@ -76,7 +77,7 @@ def signature_of(value: Any) -> Any:
         owner = value.__self__
         function = signature_of(value.__func__) if kind is MethodType else value.__name__
         return kind, function, _Identity(owner if isinstance(owner, numpy.ufunc) else type(owner))
-    if kind is str or isinstance(value, numpy.dtype):
+    if kind is str or kind is Alias or isinstance(value, numpy.dtype):
         return kind, value
     if is_generator(value):
         return _Identity(kind), draws.type_of(value)

@@ -48,9 +48,9 @@ refusals: list[Refusal] = []
 
 class Site:
     __slots__ = (
+        "_gap",
         "_last",
         "_runs",
-        "_turns",
         "driver",
         "due",
         "on",
@@ -68,8 +68,8 @@ class Site:
         self.seconds = 0.0  # that Python has spent on it
         self.due = 0.0  # the seconds, spent and foreseen, at which to try compiling
         self.driver: Any = None
-        self._runs = self._turns = 0
-        self._last = 0.0
+        self._runs = 0
+        self._last = self._gap = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Site, (self.source, self.position)
@@ -122,11 +122,11 @@ class Site:
 
     def turn(self, closure: Any = None) -> bool:
         """Called before each test of a `while` loop. True if machine code has run the loop to its end."""
-        self._turns += 1
         now = perf_counter()
-        # The loop may have been left and entered again since the last turn, so a long gap counts for little.
-        self.seconds += min(now - self._last, thresholds.HOT_LOOP / 8)
-        self._last = now
+        # One long gap may be time between two runs of the loop, so only the shorter of the last two counts.
+        gap = now - self._last if self._last else 0.0
+        self.seconds += min(gap, self._gap)
+        self._last, self._gap = now, gap
         if self.seconds < self.due or not self._is_ready(0.0):
             return False
         return self.driver.run(sys._getframe(1), closure, None, 0, 0.0) is None

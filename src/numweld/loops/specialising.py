@@ -88,7 +88,8 @@ class Specialiser:
         """What is left of this run pays for compiling. So does the budget, up to what the loop has cost so far."""
         site, source = self._site, version.program.source
         cost = _SECONDS_PER_LINE * source.count("\n")
-        allowed = foreseen + min(max(0.0, _budget.left()), thresholds.COMPILE_ALLOWANCE + site.seconds)
+        credit = min(_budget.left(), thresholds.COMPILE_ALLOWANCE + site.seconds)
+        allowed = foreseen + max(credit, _SHARE * site.seconds)
         if "llvmlite.binding" in sys.modules or allowed >= _SECONDS_FOR_LLVM:
             from numweld.codegen.llvm import loop_compiler
 

@@ -21,7 +21,7 @@ def assign(expressions: Expressions, targets: Sequence[ast.expr], value: Value) 
     for target, item in pairs:
         if isinstance(target, ast.Name):
             named[target.id] = item
-        elif isinstance(target, ast.Subscript) and named.keys().isdisjoint(syntax.names([target])):
+        elif isinstance(target, ast.Subscript) and not _may_read(target, set(named)):
             owner, key = expressions.settled(target.value), expressions.key(target.slice)
             with out.logging(len(pairs) > 1):
                 subscripts.write(out, owner, key, item)
@@ -31,6 +31,12 @@ def assign(expressions: Expressions, targets: Sequence[ast.expr], value: Value) 
         expressions.scope.check(name, item)
     for name, item in named.items():
         expressions.scope.store(name, item)
+
+
+def _may_read(target: ast.expr, names: set[str]) -> bool:
+    """Whether a target could depend on variables that the same statement assigns before it."""
+    is_indirect = any(isinstance(node, ast.Call | ast.Attribute) for node in ast.walk(target))
+    return bool(names) and (is_indirect or not names.isdisjoint(syntax.names([target])))
 
 
 def _paired(expressions: Expressions, target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:
@@ -66,8 +72,9 @@ def augment(expressions: Expressions, node: ast.AugAssign) -> None:
     if not isinstance(target, ast.Subscript):
         raise Unsupported(f"it assigns to {syntax.quoted(target)}")
     owner, key = expressions.settled(target.value), expressions.key(target.slice)
-    if key.has_array:
-        raise Unsupported("it assigns through an array of indices")
+    if key.has_array:  # the selection is a copy, which is changed and then written back
+        selection = subscripts.read(expressions.scope, owner, key)
+        return subscripts.write(out, owner, key, each_type(out, updated, selection, expressions.value(node.value)))
 
     def lower(array: Value) -> Value:
         place = subscripts.located(out, array, key)

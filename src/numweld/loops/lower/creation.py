@@ -1,16 +1,10 @@
-"""New small arrays: `zeros` and its kin, `array` of a few numbers, copies, and selections by an array."""
-
-import operator
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+"""New small arrays: `zeros` and its kin, `array` of a few numbers, and copies."""
 
 import numpy
 
-from numweld.loops.lower import arithmetic, casts, python_calls, temporaries, ufuncs, views
+from numweld.loops.lower import arithmetic, casts, python_calls, temporaries, views
 from numweld.loops.lower.emitter import LARGE, Emitter
 from numweld.loops.lower.values import (
-    KIND,
     SINGLE,
     STRIDED,
     Elements,
@@ -43,7 +37,7 @@ def element_type(dtype: Value | None, default: type) -> type:
     return arithmetic.supported(found.type)
 
 
-def _shaped(out: Emitter, shape: Value, element: type) -> Formula:
+def shaped(out: Emitter, shape: Value, element: type) -> Formula:
     given = shape.items if isinstance(shape, Group) and shape.kind in ("tuple", "list") else (shape,)
     extents = tuple(casts.index(out, extent) for extent in given)
     if not 1 <= len(extents) <= 4:
@@ -64,7 +58,7 @@ def _filled(out: Emitter, like: Elements, element: type, fill: Value) -> View:
 
 def filled(out: Emitter, shape: Value, fill: Value, dtype: Value | None, default: type = numpy.float64) -> View:
     element = element_type(dtype, default)
-    return _filled(out, _shaped(out, shape, element), element, fill)
+    return _filled(out, shaped(out, shape, element), element, fill)
 
 
 def filled_like(out: Emitter, like: Value, fill: Value, dtype: Value | None) -> View:
@@ -89,7 +83,7 @@ def array(out: Emitter, given: Value, dtype: Value | None = None) -> Value:
     scalars = list(map(casts.scalar, items))
     element = element_type(dtype, arithmetic.supported(numpy.array([x.type(1) for x in scalars]).dtype.type))
     converted = [out.checked(casts.convert(out, x, element)) for x in scalars]
-    like = _shaped(out, Group("tuple", tuple(map(casts.constant, shape))), element)
+    like = shaped(out, Group("tuple", tuple(map(casts.constant, shape))), element)
     result = temporaries.allocate(out, like, element)
     for indices, x in zip(numpy.ndindex(*shape), converted, strict=True):
         store_scalar(out, x, views.address(out, result, list(map(str, indices))))
@@ -103,33 +97,3 @@ def _nested(value: Value) -> tuple[tuple[int, ...], list[Value]]:
     if value.kind not in ("tuple", "list") or len({shape for shape, _ in inner}) != 1:
         raise Unsupported("it makes an array of an empty or ragged sequence")
     return (len(inner), *inner[0][0]), [item for _, items in inner for item in items]
-
-
-def selected(out: Emitter, x: View, key: Sequence[Any]) -> Value:
-    """`x[key]`, where the key has an array in it."""
-    if any(isinstance(part, views.Slice) for part in key):
-        raise Unsupported("it indexes with an array and a slice at once")
-    places = key[0]
-    if len(key) > 1 or len(x.axes) > 1 or not isinstance(places, View) or KIND[places.element] not in "iu":
-        return python_calls.call(out, operator.getitem, [x, Group("tuple", tuple(key))], {})
-    out.guard(out.compare("ne", extent := x.shape[0], 0))
-
-    def gather(given: list[Scalar]) -> Scalar:
-        index = casts.index(out, given[0])
-        place = out.select(out.compare("slt", index, 0), out.op("add", index, extent), index)
-        out.guard(exists := out.compare("ult", place, extent))
-        return temporaries.element_at(out, x, [out.select(exists, place, 0)])
-
-    gathered = temporaries.broadcast(out, [places], x.element, gather)
-    temporaries.guard_order(out, places)
-    return temporaries.computed(out, replace(gathered, operands=()))
-
-
-def assign_selected(out: Emitter, x: View, key: Sequence[Any], value: Value) -> None:
-    mask = key[0]
-    if len(key) > 1 or not isinstance(mask, View | Formula) or mask.element is not numpy.bool_:
-        raise Unsupported("it assigns through an array of indices")
-    if len(mask.axes) != len(x.axes) or not isinstance(value, Scalar):
-        raise Unsupported("through a mask, only a number is assigned")
-    out.guard(out.all_of(*(out.compare("eq", a, b) for a, b in zip(mask.shape, x.shape, strict=True))))
-    temporaries.assign(out, x, ufuncs.where(out, mask, casts.convert(out, value, x.element), x))

@@ -1,4 +1,4 @@
-"""Single draws from NumPy's generators, made on the generator's own state so that its stream goes on as it would."""
+"""Draws from NumPy's generators, made on the generator's own state so that its stream goes on as it would."""
 
 import ctypes
 import functools
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.loops.lower import arithmetic, casts, floats
+from numweld.loops.lower import arithmetic, casts, creation, floats, temporaries, views
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import KIND, Scalar, Unsupported, Value
+from numweld.loops.lower.values import KIND, Group, Scalar, Unsupported, Value
+from numweld.loops.lower.variables import store_scalar
 
 _NEXT_DOUBLE = 24  # the offset of that function in a `bitgen_t`
 _BITGEN_WORDS = 5
@@ -178,11 +179,29 @@ _METHODS: dict[str, Callable[..., Scalar]] = {
 }
 
 
-def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: dict[str, Value]) -> Scalar:
+def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
+    """A small array is drawn one element after another, which is what NumPy does."""
+    if name not in _METHODS:
+        raise Unsupported(f"draws by `{name}` are not compiled")
+    method, keywords = _METHODS[name], dict(keywords)
+    count = len(inspect.signature(method).parameters) - 2
+    size: Value | None
+    if name in ("rand", "randn"):
+        args, size = [], Group("tuple", tuple(args)) if args else None
+    else:
+        size = args.pop() if len(args) == count + 1 else keywords.pop("size", None)
     try:
-        inspect.signature(_METHODS[name]).bind(out, stream, *args, **keywords)
-    except (KeyError, TypeError):
+        inspect.signature(method).bind(out, stream, *args, **keywords)
+    except TypeError:
         raise Unsupported(f"this draw by `{name}` is not compiled") from None
-    _remember(out, stream)
-    out.spend(40)
-    return _METHODS[name](out, stream, *args, **keywords)
+    out.spend(150 if method is _integers else 40)
+    if size is None:
+        _remember(out, stream)
+        return method(out, stream, *args, **keywords)
+    element = numpy.int64 if method is _integers else numpy.float64
+    result = temporaries.allocate(out, creation.shaped(out, size, element), element)
+    out.guard(out.compare("ne", temporaries.spend(out, result), 0))
+    out.remember(stream.state, stream.nbytes)
+    with temporaries.each_index(out, result) as indices:
+        store_scalar(out, method(out, stream, *args, **keywords), views.address(out, result, indices))
+    return result

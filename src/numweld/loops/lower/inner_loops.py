@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy
 
@@ -44,7 +45,7 @@ def strides_for_scalars(ufunc: numpy.ufunc, types: tuple[type, ...]) -> list[int
     """Versions of NumPy pass different strides for scalars, and a few loops round by them. So both are tried."""
     function, data = _find(ufunc, types)
     loop, cells = _LOOP(function), numpy.zeros((len(types), 64), numpy.uint8)
-    operands = [cell.view(kind) for cell, kind in zip(cells, types, strict=True)]
+    operands: list[Any] = [cell.view(kind) for cell, kind in zip(cells, types, strict=True)]
     pointers, count = numpy.array([x.ctypes.data for x in operands], numpy.uintp), numpy.ones(1, numpy.intp)
 
     def agrees(strides: list[int], number: int) -> bool:

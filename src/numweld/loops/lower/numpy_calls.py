@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy
 
-from numweld.loops.lower import casts, creation, products, python_calls, reductions, temporaries, ufuncs, views
+from numweld.loops.lower import (
+    arithmetic,
+    axis_reductions,
+    casts,
+    creation,
+    products,
+    python_calls,
+    reductions,
+    temporaries,
+    ufuncs,
+    views,
+)
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.values import DTYPE, KIND, LLVM, Formula, Group, Known, Scalar, Unsupported, Value, View
 
@@ -22,7 +33,31 @@ def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value | None = N
 
 
 def _reduction(name: str) -> Callable[..., Value]:
-    return lambda out, a, /: reductions.reduce(out, name, creation.elements(a))
+    def lower(out: Emitter, a: Value, /, axis: Value | None = None) -> Value:
+        x = creation.elements(a)
+        if axis is None or (
+            len(x.axes) == 1 and isinstance(axis, Scalar) and axis.constant in (0, -1) and axis.type is int
+        ):
+            return reductions.reduce(out, name, x)
+        found = axis_reductions.reduce(out, name, x, axis) if name in axis_reductions.NAMES else None
+        return found or python_calls.call(out, getattr(numpy, name), [x, axis], {})
+
+    return lower
+
+
+def _clip(out: Emitter, a: Value, a_min: Value, a_max: Value, /) -> Value:
+    if any(isinstance(x, Known) or KIND[ufuncs.element_of(ufuncs.operand(x))] in "bc" for x in (a, a_min, a_max)):
+        return python_calls.call(out, numpy.clip, [a, a_min, a_max], {})
+    operands = list(map(ufuncs.operand, (a, a_min, a_max)))
+    result = arithmetic.supported(arithmetic.ask(numpy.clip, *map(ufuncs.sample, operands)).dtype.type)
+
+    def converted(x: ufuncs.Operand) -> Value:
+        if isinstance(x, Scalar):
+            return casts.convert(out, x, result)
+        return x if x.element is result else creation.copied(out, x, Known(result))
+
+    x, least, most = map(converted, operands)
+    return ufuncs.apply(out, numpy.minimum, [ufuncs.apply(out, numpy.maximum, [x, least]), most])
 
 
 def _fill(out: Emitter, a: Value, value: Value, /) -> Value:
@@ -46,6 +81,7 @@ _COMPILED: dict[Any, Callable[..., Value]] = {
     **{getattr(numpy, name): _reduction(name) for name in reductions.NAMES},
     numpy.amin: _reduction("min"),
     numpy.amax: _reduction("max"),
+    numpy.clip: _clip,
     numpy.dot: lambda out, a, b, /: products.dot(out, a, b),
     numpy.matmul: lambda out, a, b, /: products.matmul(out, a, b),
     numpy.linalg.norm: lambda out, x, /: products.norm(out, x),
@@ -133,6 +169,6 @@ def call_method(out: Emitter, owner: Value, name: str, args: list[Value], keywor
     if isinstance(owner, View | Formula):
         if name in _METHODS and accepts(_METHODS[name], [owner, *args], keywords):
             return _METHODS[name](out, owner, *args, **keywords)
-        if name in _LIKE_FUNCTIONS and name not in ("clip", "round"):
+        if name in _LIKE_FUNCTIONS and name != "round":
             return call(out, getattr(numpy, name), [owner, *args], keywords)
     raise Unsupported(f"the method `{name}` is not compiled")

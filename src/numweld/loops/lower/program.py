@@ -42,7 +42,8 @@ def lower(loop: syntax.Loop, file: str, frame: Frame, items: Any, wraps: bool) -
     while True:
         out, flow, writers = Emitter(wraps), Flow(), len(analysis.writers)
         inputs = Inputs(out, frame, {ITEMS: items})
-        scope = Scope(out, inputs, analysis, syntax.assigned(syntax.repeated_part(loop)), file)
+        scope = Scope(out, inputs, analysis, frame.assigned, file)
+        inputs.outermost = scope
         try:
             Statements(scope, flow).outermost(loop, None if items is None else inputs.value(ITEMS))
         except Unsupported:

@@ -11,7 +11,7 @@ from numweld.loops.lower import draws, variables
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.values import Choice, Group, Known, Scalar, Type, Unsupported, Value, View, described, width
 from numweld.loops.lower.variables import Findings, Join, Variable
-from numweld.loops.references import Reference
+from numweld.loops.references import Alias, Reference
 
 
 class Input(NamedTuple):
@@ -24,6 +24,8 @@ class Input(NamedTuple):
 
 class Inputs:
     """The values from outside a loop that one pass over it has used, in the order in which they can be followed."""
+
+    outermost: "Scope"
 
     def __init__(self, out: Emitter, frame: Frame, given: dict[Reference, Any]) -> None:
         self._out, self.frame, self._found = out, frame, dict(given)
@@ -45,6 +47,8 @@ class Inputs:
             self.table[reference] = Input(signatures.signature_of(found), kind, offset)
             self._values[reference] = self._loaded(kind, offset, found) if kind else Known(found, reference)
         value = self._values[reference]
+        if isinstance(value, Known) and isinstance(value.value, Alias):
+            return self.outermost.load(value.value.name)
         if isinstance(value, Known) and value.value is UNBOUND:
             name = reference[-1] if len(reference) == 1 else reference[-1][1]
             raise Unsupported(f"`{name}` is missing, or is computed when it is read")
@@ -63,6 +67,12 @@ class Inputs:
         if isinstance(value, Scalar) and value.type is int:
             self._out.guesses[value.register] = sample
         return replace(value, sizes=sample.shape) if isinstance(value, View) else value
+
+    def keep_first(self, count: int) -> None:
+        """Drop the inputs that only a refused statement has used."""
+        for reference in list(self.table)[count:]:
+            del self.table[reference]
+            self._values.pop(reference, None)
 
     def claim_list(self, reference: Reference) -> bool:
         """Whether it is a list that may be appended to. Its items are then no part of the signature."""

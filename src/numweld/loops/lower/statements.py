@@ -67,12 +67,14 @@ class Statements:
                 break
             self._begin(node)
             depth, known = len(self._loops), dict(self._scope.known)
+            inputs, appended = len(self._scope.inputs.table), len(out.appends)
             if refusal := out.attempt(functools.partial(self._statement, node)):
                 refusal.culprit = refusal.culprit or (self._scope.file, node.lineno)
                 if not self._is_rare or (isinstance(refusal, TooLarge) and not self._is_periodic):
                     self._is_rare = was_rare
                     raise refusal
-                del self._loops[depth:]
+                del self._loops[depth:], out.appends[appended:]
+                self._scope.inputs.keep_first(inputs)
                 self._scope.known = known
                 self._begin(node)
                 self._flow.refusals[int(out.exit.removeprefix("exit"))] = refusal

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from numweld.loops.lower import casts, creation, iteration, temporaries, ufuncs, views
+from numweld.loops.lower import casts, creation, iteration, selections, temporaries, ufuncs, views
 from numweld.loops.lower.builtin_calls import each_type
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.scopes import Scope
@@ -23,7 +23,7 @@ def read(scope: Scope, owner: Value, key: Key) -> Value:
 
     def lower(x: Value) -> Value:
         if isinstance(x, View):
-            return creation.selected(out, x, key.parts) if key.has_array else views.loaded(out, located(out, x, key))
+            return selections.read(out, x, key.parts) if key.has_array else views.loaded(out, located(out, x, key))
         part = None if key.is_tuple else key.parts[0]
         if isinstance(x, Group) and x.kind in ("tuple", "list") and isinstance(part, Scalar):
             return _item(out, x, part)
@@ -55,7 +55,7 @@ def located(out: Emitter, owner: Value, key: Key) -> View:
 def write(out: Emitter, owner: Value, key: Key, value: Value) -> None:
     def lower(x: Value, new: Value) -> Value:
         if isinstance(x, View) and key.has_array:
-            creation.assign_selected(out, x, key.parts, new)
+            selections.write(out, x, key.parts, new)
         else:
             target = located(out, x, key)
             if isinstance(new, Group):  # NumPy converts each item as it would convert one element

@@ -121,6 +121,8 @@ def settled(out: Emitter, value: Value) -> Value:
         return Group(value.kind, tuple(settled(out, item) for item in value.items))
     if isinstance(value, Scalar):
         return out.checked(value)
+    if isinstance(value, View) and value.identity == "0":
+        return replace(value, identity=out.name(""))
     return in_memory(out, value) if isinstance(value, Formula) else value
 
 
@@ -180,16 +182,26 @@ def _guard_fits(out: Emitter, target: View, value: Elements) -> None:
             out.guard(out.compare("eq", extent, room))
     if isinstance(value, View) and len(target.axes) == 1 and (value.axes, target.axes) != (UNIT, UNIT):
         # NumPy copies one row to another without a buffer, even if they overlap and have different strides.
-        (low, high), (other_low, other_high) = _ends(out, target), _ends(out, value)
-        is_apart = out.any_of(out.compare("ule", high, other_low), out.compare("ule", other_high, low))
+        is_apart = are_apart(out, target, value)
         is_opposed = out.compare("slt", out.op("xor", target.strides[0], value.strides[0]), 0)
         out.guard(out.any_of(is_apart, is_opposed, out.compare("eq", target.strides[0], value.strides[0])))
 
 
-def _ends(out: Emitter, row: View) -> tuple[str, str]:
-    first = out.emit(f"ptrtoint ptr {row.data} to i64")
-    last = out.op("add", first, out.op("mul", out.extreme("smax", out.op("sub", row.shape[0], 1), 0), row.strides[0]))
-    return out.extreme("umin", first, last), out.op("add", out.extreme("umax", first, last), SIZE[row.element])
+def are_apart(out: Emitter, a: View, b: View) -> str:
+    """Whether the ranges of memory that they span do not meet."""
+    (low, high), (other_low, other_high) = _ends(out, a), _ends(out, b)
+    return out.any_of(out.compare("ule", high, other_low), out.compare("ule", other_high, low))
+
+
+def _ends(out: Emitter, x: View) -> tuple[str, str]:
+    low = high = out.emit(f"ptrtoint ptr {x.data} to i64")
+    for extent, stride in zip(x.shape, x.strides, strict=True):
+        reach = out.op("mul", out.extreme("smax", out.op("sub", extent, 1), 0), stride)
+        low, high = (
+            out.op("add", low, out.extreme("smin", reach, 0)),
+            out.op("add", high, out.extreme("smax", reach, 0)),
+        )
+    return low, out.op("add", high, SIZE[x.element])
 
 
 def _rows(x: View) -> View:

@@ -66,7 +66,7 @@ class View:
 
     type: ArrayType
     owner: str
-    is_whole: str  # 1 if it is the owner's own object, and 0 if it is a view of it
+    identity: str  # 1 for the owner's own object. A view has 0, until `settled` gives it a number of its own.
     data: str
     shape: tuple[str, ...]
     strides: tuple[str, ...]

@@ -39,7 +39,7 @@ def write(out: Emitter, value: Value, place: Place, offset: int = 0) -> None:
     if isinstance(value, Scalar):
         store_scalar(out, out.checked(value), place(offset))
     elif isinstance(value, View):
-        for number, word in enumerate((value.owner, value.is_whole, value.data, *value.shape, *value.strides)):
+        for number, word in enumerate((value.owner, value.identity, value.data, *value.shape, *value.strides)):
             out.store(word, place(offset + 8 * number), "ptr" if number == 2 else "i64")
     elif isinstance(value, Group):
         for item in value.items:

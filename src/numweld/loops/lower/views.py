@@ -152,7 +152,7 @@ def part_of(out: Emitter, x: View, which: int) -> View:
     """The real (0) or the imaginary (1) parts of a complex array."""
     part = casts.PART[x.element]
     kind = x.type._replace(element=part, axes=x.axes.replace(UNIT, STRIDED))
-    return replace(x, type=kind, is_whole="0", data=out.offset(x.data, which * SIZE[part]))
+    return replace(x, type=kind, identity="0", data=out.offset(x.data, which * SIZE[part]))
 
 
 def is_contiguous(out: Emitter, x: View) -> str:

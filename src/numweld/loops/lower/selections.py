@@ -1,0 +1,116 @@
+"""Indexing a small array with a mask or an array of indices."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy
+
+from numweld.loops.lower import casts, python_calls, temporaries, ufuncs, views
+from numweld.loops.lower.emitter import Emitter
+from numweld.loops.lower.values import KIND, STRIDED, Formula, Group, Scalar, Unsupported, Value, View
+from numweld.loops.lower.variables import store_scalar
+
+
+def _is_mask(x: View, key: Sequence[Any]) -> bool:
+    mask = key[0]
+    return len(key) == 1 and isinstance(mask, View) and mask.element is numpy.bool_ and len(mask.axes) == len(x.axes)
+
+
+def _is_indices(x: View, key: Sequence[Any]) -> bool:
+    return len(key) == len(x.axes) == 1 and isinstance(key[0], View) and KIND[key[0].element] in "iu"
+
+
+def read(out: Emitter, x: View, key: Sequence[Any]) -> Value:
+    if _is_mask(x, key):
+        return _compressed(out, x, key[0])
+    if _is_indices(x, key):
+        return _gathered(out, x, key[0])
+    if any(isinstance(part, views.Slice) for part in key):
+        raise Unsupported("it indexes with an array and a slice at once")
+    return python_calls.call(out, operator.getitem, [x, Group("tuple", tuple(key))], {})
+
+
+def write(out: Emitter, x: View, key: Sequence[Any], value: Value) -> None:
+    """The writes go to a copy, which then replaces `x`. So a bad index or a wrong length finds `x` unchanged."""
+    value = temporaries.settled(out, value)
+    if not isinstance(value, Scalar | View) or (isinstance(value, View) and len(value.axes) > 1):
+        raise Unsupported("through an array, only a number or a row is assigned")
+    if isinstance(value, Scalar):
+        value = out.checked(casts.convert(out, value, x.element))
+    else:
+        out.guard(temporaries.are_apart(out, value, x))  # NumPy does not always copy a value that overlaps its target
+        value = value if value.element is x.element else temporaries.computed(out, value, x.element)
+    if _is_mask(x, key):
+        changed = _expanded(out, x, key[0], value)
+    elif _is_indices(x, key) and len(key[0].axes) == 1:
+        changed = _scattered(out, x, key[0], value)
+    else:
+        raise Unsupported("it assigns through several arrays of indices, or through one with several axes")
+    out.guard(temporaries.are_apart(out, key[0], x))
+    temporaries.assign(out, x, changed)
+
+
+def _count_selected(out: Emitter, x: View, mask: View) -> str:
+    out.guard(out.all_of(*(out.compare("eq", a, b) for a, b in zip(mask.shape, x.shape, strict=True))))
+    out.store(0, count := out.local("i64"))
+    temporaries.spend(out, mask)
+    with temporaries.each_index(out, mask, [mask]) as indices:
+        is_selected = temporaries.element_at(out, mask, indices).register
+        out.store(out.op("add", out.load(count), out.select(is_selected, 1, 0)), count)
+    return out.load(count)
+
+
+def _compressed(out: Emitter, x: View, mask: View) -> View:
+    count, place = _count_selected(out, x, mask), out.local("i64")
+    result = temporaries.allocate(
+        out, replace(x, type=x.type._replace(axes=STRIDED), shape=(count,), sizes=(1,)), x.element
+    )
+    out.store(0, place)
+    with temporaries.each_index(out, mask) as indices:
+        is_selected = temporaries.element_at(out, mask, indices).register
+        with out.unless(out.negation(is_selected), is_likely=False):
+            store_scalar(
+                out, temporaries.element_at(out, x, indices), views.address(out, result, [at := out.load(place)])
+            )
+            out.store(out.op("add", at, 1), place)
+    return result
+
+
+def _expanded(out: Emitter, x: View, mask: View, value: Scalar | View) -> View | Formula:
+    count = _count_selected(out, x, mask)
+    if isinstance(value, Scalar):
+        return ufuncs.where(out, mask, value, x)
+    out.guard(out.compare("eq", count, value.shape[0]))
+    copy, place = temporaries.computed(out, x), out.local("i64")
+    out.store(0, place)
+    with temporaries.each_index(out, mask) as indices:
+        is_selected = temporaries.element_at(out, mask, indices).register
+        with out.unless(out.negation(is_selected), is_likely=False):
+            store_scalar(
+                out, temporaries.element_at(out, value, [at := out.load(place)]), views.address(out, copy, indices)
+            )
+            out.store(out.op("add", at, 1), place)
+    return copy
+
+
+def _scattered(out: Emitter, x: View, places: View, value: Scalar | View) -> View:
+    if isinstance(value, View):
+        out.guard(out.compare("eq", places.shape[0], value.shape[0]))
+    copy = temporaries.computed(out, x)
+    with out.counting(temporaries.spend(out, places)) as number:
+        place = views.position(out, casts.index(out, temporaries.element_at(out, places, [number])), x.shape[0])
+        store_scalar(out, temporaries.element_at(out, value, [number]), views.address(out, copy, [place]))
+    return copy
+
+
+def _gathered(out: Emitter, x: View, places: View) -> View:
+    out.guard(out.compare("ne", extent := x.shape[0], 0))
+
+    def gather(given: list[Scalar]) -> Scalar:
+        place = views.position(out, casts.index(out, given[0]), extent)
+        return temporaries.element_at(out, x, [out.select(out.compare("ult", place, extent), place, 0)])
+
+    temporaries.guard_order(out, places)
+    return temporaries.computed(out, replace(temporaries.broadcast(out, [places], x.element, gather), operands=()))
