@@ -21,7 +21,8 @@ GRAMMAR = {
     "F": "abs; float; int; round; math.sqrt; math.exp; math.floor; math.cos; np.float32; -",
     "D": "sum; sum; max; min; mean; any; all; argmax; argmin; prod; std",
     "G": """rng.random(); rng.normal(1, 2); rng.integers(5); rng.uniform(-1, 3); rng.exponential(); old.randn();
-        old.randint(2, 9); old.rand(); old.exponential(2.0)""",
+        old.randint(2, 9); old.rand(); rng.choice(7); old.choice($R); rng.choice([-1, 1]); old.choice(3);
+        old.poisson(9.5); rng.poisson($S); old.exponential(2.0)""",
     "I": "i; j; i - 1; -j; 0; -1; (i + j) % 8; order[i]; i + 1",
     "L": "1:; :-1; ::-1; :i; i:; ::2; 1::2; 2:6; i:i + 3; j:j + 3; -3:; 5:2:-1; :; j::-1",
     "A": "0; 1; 2",
@@ -38,19 +39,20 @@ NESTED = {
     + """$F($S); np.$U($S); $R.$D(); np.$D($M); ($R @ $R); np.dot($R, $R); $G; min($S, $S); max($S, $S); (not $S);
         ($S if $S > $S else $S); ($S and $S); ($S) ** 2; larger($S); larger($S, q=$S); bump($r, $I, $S); len($R);
         peek(); ($S < $S <= $S); $m[$I][$I]; np.linalg.norm($R); np.maximum($S, $S); abs($S) ** 0.3; ($S).real;
-        ($S, $S)[i % 2]""",
+        ($S, $S)[i % 2]; ($S).item(); math.log($S, 3); np.round($S); np.mean([$S, $S])""",
     "R": "($R $O $R); ($R $O $S); ($S $O $R);" * 3
     + """np.$U($R); ($M @ $R); np.dot($R, $M); $R.copy(); np.where($R > $S, $R, $S); np.minimum($R, $R); $r[order];
         $M.sum(axis=0); ($R ** 2); $M.$D(axis=0); np.$D($M, -1); np.clip($R, $S, $S); $m[$m > $S]; old.randn(8);
         rng.integers(0, 9, size=8); rng.uniform($S, 9, 8); scaled($R, $S); np.zeros(8); np.array([$S, $S, 1]);
-        (abs($R) ** 1.5); np.roll($R, i)""",
+        (abs($R) ** 1.5); np.round($R); $M.ravel()[8:16]; np.diff($R); np.roll($R, i)""",
     "M": """($M $O $M); ($M $O $R); ($M $O $S); ($R[:, None] $O $R); np.$U($M); ($M @ $M); np.dot($M, $M); $M.copy();
-        ($M[:, None] $O $M).$D(axis=$A); old.randint(5, size=(8, 8)); np.outer($R, $R); np.zeros_like($M)""",
+        ($M[:, None] $O $M).$D(axis=$A); old.randint(5, size=(8, 8)); np.outer($R, $R); np.zeros_like($M);
+        $M.reshape(-1, 8); $R.reshape((8, 1))""",
 }
 STATEMENTS = (
     "$v = $S; $v $o= $S; $r[$I] = $S; $m[$I, $I] $o= $S;" * 3
     + """t = $R; $r[$L] = $R; $r $o= $R; $r[$L] $o= $S; $m[$I] = $R; $m[$L, $L] = $M; B = $M; $r[1:] $o= $r[:-1];
-    a, b = b, a; $r[$I], $r[$I] = $S, $S; x, y = $S, $S; $r[$R > $S] = $S; u = $r[$L]; V = $m[$L, $L]; pair = $S, $R;
+    a, b = b, a; $r[$I], $r[$I] = $S, $S; x, y = $S, $S; $r[$R > $S] = $S; u = $r[$L]; V = $M; pair = $S, $R;
     $r[order[:3]] = $S; $r[order] $o= $R; $m[$m > $S] $o= $S; a[b > 2] = $R[b > 2]; log.append($S); $r[$I] $o= $S;
     log.append(($S, i)); $r[$L] = $r[$L]; np.add($R, $R, out=$r); x = $r[$I] = $S"""
 )

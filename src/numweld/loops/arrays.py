@@ -57,6 +57,9 @@ def view_like(whole: Any, host: NDArray[Any], part: NDArray[Any]) -> Any:
         return (
             whole.reshape(-1)[:0].reshape(part.shape) if host.flags.c_contiguous else whole[..., :0].reshape(part.shape)
         )
+    if part.flags.c_contiguous and host.flags.c_contiguous and part.shape != host.shape:  # perhaps by `reshape`
+        start = (address_of(part) - address_of(host)) // host.itemsize
+        return whole.reshape(-1)[start : start + part.size].reshape(part.shape)
     key, order = _index_of(host, part)
     ones = tuple(None if extent == 1 else slice(None) for extent in part.shape)
     try:

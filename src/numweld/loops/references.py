@@ -75,5 +75,5 @@ def _attribute(parent: Any, name: str) -> Any:
 
 _METHODS = frozenset(
     "outer random random_sample rand randn randint integers uniform normal standard_normal exponential "  # noqa: SIM905
-    "standard_exponential".split()
+    "standard_exponential choice poisson".split()
 )

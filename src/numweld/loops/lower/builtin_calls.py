@@ -12,7 +12,7 @@ from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.values import CLASS_OF, KIND, LLVM, Formula, Group, Scalar, Unsupported, Value, View
 from numweld.loops.lower.variables import Join, dispatch
 
-_FROM_C = "exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
+_FROM_C = "exp expm1 log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
 _CALLED_BACK = "hypot gamma lgamma gcd lcm isqrt comb perm factorial isclose dist ldexp remainder cbrt exp2"
 
 
@@ -33,6 +33,11 @@ def _from_c(name: str, count: int) -> Callable[..., Value]:
         return Scalar(float, result)
 
     return lower
+
+
+def _log(out: Emitter, x: Value, base: Value | None = None, /) -> Value:
+    logarithms = [casts.scalar(_from_c("log", 1)(out, each)) for each in (x, base) if each]
+    return arithmetic.apply_operator(out, "divide", *logarithms) if base else logarithms[0]
 
 
 def _rounded(name: str) -> Callable[..., Value]:
@@ -137,6 +142,7 @@ TABLE: dict[Any, Callable[..., Value]] = {
     **{getattr(math, name): _classifier(name) for name in ("isnan", "isinf", "isfinite")},
     **{getattr(math, name): _called_back(getattr(math, name)) for name in _CALLED_BACK.split()},
     **{kind: _converter(kind) for kind in (bool, int, float, *CLASS_OF.values())},
+    math.log: _log,
     math.fabs: lambda out, x, /: Scalar(float, floats.intrinsic(out, "fabs", "double", _real(out, x))),
     math.radians: _scaled(numpy.pi / 180),
     math.degrees: _scaled(180 / numpy.pi),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from numweld.loops.lower import arithmetic, casts, creation, floats, temporaries, views
+from numweld.loops.lower import arithmetic, casts, creation, floats, iteration, temporaries, views
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.values import KIND, Group, Scalar, Unsupported, Value
 from numweld.loops.lower.variables import store_scalar
@@ -16,7 +16,7 @@ from numweld.loops.lower.variables import store_scalar
 _NEXT_DOUBLE = 24  # the offset of that function in a `bitgen_t`
 _BITGEN_WORDS = 5
 _TWISTER_POSITION = 4 * 624  # the offset of the place of its next word, after which it makes 624 new ones
-_TWISTER_MARGIN = 624 - 160  # up to here, the chance that one draw's rejections reach the end is under 1e-24
+_TWISTER_MARGIN = 624 - 200  # up to here, the chance that one draw takes all the words that are left is under 1e-20
 _ZERO, _ONE = casts.constant(0.0), casts.constant(1.0)
 
 
@@ -164,6 +164,23 @@ def _integers(out: Emitter, stream: Stream, low: Value, high: Value | None = Non
     return Scalar(int if stream.type.is_legacy else numpy.int64, out.load(result))
 
 
+def _choice(out: Emitter, stream: Stream, a: Value, /) -> Scalar:
+    """With no weights, it draws an index."""
+    generator = numpy.random.RandomState(0) if stream.type.is_legacy else numpy.random.default_rng(0)
+    if isinstance(a, Scalar):
+        return casts.convert(out, _integers(out, stream, a), arithmetic.supported(type(generator.choice(2))))
+    row = creation.array(out, a) if isinstance(a, Group) else temporaries.in_memory(out, creation.elements(a))
+    place = _integers(out, stream, Scalar(int, iteration.length(out, row)))
+    return casts.scalar(iteration.item(out, row, place.register))
+
+
+def _poisson(out: Emitter, stream: Stream, lam: Value = _ONE) -> Scalar:
+    mean = _finite(out, lam).register
+    out.guard(out.all_of(out.op("fcmp oge", mean, "0.0", "double"), out.op("fcmp olt", mean, "1.0e15", "double")))
+    function = out.address("random_poisson", _routine("random_poisson"))
+    return Scalar(int, out.emit(f"call i64 {function}(ptr {stream.bitgen}, double {mean})"))
+
+
 _METHODS: dict[str, Callable[..., Scalar]] = {
     "random": _random,
     "random_sample": _random,
@@ -173,6 +190,8 @@ _METHODS: dict[str, Callable[..., Scalar]] = {
     "integers": _integers,
     "randint": _integers,
     "standard_exponential": _standard_exponential,
+    "choice": _choice,
+    "poisson": _poisson,
     "uniform": _uniform,
     "normal": _normal,
     "exponential": _exponential,
@@ -198,7 +217,9 @@ def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: d
     if size is None:
         _remember(out, stream)
         return method(out, stream, *args, **keywords)
-    element = numpy.int64 if method is _integers else numpy.float64
+    if method is _choice:
+        raise Unsupported("`choice` is compiled only for one item, with no weights")
+    element = numpy.int64 if method in (_integers, _poisson) else numpy.float64
     result = temporaries.allocate(out, creation.shaped(out, size, element), element)
     out.guard(out.compare("ne", temporaries.spend(out, result), 0))
     out.remember(stream.state, stream.nbytes)

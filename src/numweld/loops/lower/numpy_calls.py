@@ -19,7 +19,19 @@ from numweld.loops.lower import (
     views,
 )
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import DTYPE, KIND, LLVM, Formula, Group, Known, Scalar, Unsupported, Value, View
+from numweld.loops.lower.values import (
+    DTYPE,
+    KIND,
+    LLVM,
+    PYTHONS,
+    Formula,
+    Group,
+    Known,
+    Scalar,
+    Unsupported,
+    Value,
+    View,
+)
 
 _ZERO, _ONE = casts.constant(0), casts.constant(1)
 
@@ -34,7 +46,7 @@ def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value | None = N
 
 def _reduction(name: str) -> Callable[..., Value]:
     def lower(out: Emitter, a: Value, /, axis: Value | None = None) -> Value:
-        x = creation.elements(a)
+        x = creation.elements(creation.array(out, a) if isinstance(a, Group) else a)
         if axis is None or (
             len(x.axes) == 1 and isinstance(axis, Scalar) and axis.constant in (0, -1) and axis.type is int
         ):
@@ -60,6 +72,19 @@ def _clip(out: Emitter, a: Value, a_min: Value, a_max: Value, /) -> Value:
     return ufuncs.apply(out, numpy.minimum, [ufuncs.apply(out, numpy.maximum, [x, least]), most])
 
 
+def _round(out: Emitter, a: Value, /) -> Value:
+    if isinstance(a, Scalar | View | Formula) and KIND[ufuncs.element_of(a)] == "f":
+        return ufuncs.apply(out, numpy.rint, [a])
+    return python_calls.call(out, numpy.round, [a], {})
+
+
+def _reshape(out: Emitter, a: Value, /, *shape: Value) -> Value:
+    given = shape[0].items if len(shape) == 1 and isinstance(shape[0], Group) and shape[0].kind == "tuple" else shape
+    return views.reshaped(
+        out, _view(out, a), [Scalar(int, casts.index(out, x), casts.scalar(x).constant) for x in given]
+    )
+
+
 def _fill(out: Emitter, a: Value, value: Value, /) -> Value:
     with out.logging():
         temporaries.assign(out, _view(out, a), casts.scalar(value))
@@ -82,6 +107,9 @@ _COMPILED: dict[Any, Callable[..., Value]] = {
     numpy.amin: _reduction("min"),
     numpy.amax: _reduction("max"),
     numpy.clip: _clip,
+    numpy.round: _round,
+    numpy.reshape: lambda out, a, shape, /: _reshape(out, a, shape),
+    numpy.ravel: lambda out, a, /: _reshape(out, a, casts.constant(-1)),
     numpy.dot: lambda out, a, b, /: products.dot(out, a, b),
     numpy.matmul: lambda out, a, b, /: products.matmul(out, a, b),
     numpy.linalg.norm: lambda out, x, /: products.norm(out, x),
@@ -107,6 +135,8 @@ _METHODS: dict[str, Callable[..., Value]] = {
     "astype": lambda out, a, /, dtype: creation.copied(out, a, dtype),
     "transpose": _COMPILED[numpy.transpose],
     "fill": _fill,
+    "reshape": _reshape,
+    "ravel": _COMPILED[numpy.ravel],
 }
 # Functions that change nothing and return new memory, each with how many positional arguments come before `out`.
 _PURE = {
@@ -115,6 +145,7 @@ _PURE = {
     **dict.fromkeys(("count_nonzero", "dot", "vdot", "inner", "outer", "kron", "sort", "argsort", "append"), 2),
     **dict.fromkeys(("concatenate", "stack", "hstack", "vstack", "column_stack", "polyval", "tile", "repeat"), 2),
     **dict.fromkeys(("cross", "roll", "interp", "searchsorted", "convolve", "tensordot", "triu", "tril"), 3),
+    **dict.fromkeys(("flatnonzero", "diff"), 1),
     **dict.fromkeys(("arange", "linspace", "eye", "identity", "isclose", "allclose", "array_equal", "angle"), 3),
 }
 _CALLED_BACK = {getattr(numpy, name): count for name, count in _PURE.items()} | {
@@ -166,9 +197,11 @@ def call_method(out: Emitter, owner: Value, name: str, args: list[Value], keywor
         kind = ufuncs.element_of(ufuncs.operand(owner))
         if KIND[kind] == "c" and hasattr(kind, name):
             return _conjugate(out, owner)
+    if name == "item" and isinstance(owner, Scalar) and owner.type not in PYTHONS and not args and not keywords:
+        return out.checked(casts.convert(out, owner, type(owner.type(0).item())))
     if isinstance(owner, View | Formula):
         if name in _METHODS and accepts(_METHODS[name], [owner, *args], keywords):
             return _METHODS[name](out, owner, *args, **keywords)
-        if name in _LIKE_FUNCTIONS and name != "round":
+        if name in _LIKE_FUNCTIONS:
             return call(out, getattr(numpy, name), [owner, *args], keywords)
     raise Unsupported(f"the method `{name}` is not compiled")

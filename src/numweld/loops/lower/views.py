@@ -1,5 +1,6 @@
 """Basic indexing: the address of an element, and views by slices, transposes and flips."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -142,6 +143,30 @@ def _trimmed(out: Emitter, axis: _Axis, start: int, stop: int | None) -> tuple[s
 
 def transposed(x: View) -> View:
     return _view(x, x.data, _axes(x)[::-1])
+
+
+def reshaped(out: Emitter, x: View, extents: Sequence[Scalar]) -> View:
+    """Only an array that is contiguous and not empty, and only to extents that are positive or a literal -1."""
+    unknown = [extent for extent in extents if extent.constant == -1]
+    if len(unknown) > 1 or not 1 <= len(extents) <= 4:
+        raise Unsupported("`reshape` is not compiled with these arguments")
+    count, known = out.product(x.shape), [extent for extent in extents if extent.constant != -1]
+    for extent in known:
+        casts.guard_between(out, extent, 1, 1 << 15)  # so that their product cannot overflow
+    product = out.product(tuple(extent.register for extent in known))
+    out.guard(out.all_of(is_contiguous(out, x), out.compare("ne", count, 0)))
+    rest = out.op("udiv", count, product) if unknown else "1"
+    out.guard(out.compare("eq", out.op("mul", rest, product), count))
+    sizes = [max(1, out.guess(extent.register)) for extent in known]
+    axes: list[_Axis] = []
+    stride = str(SIZE[x.element])
+    for extent in extents[::-1]:
+        is_unknown = extent.constant == -1
+        kind = SINGLE if extent.constant == 1 else STRIDED if any(axis.kind == UNIT for axis in axes) else UNIT
+        size = math.prod(x.sizes) // math.prod(sizes) if is_unknown else max(1, out.guess(extent.register))
+        axes.append(_Axis(kind, rest if is_unknown else extent.register, stride, size))
+        stride = out.op("mul", stride, axes[-1].extent)
+    return _view(x, x.data, axes[::-1])
 
 
 def flipped(out: Emitter, x: View) -> View:
