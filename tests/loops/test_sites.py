@@ -15,6 +15,7 @@ import numweld
 from numweld import loops, thresholds
 from numweld.codegen.llvm import loop_compiler
 from numweld.embedding import Constants
+from numweld.loops import arrays
 
 TOTAL = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s\n"
 
@@ -150,9 +151,14 @@ def test_elements_of_a_large_array_and_a_rare_large_statement():
     assert compare(source, numweld)[:2] == (3, 2)
 
 
+def test_small_arrays_on_the_device_are_left_to_its_kernels(fused):
+    fared = compare("x = np.ones(3)\nfor i in range(3): x = np.exp(x / 9)\nfor i in range(3): x[i] += i", numweld)
+    assert ([refusal.line for refusal in fared.refusals], fared.entries) == ([2], 1)
+
+
 def test_arrays_that_come_back_are_numwelds():
-    if numweld.Device().kind != "cpu":
-        pytest.skip("small arrays may be on the GPU")
+    if arrays.obstacle(has_array_statements=True):
+        pytest.skip("small arrays are on the device")
     with eagerly() as fared:
         names = defined("A = np.ones((3, 3))\nfor i in range(3):\n    row = A[i]\n    new = np.zeros(3) + row")
     assert fared().entries == 1

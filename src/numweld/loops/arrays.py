@@ -1,11 +1,14 @@
 """All that compiled loops know of numweld's arrays: how to borrow their memory, and how to hand results back."""
 
 import sys
+from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
+from numweld.loops.sequences import Combined, is_array
 from numweld.runtime.host_memory import address_of, bytes_at
 
 # Their modules are imported late, since a program that has none of these arrays should not pay for loading them.
@@ -17,6 +20,19 @@ def obstacle(has_array_statements: bool) -> str | None:
     if module and (module.config.like_cupy or (has_array_statements and not module.small_on(None))):
         return "the program asks for small arrays on the device too"
     return None
+
+
+def has_ours(values: Iterable[Any]) -> bool:
+    """Whether numweld, or one of its arrays, is among them. The arrays that such a loop makes are numweld's too."""
+    for value in values:
+        kind = type(value)
+        if kind in (tuple, Combined) and has_ours(getattr(value, "parts", value)[:32]):
+            return True
+        if kind.__module__ == "numweld" and issubclass(kind, ModuleType):
+            return True
+        if kind is not numpy.ndarray and is_array(value):
+            return True
+    return False
 
 
 def borrow(x: Any) -> NDArray[Any] | None:

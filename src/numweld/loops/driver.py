@@ -5,7 +5,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from numweld.codegen.llvm import loop_support
-from numweld.loops import syntax
+from numweld.loops import arrays, syntax
 from numweld.loops.frames import Frame
 from numweld.loops.lower import emitter, statements
 from numweld.loops.lower.values import TooLarge
@@ -14,7 +14,7 @@ from numweld.loops.resuming import Continuation, rest_name
 from numweld.loops.running import Run
 from numweld.loops.sites import Outcome, Site
 from numweld.loops.specialising import Specialiser
-from numweld.loops.versions import Values, Version, uses_numweld
+from numweld.loops.versions import Values, Version
 
 # In units of work, about 10 ns of Python each. A loop whose entries cost more than it saves goes back to Python.
 _CREDIT, _MOST_CREDIT = 200_000, 2_000_000
@@ -75,7 +75,7 @@ class Driver:
         return None
 
     def _enter(self, frame: Frame, position: int, version: Version, found: Values) -> _Stop:
-        with Run(version.program, uses_numweld(found)) as run:
+        with Run(version.program, arrays.has_ours(found.values())) as run:
             try:
                 version.put(run, frame, found)
             except Unreachable as obstacle:

@@ -70,7 +70,7 @@ class Specialiser:
         for version in self._versions:
             if version.wraps == wraps and (found := version.match(frame, items)) is not None:
                 self._has_waited = False
-                return _checked(version, found)
+                return _checked(version, found, frame)
         self._has_waited = bool(self._versions) and not self._has_waited and self._waits < _MOST_WAITS
         self._waits += self._has_waited
         if self._has_waited:  # one iteration in Python often settles the types, as when a sum starts from 0
@@ -82,7 +82,7 @@ class Specialiser:
         version = Version(program.lower(self._loop, self._site.source.file, frame, items, wraps), wraps)
         self._versions.insert(0, version)
         found = version.match(frame, items)
-        return None if found is None else _checked(version, found)
+        return None if found is None else _checked(version, found, frame)
 
     def _load(self, version: Version, foreseen: float) -> None:
         """What is left of this run pays for compiling. So does the budget, up to what the loop has cost so far."""
@@ -97,8 +97,9 @@ class Specialiser:
         site.due = 0.0 if version.function else 1.25 * (site.seconds + foreseen)
 
 
-def _checked(version: Version, found: Values) -> tuple[Version, Values]:
-    if reason := arrays.obstacle(version.program.has_array_statements):
+def _checked(version: Version, found: Values, frame: Frame) -> tuple[Version, Values]:
+    reason = arrays.obstacle(version.program.has_array_statements)
+    if reason and arrays.has_ours([*found.values(), *map(frame.read, frame.assigned)]):
         raise Unsupported(reason)
     return version, found
 

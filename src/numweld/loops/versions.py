@@ -1,6 +1,6 @@
 """A loop as compiled for one set of types: the test that a frame's values suit it, and their way in and out."""
 
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 
 from numweld.loops import references, signatures
@@ -77,8 +77,3 @@ def _rest(items: Any, position: int) -> Combined:
     if type(items) is Combined:
         return Combined(items.kind, items.parts, position)
     return Combined("rest", (tuple(items) if type(items) is list else items,), position)
-
-
-def uses_numweld(found: Values) -> bool:
-    """Whether arrays that the loop makes from nothing are numweld's."""
-    return any(isinstance(x, ModuleType) and x.__name__.startswith("numweld") for x in found.values())
