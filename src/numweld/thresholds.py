@@ -37,4 +37,4 @@ GPU_COLUMN_PIECE = 32  # rows, at the least
 # When a Python loop is compiled (`loops/`). These are seconds, since compiling changes no bit of a result.
 HOT_LOOP = 2e-3  # that Python has spent on a loop, or is about to
 SHORT_LOOP = 4e-5  # in a run of a loop that costs less than entering machine code does
-COMPILE_ALLOWANCE = 0.2  # that a process may spend compiling loops before they have earned it
+COMPILE_ALLOWANCE = 0.22  # that a process may spend compiling loops before they have earned it

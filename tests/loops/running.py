@@ -17,7 +17,7 @@ import numpy
 import numweld
 from numweld import loops, thresholds
 from numweld.embedding import Constants
-from numweld.loops import driver, sites
+from numweld.loops import budget, driver, sites
 
 _numbers = itertools.count()
 
@@ -43,7 +43,8 @@ def eagerly(persists=True):
         return Compiled(sum(x.entries for x in drivers), sum(x.exits for x in drivers), sites.refusals[before:])
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.multiple(thresholds, HOT_LOOP=0, SHORT_LOOP=0, COMPILE_ALLOWANCE=math.inf))
+        stack.enter_context(mock.patch.multiple(thresholds, HOT_LOOP=0, SHORT_LOOP=0))
+        stack.enter_context(mock.patch.object(budget.Budget, "allowed", lambda *args: math.inf))
         stack.enter_context(mock.patch.object(driver.Driver, "__init__", noted))
         if persists:
             stack.enter_context(mock.patch.object(driver.Driver, "_account", lambda *args: True))

@@ -15,7 +15,7 @@ import numweld
 from numweld import loops, thresholds
 from numweld.codegen.llvm import loop_compiler
 from numweld.embedding import Constants
-from numweld.loops import arrays
+from numweld.loops import arrays, budget
 
 TOTAL = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s\n"
 
@@ -47,6 +47,19 @@ def test_a_long_loop_is_compiled_with_the_shipped_settings():
     """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed == "140000000 True\n"
+
+
+def test_the_budget_bets_little_on_a_loop_that_has_cost_little(monkeypatch):
+    monkeypatch.setattr(budget, "perf_counter", lambda: now)
+    now = 0.0
+    fresh = budget.Budget()
+    assert fresh.allowed(0.002, 0) < 0.02 < fresh.allowed(0.05, 0) <= thresholds.COMPILE_ALLOWANCE
+    with fresh.charged():
+        now = 1.0
+    assert fresh.allowed(0.05, 0) < 0.01
+    assert fresh.allowed(0.05, 3) > 3
+    now = 60.0
+    assert fresh.allowed(0.05, 0) > thresholds.COMPILE_ALLOWANCE
 
 
 def test_code_that_is_not_loaded_is_found_on_disk(monkeypatch, tmp_path):

@@ -7,12 +7,12 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from time import perf_counter
 from types import TracebackType
 from typing import Any, NamedTuple
 
 from numweld import settings, thresholds
 from numweld.loops import sequences, syntax
+from numweld.loops.budget import budget
 from numweld.loops.sources import Position, Source
 
 _PACKAGE = __name__.partition(".")[0] + "."
@@ -100,7 +100,7 @@ class Site:
     def _stretches(self, items: Any, length: int, closure: Any) -> Iterator[Iterable[Any]]:
         """Yield ever longer stretches of the items. Between two, machine code may take over."""
         position = items.start if type(items) is sequences.Combined else 0
-        count, foreseen, rest = 1, 0.0, iter(items)
+        count, pace, foreseen, rest = 1, 0.0, 0.0, iter(items)
         items = sequences.whole(items)
         while self.on and position < length:
             if self.seconds + foreseen >= self.due and self._is_ready(foreseen):
@@ -109,27 +109,29 @@ class Site:
                     return
                 if reached != position:
                     position, count, rest = reached, 1, iter(sequences.items_from(items, reached))
-            start = perf_counter()
+            start = budget.clock()
             try:
                 yield islice(rest, count)
             finally:
-                self.seconds += (seconds := perf_counter() - start)
+                self.seconds += (seconds := budget.clock() - start)
             position += count
-            # One iteration foretells little: the first often pays for imports, and the next may be the last.
-            foreseen = seconds / count * min(length - position, 64 * position)
+            # One stretch foretells little, since it may have paid for an import. So the quicker of two is taken.
+            earlier, pace = pace, seconds / count
+            foreseen = min(earlier, pace) * min(length - position, 64 * position)
             count *= 2 if seconds < thresholds.HOT_LOOP or self.seconds > 16 * self.due else 1
         yield rest
 
     def turn(self, closure: Any = None) -> bool:
         """Called before each test of a `while` loop. True if machine code has run the loop to its end."""
-        now = perf_counter()
+        now = budget.clock()
         # One long gap may be time between two runs of the loop, so only the shorter of the last two counts.
         gap = now - self._last if self._last else 0.0
         self.seconds += min(gap, self._gap)
         self._last, self._gap = now, gap
-        if self.seconds < self.due or not self._is_ready(0.0):
+        foreseen = self.seconds / 3  # nothing tells how long it will go on, except how long it has
+        if self.seconds + foreseen < self.due or not self._is_ready(foreseen):
             return False
-        return self.driver.run(sys._getframe(1), closure, None, 0, 0.0) is None
+        return self.driver.run(sys._getframe(1), closure, None, 0, foreseen) is None
 
     def _is_ready(self, foreseen: float) -> bool:
         if not self.driver and self.seconds + foreseen < thresholds.HOT_LOOP:
@@ -147,11 +149,12 @@ class Site:
         if reason := syntax.scope_obstacle(self.source.tree, loop):
             return self.give_up(reason)
         # Wait for the loop around this one, which would compile this one again; and until NumPy's import would pay.
-        is_inner = self.outer and self.outer.on and not self.outer.driver
+        is_inner = self.outer and self.outer.on
         self.due = thresholds.HOT_LOOP * (100 if "numpy" not in sys.modules else 16 if is_inner else 1)
         if seconds < self.due:
             return None
-        from numweld.loops.driver import Driver
+        with budget.charged():
+            from numweld.loops.driver import Driver
 
         self.driver = Driver(self, loop)
 

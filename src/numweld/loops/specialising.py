@@ -2,14 +2,15 @@
 
 import platform
 import sys
-from time import perf_counter
 from typing import Any
 
 import numpy
 
-from numweld import settings, thresholds
+from numweld import settings
+from numweld.codegen.llvm.loop_builder import VECTOR_LOOP
 from numweld.lazy.lock import lock
 from numweld.loops import arrays, syntax
+from numweld.loops.budget import budget
 from numweld.loops.frames import Frame
 from numweld.loops.lower import program, reductions
 from numweld.loops.lower.values import Unsupported
@@ -17,21 +18,7 @@ from numweld.loops.sites import Site
 from numweld.loops.versions import Values, Version
 
 _MOST_VERSIONS, _MOST_WAITS = 6, 32
-_SECONDS_PER_LINE, _SECONDS_FOR_LLVM = 1e-4, 0.04  # guesses at the time to compile a line, and to load the compiler
-_SHARE = 0.15  # of a process's time that may go to compiling, beyond its first allowance
-
-
-class _Budget:
-    """The time that compiling may take without a promise of return, for all loops together."""
-
-    def __init__(self) -> None:
-        self.started, self.spent = perf_counter(), 0.0
-
-    def left(self) -> float:
-        return thresholds.COMPILE_ALLOWANCE + _SHARE * (perf_counter() - self.started - self.spent) - self.spent
-
-
-_budget = _Budget()
+_PER_LINE, _PER_VECTOR_LOOP = 1.2e-4, 8e-3  # guesses at the seconds that LLVM takes
 
 
 class Specialiser:
@@ -44,13 +31,11 @@ class Specialiser:
     def version(self, frame: Frame, items: Any, foreseen: float | None) -> tuple[Version, Values] | None:
         """A compiled version and its inputs, or None if Python must go on. Without `foreseen`, it is only lowered."""
         with lock:  # so that no signal handler's exception is taken for a failure of ours
-            start = perf_counter()
             try:
                 found = self._matching(frame, items)
                 if found is None or foreseen is None or found[0].function:
                     return found
                 self._load(found[0], foreseen)
-                _budget.spent += max(0.0, perf_counter() - start - foreseen)
                 return found if found[0].function else None
             except Unsupported as refusal:
                 self._site.give_up(str(refusal), refusal.culprit)
@@ -60,7 +45,6 @@ class Specialiser:
                 if settings.VERIFY.get():
                     raise
                 self._site.give_up(f"the loop compiler failed with {error!r}")
-            _budget.spent += perf_counter() - start
             return None
 
     def _matching(self, frame: Frame, items: Any) -> tuple[Version, Values] | None:
@@ -79,21 +63,22 @@ class Specialiser:
             raise Unsupported("the types of its variables keep changing")
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):
             raise Unsupported("loops are compiled only on x86-64 Linux")
-        version = Version(program.lower(self._loop, self._site.source.file, frame, items, wraps), wraps)
+        with budget.charged():
+            version = Version(program.lower(self._loop, self._site.source.file, frame, items, wraps), wraps)
         self._versions.insert(0, version)
         found = version.match(frame, items)
         return None if found is None else _checked(version, found, frame)
 
     def _load(self, version: Version, foreseen: float) -> None:
-        """What is left of this run pays for compiling. So does the budget, up to what the loop has cost so far."""
+        """From a cache, or else by compiling if the budget allows. If not, try again when the loop has cost more."""
         site, source = self._site, version.program.source
-        cost = _SECONDS_PER_LINE * source.count("\n")
-        credit = min(_budget.left(), thresholds.COMPILE_ALLOWANCE + site.seconds)
-        allowed = foreseen + max(credit, _SHARE * site.seconds)
-        if "llvmlite.binding" in sys.modules or allowed >= _SECONDS_FOR_LLVM:
+        cost = _PER_LINE * source.count("\n") + _PER_VECTOR_LOOP * source.count(VECTOR_LOOP)
+        with budget.charged():
             from numweld.codegen.llvm import loop_compiler
-
-            version.function = loop_compiler.load(source, may_compile=cost <= allowed)
+        may_compile = cost <= budget.allowed(site.seconds, foreseen)
+        with budget.charged():
+            version.function = loop_compiler.load(source, may_compile)
+        budget.refund(min(cost, foreseen) if version.function and may_compile else 0.0)
         site.due = 0.0 if version.function else 1.25 * (site.seconds + foreseen)
 
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_PLAIN, _VECTOR = "!1", "!2"  # the loop metadata in `METADATA`
+_PLAIN_LOOP, VECTOR_LOOP = ", !llvm.loop !1", ", !llvm.loop !2"  # see `METADATA`
 INDEPENDENT = ", !llvm.access.group !0"  # marks a load or a store that no other iteration depends on
 
 # Each with the function that folds it, and the operand that leaves the other as it is.
@@ -164,7 +164,7 @@ class Builder:
             self.end(f"br label %{label}{metadata}")
 
     def repeat(self, label: str, vectorise: bool = False) -> None:
-        self.jump(label, f", !llvm.loop {_VECTOR if vectorise else _PLAIN}")
+        self.jump(label, VECTOR_LOOP if vectorise else _PLAIN_LOOP)
 
     def branch(self, condition: str, then: str, otherwise: str, is_likely: bool = False) -> None:
         self.end(f"br i1 {condition}, label %{then}, label %{otherwise}{', !prof !7' if is_likely else ''}")
