@@ -23,7 +23,7 @@
     X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(shown_classes) X(small_on) X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
-    X(owner_of) X(cross)
+    X(owner_of) X(cross) X(override)
 
 typedef struct {
     PyObject_HEAD

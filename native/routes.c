@@ -266,6 +266,8 @@ static PyObject *route_call(PyObject *self, PyObject *const *args, size_t count,
 /* `value` in NumPy's form, for a library to keep. */
 static PyObject *given_away(PyObject *value)
 {
+    if (!config.cross) /* the function was pickled, and this process redirects nothing */
+        return Py_NewRef(value);
     PyObject *given = Py_BuildValue("[O]", value), *finish = given ? CALL(config.cross, Py_None, given) : NULL;
     PyObject *result = finish ? Py_NewRef(PyList_GET_ITEM(given, 0)) : NULL;
     Py_XDECREF(finish), Py_XDECREF(given);
@@ -303,6 +305,12 @@ static PyObject *route_to_numpy(Route *route, PyObject *value)
     return IS_HANDLE(value) ? given_away(value) : Py_NewRef(value);
 }
 
+/* A decorator for the user's `__array_ufunc__` and `__array_function__`. */
+static PyObject *route_override(Route *route, PyObject *method)
+{
+    return config.override ? CALL(config.override, method) : Py_NewRef(method);
+}
+
 /* The class that `type(x)` has given, as a program written for NumPy expects to find it. */
 static PyObject *route_type(Route *route, PyObject *class)
 {
@@ -336,9 +344,11 @@ PyTypeObject RouteType = {
     .tp_dealloc = (destructor)route_dealloc,
     .tp_call = PyVectorcall_Call,
     .tp_vectorcall_offset = offsetof(Route, vectorcall),
+    .tp_members = (PyMemberDef[]){{"guard", T_OBJECT, offsetof(Route, guard), READONLY}, {NULL}},
     .tp_methods = (PyMethodDef[]){
         {"operand", (PyCFunction)(void *)route_operand, METH_FASTCALL}, {"result", (PyCFunction)route_result, METH_O},
-        {"to_numpy", (PyCFunction)route_to_numpy, METH_O}, {"type", (PyCFunction)route_type, METH_O}, {NULL},
+        {"to_numpy", (PyCFunction)route_to_numpy, METH_O}, {"type", (PyCFunction)route_type, METH_O},
+        {"override", (PyCFunction)route_override, METH_O}, {NULL},
     },
 };
 

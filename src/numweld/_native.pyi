@@ -49,6 +49,7 @@ class _Config:
     # scripts/
     owner_of: _Hook
     cross: _Hook
+    override: _Hook
 
 config: _Config
 
@@ -96,6 +97,7 @@ class Guard:
     tables: list[tuple[Any, ...]]
 
 class Route:
+    guard: Guard | None
     def __new__(cls, guard: Guard = ..., /) -> Route: ...
 
 def share_slots(cls: _Class, /) -> _Class:

@@ -159,3 +159,43 @@ def test_notebook(tmp_path):
     done = call(tmp_path, sys.executable, "main.py", env={"IPYTHONDIR": tmp_path / "ipython"})
     assert done.stdout == "numweld numpy numweld.linalg numweld\nnumweld\nnumpy numpy\n"
     assert "numweld: using cpu" in done.stderr
+
+
+def test_a_function_that_is_pickled_by_value_runs_where_there_is_no_numweld(tmp_path):
+    script = """
+        import cloudpickle
+        def total(items, scale):
+            found = 0
+            for k, item in enumerate(items):
+                found += scale(item) * k if type(item) is int else 0
+            return found
+        open("total.pickle", "wb").write(cloudpickle.dumps(total))
+    """
+    write(tmp_path, {"main.py": script})
+    assert run(tmp_path, "main.py").returncode == 0
+    load = (
+        "import pickle, sys; print(pickle.load(open('total.pickle', 'rb'))([1, -2, 3], abs), 'numweld' in sys.modules)"
+    )
+    assert call(tmp_path, sys.executable, "-c", load).stdout == "8 False\n"
+    assert call(tmp_path, sys.executable, "-c", f"import numweld; {load}").stdout == "8 True\n"
+
+
+def test_a_module_comes_from_the_cache_with_its_routes_and_loops_until_it_changes(tmp_path):
+    module = (
+        """
+        import numpy as np, strict
+        def total():
+            found = 0.0
+            for i in range(3_000_000):
+                found += i
+            return found + strict.total(np.ones(100_000) * {})
+    """
+        + "#" * 3000
+    )
+    library = "import numpy\ndef total(x): return x.sum() if type(x) is numpy.ndarray else None"
+    write(tmp_path, {"main.py": "import work; print(work.total())", "site-packages/strict.py": library})
+    variables = {"PYTHONPATH": tmp_path / "site-packages", "NUMWELD_CACHE_DIR": tmp_path / "cache"}
+    for scale in (1, 1, 2):
+        write(tmp_path, {"work.py": module.format(scale)})
+        assert float(run(tmp_path, "main.py", env=variables).stdout) == sum(range(3_000_000)) + 100_000 * scale
+    assert not list(tmp_path.glob("__pycache__/work*"))

@@ -36,11 +36,15 @@ def has_ours(values: Iterable[Any]) -> bool:
 
 
 def borrow(x: Any) -> NDArray[Any] | None:
-    """Its memory on the host, for as long as the result is held. None if compiled code cannot use it."""
+    """Its memory on the host, for as long as the result is held. None if compiled code cannot use it.
+
+    The clock decides when a loop is compiled. So it must not be what computes an array or brings it from a GPU, which
+    could change the last bits of later work. The interpreted iterations do that, by count.
+    """
     if type(x) is not numpy.ndarray:
         from numweld.arrays.core import residency
 
-        if not residency.can_lend(x):
+        if not residency.is_in_host_memory(x):
             return None
         x = residency.lend(x)
     return x if x.flags.aligned else None

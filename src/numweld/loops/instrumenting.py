@@ -14,6 +14,7 @@ attribute read for each run.
 
 import ast
 import pickle
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numweld.embedding import Constants
@@ -90,7 +91,7 @@ class Instrumenter:
             return ast.Call(member(name), list(args), [])
 
         if isinstance(loop, ast.For):
-            watched = call("enter", self._described(_copied(loop.iter)), *closure)
+            watched = call("enter", _described(_copied(loop.iter), member), *closure)
             loop.iter = _placed(ast.IfExp(member("on"), watched, loop.iter), loop.iter)
         else:
             has_run = ast.BoolOp(ast.And(), [member("on"), call("turn", *closure)])
@@ -107,14 +108,6 @@ class Instrumenter:
         hook.orelse, loop.orelse = loop.orelse, [hook]
         return site
 
-    def _described(self, iterable: ast.expr) -> ast.expr:
-        """`zip(a, b)` becomes a call that keeps `a` and `b` in sight. An iterator would hide them."""
-        match iterable:
-            case ast.Call(ast.Name(name), args, keywords) if name in sequences.COMBINERS:
-                describe = self._constants.node(sequences.describe)
-                return ast.Call(describe, [iterable.func, *map(self._described, args)], keywords)
-        return iterable
-
     def _closure(self, loop: syntax.Loop) -> list[ast.expr]:
         """A lambda that names the loop's closure variables, since a frame does not show its cells."""
         if not self._functions:
@@ -127,6 +120,14 @@ class Instrumenter:
         return (
             [ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Tuple(cells, ast.Load()))] if cells else []
         )
+
+
+def _described(iterable: ast.expr, member: Callable[[str], ast.expr]) -> ast.expr:
+    """`zip(a, b)` becomes a call that keeps `a` and `b` in sight. An iterator would hide them."""
+    match iterable:
+        case ast.Call(ast.Name(name), args, keywords) if name in sequences.COMBINERS:
+            return ast.Call(member("describe"), [iterable.func, *[_described(arg, member) for arg in args]], keywords)
+    return iterable
 
 
 def _copied(node: Any) -> Any:

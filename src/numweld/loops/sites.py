@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from numweld import settings, thresholds
+from numweld.embedding import portable
 from numweld.loops import sequences, syntax
 from numweld.loops.budget import budget
 from numweld.loops.sources import Position, Source
@@ -72,7 +73,9 @@ class Site:
         self._last = self._gap = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Site, (self.source, self.position)
+        return portable((Site, (self.source, self.position)), "type('Site', (), {'on': False, 'outcomes': None})()")
+
+    describe = staticmethod(sequences.describe)
 
     def give_up(self, reason: str, culprit: tuple[str, int] | None = None, is_hot: bool = True) -> None:
         if self.on and is_hot:

@@ -12,9 +12,9 @@ from typing import Any
 import numweld
 from numweld._native import config
 from numweld.scripts.boundary import cross
+from numweld.scripts.importing import Rewriter
 from numweld.scripts.owners import owner_of
 from numweld.scripts.project import NEVER_REDIRECTED, Project, find_project
-from numweld.scripts.rewriting import Rewriter
 from numweld.scripts.user_code import UserCode
 
 # `warnings` passes over frames whose file is named like this, so a module's warning still names its importer.
@@ -38,6 +38,7 @@ class Redirect:
         builtins.__import__, importlib.import_module = self._hooks
         self._rewriter = None if cupy else Rewriter(self.own)  # CuPy's users expect a library to get a GPU array
         config.owner_of, config.cross = functools.partial(owner_of, self.own), cross
+        config.override = lambda method: importlib.import_module("numweld.arrays.api.overrides").given_ours(method)
 
     def undo(self) -> None:
         """Restore the originals. If other code has wrapped our hooks since, they stay in place as pass-throughs."""

@@ -1,64 +1,90 @@
-"""Compiles the user's modules, scripts and cells with their routes, and keeps the way back to the plain code."""
+"""Compiles the user's code with its loops' sites and its routes, and keeps the way back to the plain code."""
 
 import ast
-import codeop  # noqa: F401  (loaded now, to be given our `compile`)
 import copyreg
-import importlib.machinery
-import runpy  # noqa: F401
+import functools
+import importlib.util
+import io
+import marshal
+import os
+import pickle
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack
 from types import CodeType
 from typing import Any
 
+import numweld
+from numweld import loops
 from numweld._native import Guard, Route
-from numweld.embedding import Constants
+from numweld.embedding import Constants, Tree, compile_with_marks, portable
+from numweld.loops.sites import Site
 from numweld.scripts.routing import Router, copied
-from numweld.scripts.user_code import UserCode
 
-Tree = ast.Module | ast.Interactive | ast.Expression
-_PYTEST = "_pytest.assertion.rewrite"
-# These compile the user's files themselves. Each is given our `compile`, as a global that hides the built-in one.
-_RUNNERS = "runpy", "codeop", "coverage.execfile", _PYTEST
-_PLAIN_CODE: dict[tuple[str, str, int, int], CodeType] = {}
+_WORTH_CACHING = 2000  # bytes of source; rewriting takes about 10 ms for each thousand
+_plain_code: dict[tuple[str, str, int, int], CodeType] = {}
 
 
 def compiled(source: str | bytes | Tree, file: str, mode: str = "exec", flags: int = 0) -> CodeType:
-    """As `compile`. The plain code is compiled too, which gives Python's own errors and warnings."""
-    plain = compile(source, file, mode, flags, dont_inherit=True)
-    tree: Any = copied(source) if isinstance(source, ast.AST) else _parsed(source, file, mode, flags)
-    constants = Constants()
-    try:
-        code = constants.compile(Router(constants, _translate_override).route(tree), file, flags)
-    except RecursionError:  # an expression of hundreds of terms; libraries still get real arrays as they ask for them
-        return plain
-    for part in _parts(code):
-        for guard in filter(Guard.__instancecheck__, part.co_consts):
-            guard.tables.append(part.co_consts)
-    _PLAIN_CODE.update({_key(part): part for part in _parts(plain)})
-    return code
+    """As `compile`."""
+    return _linked(*_rewritten(source, file, mode, flags))
+
+
+def compiled_module(source: bytes, file: str) -> CodeType:
+    """As `compiled`, by way of the disk cache."""
+    if len(source) < _WORTH_CACHING:
+        return compiled(source, file)
+    from numweld.codegen import cache
+
+    key = _rewriter(), f"{file!r} {importlib.util.source_hash(source).hex()} {len(source)}"
+    if (stored := cache.read(*key)) is not None:
+        codes, constants = pickle.loads(stored)
+        plain, marked = marshal.loads(codes)
+        return _linked(plain, marked, constants)
+    plain, marked, constants = _rewritten(source, file, "exec", 0)
+    pickler = pickle.Pickler(written := io.BytesIO())
+    pickler.dispatch_table = _EXACTLY
+    pickler.dump((marshal.dumps((plain, marked)), constants))
+    cache.write(*key, written.getvalue())
+    return _linked(plain, marked, constants)
 
 
 def plain_code(code: CodeType) -> CodeType:
     """The code of a function as Python itself would have compiled it."""
-    return _PLAIN_CODE.get(_key(code), code)
+    return _plain_code.get(_key(code), code)
 
 
-def _key(code: CodeType) -> tuple[str, str, int, int]:
-    """Two lambdas may share a line, so the column where the code first does anything is part of it."""
-    columns = (column for _, _, column, end in code.co_positions() if column and end != column)
-    return (
-        code.co_filename,
-        code.co_qualname,
-        code.co_firstlineno,
-        min(columns, default=0) * (code.co_name == "<lambda>"),
-    )
+def _rewritten(source: str | bytes | Tree, file: str, mode: str, flags: int) -> tuple[CodeType, CodeType, Constants]:
+    """The plain code is compiled first, which gives Python's own errors and warnings."""
+    plain, constants = compile(source, file, mode, flags, dont_inherit=True), Constants()
+    try:
+        tree: Any = copied(source) if isinstance(source, ast.AST) else _parsed(source, file, mode, flags)
+        if not isinstance(tree, ast.Expression):
+            tree = loops.instrument(tree, constants, file, _with_routes)
+        return plain, compile_with_marks(_with_routes(tree, constants), file, flags), constants
+    except (RecursionError, SyntaxError):  # it is nested almost as deeply as Python allows, so it runs as it is
+        return plain, plain, Constants()
+
+
+def _with_routes(tree: Tree, constants: Constants) -> Tree:
+    return Router(constants).route(tree)
 
 
 def _parsed(source: str | bytes, file: str, mode: str, flags: int) -> Any:
     with warnings.catch_warnings(action="ignore"):
         return compile(source, file, mode, flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+
+
+def _linked(plain: CodeType, marked: CodeType, constants: Constants) -> CodeType:
+    _plain_code.update({_key(part): part for part in _parts(plain)})
+    return constants.linked(marked)
+
+
+def _key(code: CodeType) -> tuple[str, str, int, int]:
+    """Two lambdas may share a line, so the column where one first does anything is part of it."""
+    places = code.co_positions() if code.co_name == "<lambda>" else ()
+    first = min((column for _, _, column, end in places if column and end != column), default=0)
+    return code.co_filename, code.co_qualname, code.co_firstlineno, first
 
 
 def _parts(code: CodeType) -> Iterator[CodeType]:
@@ -68,62 +94,20 @@ def _parts(code: CodeType) -> Iterator[CodeType]:
             yield from _parts(constant)
 
 
-def _translate_override(method: Any) -> Any:
-    return importlib.import_module("numweld.arrays.api.overrides").given_ours(method)
+@functools.cache
+def _rewriter() -> str:
+    """It changes with Python, and with the files that do the rewriting."""
+    modules = [__name__, Router.__module__, Constants.__module__, Site.__module__, loops.instrument.__module__]
+    stamps = [os.stat(str(sys.modules[name].__file__)).st_mtime_ns for name in modules]
+    return f"{numweld.__file__} {stamps} {sys.version} {sys.flags.optimize}"
 
 
-class Rewriter(ExitStack):
-    """Compiles the user's modules, until it is closed. Their cached bytecode is neither read nor written."""
-
-    def __init__(self, own: UserCode) -> None:
-        super().__init__()
-        self._own, self._waiting = own, set(_RUNNERS)
-        loader: Any = importlib.machinery.SourceFileLoader
-        get_code = loader.get_code
-
-        def get_users_code(source: Any, name: str) -> CodeType | None:
-            self._join_runners()
-            if own.includes({"__name__": name, "__file__": (file := source.get_filename(name))}):
-                return compiled(source.get_data(file), file)
-            return get_code(source, name)
-
-        self._replace(loader, "get_code", get_users_code)
-        self._join_runners()
-
-    def _join_runners(self) -> None:
-        for name in [name for name in self._waiting if _is_loaded(name)]:
-            self._waiting.discard(name)
-            self._replace(sys.modules[name], "compile", self._compile_cell if name == "codeop" else self._compile)
-            if name == _PYTEST:
-                self._replace(sys.modules[name], "_read_pyc", lambda *args: None)
-                self._replace(sys.modules[name], "_write_pyc", lambda *args: False)
-
-    def _compile(self, source: Any, file: str, mode: str, *args: Any, **kwargs: Any) -> Any:
-        is_users = self._own.includes({"__name__": "", "__file__": file})
-        return compiled(source, file, mode) if is_users else compile(source, file, mode, *args, **kwargs)
-
-    def _compile_cell(self, source: Any, file: str, mode: str, flags: int = 0, *args: Any, **kwargs: Any) -> Any:
-        """IPython compiles trees. Text is only being tried, to see whether a statement is complete."""
-        if isinstance(source, ast.AST) and not flags & ast.PyCF_ONLY_AST:
-            return compiled(source, file, mode, flags)  # type: ignore[arg-type]
-        return compile(source, file, mode, flags, *args, **kwargs)
-
-    def _replace(self, owner: object, name: str, value: object) -> None:
-        if name in vars(owner):
-            self.callback(setattr, owner, name, vars(owner)[name])
-        else:
-            self.callback(delattr, owner, name)
-        setattr(owner, name, value)
-
-
-def _is_loaded(name: str) -> bool:
-    return name in sys.modules and not getattr(sys.modules[name].__spec__, "_initializing", False)
-
-
-# A function that is pickled by value has its routes where they are in use. Anywhere else it runs as plain code, and
-# needs no numweld, so its pickle names none.
-_IS_IN_USE = f"{__name__!r} in (modules := __import__('sys').modules)"
-_PASS_ON = "dict.fromkeys(['__call__', 'operand', 'result', 'to_numpy', 'type'], lambda self, *values: values[-1])"
-_ROUTE = f"modules['numweld._native'].Route() if {_IS_IN_USE} else type('Route', (), {_PASS_ON})()"
-copyreg.pickle(Route, lambda route: (eval, (_ROUTE, {})))
-copyreg.pickle(Guard, lambda guard: (eval, (f"True if {_IS_IN_USE} else None", {})))
+_EXACTLY: dict[type, Any] = {
+    Guard: lambda guard: (Guard, ()),
+    Route: lambda route: (Route, (route.guard,) if route.guard else ()),
+    Site: lambda site: (Site, (site.source, site.position, site.outer)),
+}
+# In a function that is pickled by value, the routes never end their trial. Without numweld, the plain code runs.
+_PASS_ON = "dict.fromkeys(['__call__', 'operand', 'override', 'result', 'to_numpy', 'type'], lambda *given: given[-1])"
+copyreg.pickle(Guard, lambda guard: portable((bool, (1,)), "None"))
+copyreg.pickle(Route, lambda route: portable((Route, ()), f"type('Route', (), {_PASS_ON})()"))

@@ -25,10 +25,8 @@ _MOST_NESTED = 3  # pieces within pieces; each level doubles the code
 
 
 class Router:
-    """`translate_override` is put on the user's `__array_ufunc__` and `__array_function__` as a decorator."""
-
-    def __init__(self, constants: Constants, translate_override: Callable[[Any], Any]) -> None:
-        self._constants, self._translate_override = constants, translate_override
+    def __init__(self, constants: Constants) -> None:
+        self._constants = constants
         self._piece: _Piece | None = None
         self._function = ""
         self._counters = frozenset[str]()  # the variables of the loops over a range that enclose this code
@@ -140,7 +138,8 @@ class Router:
     def _route_decorators(self, node: ast.FunctionDef | ast.ClassDef) -> None:
         node.decorator_list[:] = [self._call(None, decorator) for decorator in node.decorator_list]
         if node.name in _OVERRIDES:
-            node.decorator_list.append(_at_start_of(node, self._constants.node(self._translate_override)))
+            override = ast.Attribute(self._constants.node(Route()), "override", ast.Load())
+            node.decorator_list.append(_at_start_of(node, override))
 
     def _call(self, method: str | None, *args: ast.expr) -> ast.expr:
         """A call of a new route. `type` and `to_numpy` count no runs, so their guards stay."""

@@ -64,6 +64,14 @@ def is_on_host(x: Array) -> bool:
     return x._host is not None or x._storage.host is not None
 
 
+def is_in_host_memory(x: Array) -> bool:
+    """Whether NumPy could have its values with no work and no copy."""
+    if is_on_host(x):
+        return True
+    node = x._storage.node
+    return node is not None and node.buffer is not None and x._storage.device.is_host and can_lend(x)
+
+
 def is_shared(x: Array) -> bool:
     """Whether code that numweld cannot see may change its values."""
     return x._host is not None or x._storage.is_shared()
