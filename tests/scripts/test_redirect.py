@@ -190,6 +190,7 @@ def test_a_module_comes_from_the_cache_with_its_routes_and_loops_until_it_change
                 found += i
             return found + strict.total(np.ones(100_000) * {})
     """
+        + "    "
         + "#" * 3000
     )
     library = "import numpy\ndef total(x): return x.sum() if type(x) is numpy.ndarray else None"

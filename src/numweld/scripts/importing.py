@@ -6,6 +6,7 @@ import importlib.machinery
 import runpy  # noqa: F401
 import sys
 from contextlib import ExitStack
+from importlib._bootstrap import _call_with_frames_removed  # type: ignore[import-not-found,attr-defined,unused-ignore]
 from types import CodeType
 from typing import Any
 
@@ -29,7 +30,7 @@ class Rewriter(ExitStack):
         def get_users_code(source: Any, name: str) -> CodeType | None:
             self._join_runners()
             if own.includes({"__name__": name, "__file__": (file := source.get_filename(name))}):
-                return compiled_module(source.get_data(file), file)
+                return _call_with_frames_removed(compiled_module, source.get_data(file), file)
             return get_code(source, name)
 
         self._replace(loader, "get_code", get_users_code)
