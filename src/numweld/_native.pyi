@@ -15,6 +15,7 @@ class _Config:
     unchecked_errstate: object  # an `errstate` that is known to let kernels run; None once the warning filters change
     error_state: Callable[[], object]
     plain_types: set[type]  # of the arguments that neither are arrays nor can hold one
+    shown_classes: dict[type, type]  # what `type` gives in the user's code, in place of these
 
     # runtime/
     default_device: object
@@ -48,6 +49,7 @@ class _Config:
     # scripts/
     owner_of: _Hook
     cross: _Hook
+    override: _Hook
 
 config: _Config
 
@@ -95,6 +97,7 @@ class Guard:
     tables: list[tuple[Any, ...]]
 
 class Route:
+    guard: Guard | None
     def __new__(cls, guard: Guard = ..., /) -> Route: ...
 
 def share_slots(cls: _Class, /) -> _Class:
@@ -136,3 +139,5 @@ def list_nodes(
     """Fill a listing from slot `first` on, and give the weight of that work on the tape."""
 
 def user_site() -> Any: ...
+def call_where_they_lie(function: _Hook, /, *args: Any) -> Any:
+    """A pure function's result, or NotImplemented unless each argument is a plain value or a computed CPU array."""

@@ -43,3 +43,8 @@ WORTH_A_SAMPLER = 1 << 23  # values that NumPy draws in about the time that comp
 CPU_DRAW_BATCH = 1 << 20  # 64-bit words that are made at a time, for each thread
 GPU_DRAW_BATCH = 1 << 25
 WORTH_A_JUMP = 1 << 17  # words of MT19937 that a GPU makes in a row in the time of a jump; a core makes 4 times that
+
+# When a Python loop is compiled (`loops/`). These are seconds, since compiling changes no bit of a result.
+HOT_LOOP = 2e-3  # that Python has spent on a loop, or is about to
+SHORT_LOOP = 4e-5  # in a run of a loop that costs less than entering machine code does
+COMPILE_ALLOWANCE = 0.22  # that a process may spend compiling loops before they have earned it
