@@ -28,6 +28,9 @@ A call also goes to the host if its arrays are [small](runtime.md#where-small-ar
 kernels (strings, dates, objects, long double), or if it has a rarer argument, such as `order=` in `sort`. The profile
 gives the reason, and a fallback on 16 MiB or more is logged once for each line of your program.
 
+The fields of a large structured array, such as `z["u"]`, are strided views and fuse, if all its fields are aligned
+numbers. Fields of one size always are, and `align=True` aligns any. Work on whole records is NumPy's, on the host.
+
 Operators and indexing are fused. Writes through index arrays, and `a[mask]` when its length is needed, use the library.
 Dot products, matrix-vector products, products with a side of at most 4, stacks of matrices up to 8×8 and integer
 products are fused, as are einsums with no large inner product. On the CPU, BLAS takes a narrow product if its

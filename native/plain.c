@@ -10,7 +10,7 @@ int views_pooled[POOLED_AXES];
 /* Whether NumPy can use the memory of `x` where it is. A computed CPU buffer may be read, but pending work shares it. */
 int is_within_reach(Handle *x, int writing)
 {
-    if (!x->storage)
+    if (!x->storage || x->dtype->type_num == NPY_VOID) /* one record is a view, which Python must lend */
         return 0;
     if (SLOT(x->storage, Storage_host) != Py_None)
         return 1;

@@ -180,7 +180,7 @@ def test_reductions_and_elements_are_numpys_scalars(either_way):
 
 
 def test_arrays_of_other_dtypes_are_real_arrays_of_our_class():
-    made = np.array(["a"]), np.zeros(LARGE, "M8[s]"), np.zeros(LARGE, [("x", "f8")]), np.ones(3).astype(object)
+    made = np.array(["a"]), np.zeros(LARGE, "M8[s]"), np.zeros(LARGE, [("x", "S8")]), np.ones(3).astype(object)
     assert {type(x) for x in made} == {np.ndarray}
     assert all(isinstance(x, numpy.ndarray) for x in made)
 

@@ -89,6 +89,11 @@ def is_wrapper(x: Array) -> bool:
     return x._layout is None
 
 
+def is_structured(x: object) -> bool:
+    """Whether it is a handle of records, which only NumPy works on."""
+    return type(x) is classes.handle and not x._selected and x.dtype.names is not None  # type: ignore[attr-defined]
+
+
 def storage_of(x: Array) -> Storage | None:
     return None if x._layout is None else x._storage
 

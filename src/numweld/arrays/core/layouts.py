@@ -13,6 +13,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld._native import config, share_slots
+from numweld.arrays.core import structured
 from numweld.fusion import moves
 from numweld.graph.node import FUSABLE, Op, run_of
 from numweld.runtime.device import DType
@@ -50,6 +51,12 @@ class Layout:
         self._shape_only: NDArray[Any] | None = None
         self.address = 0  # of the shape-only array
 
+    @property
+    def has_records(self) -> bool:
+        """Whether it has whole records, whose fields kernels can address."""
+        is_whole = self.dtype.names is not None and structured.storage_dtype(self.dtype) is not None
+        return is_whole and not any(stride % self.itemsize for stride in self.strides)
+
     def own_access(self) -> "Access":
         self.access = self.access or Access(self, loop_order_of(self))
         return self.access
@@ -86,6 +93,11 @@ config.layout = layout = functools.lru_cache(1 << 14)(Layout)
 
 def layout_of(array: NDArray[Any]) -> Layout:
     return layout(array.shape, array.strides, array.dtype, array.flags.writeable)
+
+
+def of_records(array: NDArray[Any]) -> Layout:
+    """It is not shared with equal layouts, since a program may rename the fields of its dtype in place."""
+    return Layout(array.shape, array.strides, array.dtype, array.flags.writeable)
 
 
 @functools.lru_cache(1 << 12)

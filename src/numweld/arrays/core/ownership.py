@@ -6,11 +6,10 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from numweld.arrays.core import layouts
-from numweld.arrays.core.array import Array, claim, classes, over, wrap
+from numweld.arrays.core import layouts, structured
+from numweld.arrays.core.array import Array, claim, classes, is_structured, over, wrap
 from numweld.arrays.core.config import small_on
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
-from numweld.graph.node import FUSABLE
 from numweld.lazy.lock import lock
 from numweld.lazy.storage import Storage, for_good
 from numweld.runtime import selection
@@ -67,6 +66,8 @@ def _is_read_only(source: Any) -> bool:
 def as_array(value: Any) -> Array:
     """An operand as one of ours. Subclasses, other libraries' CPU arrays and dtypes without kernels are declined."""
     if type(value) is classes.handle:
+        if is_structured(value):
+            raise Declined("kernels do not handle this dtype")
         return value
     if type(value) is classes.ndarray:
         fusable(value.dtype)
@@ -83,7 +84,7 @@ def as_array(value: Any) -> Array:
 
 def owned(host: NDArray[Any], device: Device | None = None) -> Array:
     """A NumPy array that nobody else refers to, as ours. It moves to the device when it is first needed there."""
-    if host.size < max(1, small_on(device)) or not host.ndim or host.dtype not in FUSABLE:
+    if host.size < max(1, small_on(device)) or not host.ndim or structured.storage_dtype(host.dtype) is None:
         return claim(host)
     return _in_storage(host, device or selection.current_stream().device)
 
@@ -105,9 +106,10 @@ def is_held_elsewhere(holder: list[Any], place: int) -> bool:
 def _in_storage(host: NDArray[Any], device: Device) -> Array:
     whole: Any = host if host.base is None else host.base
     layout, offset = layouts.layout_of(host), address_of(host) - address_of(whole)
-    if not layout.regular or (offset | whole.nbytes | address_of(whole)) % host.itemsize:
+    unit: Any = structured.storage_dtype(host.dtype)
+    if not (layout.regular or layout.has_records) or (offset | whole.nbytes | address_of(whole)) % unit.itemsize:
         whole = host = host.copy("K")
         layout, offset = layouts.layout_of(host), 0
     storage = Storage(device)
-    storage.host = bytes_from(whole, whole.nbytes).view(layout.dtype)
-    return over(storage, layout, offset)
+    storage.host = bytes_from(whole, whole.nbytes).view(unit)
+    return over(storage, layout if layout.regular else layouts.of_records(host), offset)

@@ -87,7 +87,7 @@ def view(x: Array, layout: Layout, distance: int) -> Any:
     offset = x._offset + distance
     if not layout.size:
         return claim(layout.over(numpy.empty(layout.span, numpy.uint8), -layout.low))
-    if layout.regular and not offset % layout.itemsize:
+    if (layout.regular or layout.has_records) and not offset % layout.itemsize:
         return over(x._storage, layout, offset, root(x))
     return claim(layout.over(x._storage.lend(), offset))
 

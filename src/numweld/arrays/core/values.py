@@ -10,7 +10,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld import thresholds
-from numweld.arrays.core import layouts, ownership, residency, snapshots
+from numweld.arrays.core import layouts, ownership, residency, snapshots, structured
 from numweld.arrays.core.array import Array, classes, over
 from numweld.arrays.core.config import config
 from numweld.arrays.core.layouts import Layout
@@ -67,7 +67,7 @@ def upload(host: NDArray[Any], device: Device) -> Array:
                 buffer = stream.take(
                     distinct.ravel("K").view(numpy.uint8) if distinct.flags.forc else _packed(distinct, layout)
                 )
-        storage.hold(buffer, layout.dtype)
+        storage.hold(buffer, layout.dtype if (unit := structured.storage_dtype(layout.dtype)) is None else unit)
     if distinct.shape != host.shape:
         strides = tuple(own if stride else 0 for own, stride in zip(layout.strides, host.strides, strict=True))
         layout = layouts.layout(host.shape, strides, layout.dtype, True)
@@ -185,7 +185,7 @@ def peek(x: Array) -> NDArray[Any]:
     if residency.is_on_host(x):
         return residency.host_view(x)
     storage, layout = x._storage, x._layout
-    if not storage.device.is_host and layout.span > 2 * layout.nbytes + (1 << 16):
+    if not storage.device.is_host and layout.regular and layout.span > 2 * layout.nbytes + (1 << 16):
         return peek(copied(x, layouts.dense(layout.shape, layout.dtype, layouts.order_of(layout)), storage.device))
     storage.settle()
     with lock:

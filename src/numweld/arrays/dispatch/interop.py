@@ -6,7 +6,7 @@ import numpy
 from numpy.typing import ArrayLike, NDArray
 
 from numweld.arrays.core import device_memory, layouts, ownership, residency, values
-from numweld.arrays.core.array import Array, is_wrapper, layout_of, offset_of, storage_of, wrap
+from numweld.arrays.core.array import Array, is_structured, is_wrapper, layout_of, offset_of, storage_of, wrap
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch.registry import VIEW, implements
@@ -55,7 +55,7 @@ def array(x: Array, dtype: Any = None, /, *, copy: Any = None) -> NDArray[Any]:
 
 def on_gpu(x: Array) -> bool:
     """Whether `x` is exchanged as GPU memory. A host array never is."""
-    if is_wrapper(x) or residency.home_of(x).kind != "cuda":
+    if is_wrapper(x) or is_structured(x) or residency.home_of(x).kind != "cuda":
         return False
     return not (residency.is_on_host(x) and residency.is_shared(x))
 

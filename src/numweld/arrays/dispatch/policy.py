@@ -10,7 +10,7 @@ import numpy
 
 from numweld import settings, thresholds
 from numweld.arrays.core import residency
-from numweld.arrays.core.array import Array, storage_of
+from numweld.arrays.core.array import Array, is_structured, storage_of
 from numweld.arrays.core.config import config, error_state, small_on
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import float_warnings
@@ -46,6 +46,8 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
     device = residency.device_of(arrays)
     if not size:
         raise Declined("it has no elements")
+    if any(map(is_structured, arrays)):
+        raise Declined("kernels do not handle this dtype")
     if error_state() is not config.unchecked_errstate:
         require_no_error_checks()
     if size < small_on(device):

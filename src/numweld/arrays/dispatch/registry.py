@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy
 
 from numweld.arrays.core import values
-from numweld.arrays.core.array import Array, wrap
+from numweld.arrays.core.array import Array, is_structured, wrap
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import fallback, policy
@@ -141,6 +141,8 @@ def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
         pure = own.pure and len(args) <= own.before_out
         if len(args) > own.positions or (kwargs and own.keywords is not None and not own.keywords.issuperset(kwargs)):
             return fallback.call(on_host, args, kwargs, "it has an argument that only NumPy takes")
+        if own.runs is not VIEW and any(map(is_structured, (*args, *kwargs.values()))):
+            return fallback.call(on_host, args, kwargs, "kernels do not handle this dtype", pure=pure)
         reason = None
         try:
             if own.runs.cpu == "host" != own.runs.gpu:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy
 
-from numweld.arrays.core import layouts, residency, values
-from numweld.arrays.core.array import INTEGERS, SCALARS, Array, layout_of
+from numweld.arrays.core import layouts, residency, structured, values
+from numweld.arrays.core.array import INTEGERS, SCALARS, Array, layout_of, relaid
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.notes import note_bounds
@@ -17,7 +17,7 @@ from numweld.arrays.dispatch.registry import function_for, implements
 from numweld.arrays.functions.conversion import checked_order, layout_like
 from numweld.graph.node import Node, filled, op
 from numweld.runtime import selection
-from numweld.runtime.device import Device
+from numweld.runtime.device import Device, DType
 
 REALS = frozenset([int, float, numpy.float64, numpy.int64])
 _INT64 = numpy.dtype("int64")
@@ -57,11 +57,21 @@ def _layout_like(x: Array, dtype: Any, order: Any, shape: Any) -> Layout:
     return layout_like(layout_of(x), x.dtype if dtype is None else fusable(dtype), checked_order(order, "K"), shape)
 
 
+def _zeroed_records(places: Layout, dtype: DType) -> Array:
+    """`places` is the layout that it would have if each record were one byte."""
+    if (unit := structured.storage_dtype(dtype)) is None:
+        raise Declined("a field is not an aligned number")
+    flat = _filled(layouts.dense((places.size * dtype.itemsize // unit.itemsize,), unit), unit.type(0))
+    return relaid(flat, Layout(places.shape, tuple(n * dtype.itemsize for n in places.strides), dtype, True))
+
+
 def _register_constant(name: str, value: int | None) -> None:
     native = getattr(numpy, name)
 
     @implements(native, expands=True)
     def new(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+        if not value and (own := ask_numpy(numpy.dtype, dtype)).names is not None:
+            return _zeroed_records(_new_layout(shape, "uint8", order), own)
         layout = _new_layout(shape, dtype, order)
         return _filled(layout, None if value is None else layout.dtype.type(value))
 

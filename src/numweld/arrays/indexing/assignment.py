@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import residency
-from numweld.arrays.core.array import SCALARS, Array, is_same_view, layout_of
+from numweld.arrays.core.array import SCALARS, Array, is_same_view, is_structured, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise
@@ -56,6 +56,8 @@ def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`."""
     layout = layout_of(target)
+    if is_structured(value):
+        raise Declined("kernels do not handle this dtype")
     if isinstance(value, Array) and is_same_view(value, target) and layout.writeable:
         residency.check_not_freed(target)
         return  # the second half of `a[i] += b`

@@ -11,12 +11,21 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import residency, values
-from numweld.arrays.core.array import INTEGERS, SCALARS, Array, is_wrapper, locate_view, stand_in, storage_of
+from numweld.arrays.core.array import (
+    INTEGERS,
+    SCALARS,
+    Array,
+    is_structured,
+    is_wrapper,
+    locate_view,
+    stand_in,
+    storage_of,
+)
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import fallback, policy
-from numweld.arrays.indexing import advanced, masks
+from numweld.arrays.indexing import advanced, fields, masks
 from numweld.arrays.indexing.assignment import assign
 
 _BASIC = INTEGERS | {slice, NoneType, EllipsisType}
@@ -25,6 +34,10 @@ _FEW_READS = 4  # elements that may be read before the storage moves to the host
 
 def _get(x: Array, key: Any) -> Any:
     """The cases that `native/indexing.c` passes on."""
+    if not isinstance(x, Array):  # a host array of a dtype that kernels do not handle comes as NumPy's own
+        return fallback.call(operator.getitem, (x, key), {}, "kernels do not handle this dtype", pure=True, raw=True)
+    if is_structured(x):
+        return fields.get(x, key)
     if not _is_basic(key):
         return _get_advanced(x, key)
     if is_wrapper(x):  # a selection, which is compacted by now
@@ -39,8 +52,12 @@ def _get(x: Array, key: Any) -> Any:
 
 
 def _put(x: Array, key: Any, value: Any) -> None:
+    if not isinstance(x, Array):  # as above
+        return operator.setitem(x, key, value)
     if key.__class__ in INTEGERS and x.ndim > 1 and isinstance(value, Array) and not is_wrapper(x):
         _refuse_a_blind_swap(x, value)
+    if is_structured(x):
+        return fields.put(x, key, value)
     return _put_basic(x, key, value) if _is_basic(key) else _put_advanced(x, key, value)
 
 

@@ -7,6 +7,7 @@ import cupy
 from numweld import cgroups
 
 _runtime = cupy.cuda.runtime
+_NO_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 class SpillPool:
@@ -29,7 +30,7 @@ class SpillPool:
     def _pin(self, nbytes: int) -> Any:
         """The pool answers CUDA's own error by freeing its spare blocks, and asks again before it gives up."""
         if nbytes > cgroups.spare_memory():
-            raise _runtime.CUDARuntimeError(_runtime.errorMemoryAllocation)
+            raise _runtime.CUDARuntimeError(_NO_MEMORY)
         pinned = cupy.cuda.PinnedMemory(nbytes, _runtime.hostAllocPortable | _runtime.hostAllocMapped)
         return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(pinned.ptr, nbytes, pinned, self._ordinal), 0)
 
