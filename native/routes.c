@@ -197,8 +197,20 @@ static PyObject *operate(PyObject *self, PyObject **function, const char *module
         static PyObject *function; \
         return operate(self, &function, "_operator", name, b, NULL); \
     }
-CROSSING_OPERATORS(X) X(get, "getitem") X(pow, "pow")
+CROSSING_OPERATORS(X) X(item, "getitem") X(pow, "pow")
 #undef X
+
+/* NumPy's own array, such as a library's result, would bring an index that is a handle to the host. Ours does not. */
+static PyObject *crossing_get(PyObject *self, PyObject *key)
+{
+    Crossing *crossing = (Crossing *)self;
+    if (!PyArray_CheckExact(crossing->target) || !is_fusable(crossing->target) || !holds(key, 1))
+        return crossing_item(self, key);
+    count_run(crossing->route, 1);
+    PyObject *view = view_of_array(crossing->target), *found = view ? PyObject_GetItem(claim(view), key) : NULL;
+    Py_XDECREF(view);
+    return found;
+}
 
 static PyObject *crossing_power(PyObject *self, PyObject *b, PyObject *modulus)
 {
@@ -257,7 +269,8 @@ static PyObject *route_call(PyObject *self, PyObject *const *args, size_t count,
     Owner owner = owner_of(args[0]);
     if (owner == FAILED)
         return NULL;
-    if (route->runs_left <= 0 && owner != LIBRARY && (owner == OURS_OR_USERS || !route->runs_left))
+    int is_plain = !route->runs_left || (owner == OURS_OR_USERS && !PyArray_CheckExact(args[0]));
+    if (route->runs_left <= 0 && owner != LIBRARY && is_plain)
         return Py_NewRef(args[0]);
     Crossing *crossing = PyObject_New(Crossing, &CrossingType);
     if (crossing) {

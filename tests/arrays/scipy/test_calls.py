@@ -147,6 +147,11 @@ def test_a_change_to_a_sparse_matrix_is_seen(run):
         matrix.data[5] += 1
 
 
+def test_a_large_index_into_a_librarys_result_stays_on_the_device(run):
+    seen, _ = run("[fft.fftfreq(9)[abs(x).astype(int)] + k for k in range(3)][-1]")
+    assert seen.kernels and seen.bytes_downloaded < 4096
+
+
 def test_every_version_is_compared():
     compared = " ".join(FOURIER + FILTERS + CONVOLUTIONS + OTHERS)
     assert [name for name in calls.VERSIONS if f"{name.removeprefix('scipy.')}(" not in compared] == []

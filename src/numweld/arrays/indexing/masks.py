@@ -113,7 +113,7 @@ def apply_selected(rule: Rule, inputs: Sequence[Any], out: Any) -> Array | None:
         states = [selected(x) for x in (*inputs, out) if x.__class__ not in SCALARS and x is not None]
         first = states[0]
         if not first or not all(
-            s and s.version is first.version and s.values.shape == first.values.shape for s in states
+            s and s.version == first.version and s.values.shape == first.values.shape for s in states
         ):
             return None
         try:
@@ -126,7 +126,7 @@ def apply_selected(rule: Rule, inputs: Sequence[Any], out: Any) -> Array | None:
 def assign_selected(x: Array, mask: Array, value: Any) -> None:
     """`x[mask] = value`, where the value is the same for every chosen element or is a selection by that mask."""
     state = selected(value)
-    if state and state.version is version_of(mask) and state.values.shape == x.shape:
+    if state and state.version == version_of(mask) and state.values.shape == x.shape:
         value = state.values
     elif value.__class__ not in SCALARS and as_array(value).ndim > x.ndim - mask.ndim:
         return _unpack(x, mask, as_array(value))

@@ -4,6 +4,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from numweld import cgroups
 from numweld.runtime import activity, host_memory
@@ -26,6 +27,11 @@ class _CopyingStream(SpillingStream, CpuStream):
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         with activity.doing("download", "download", stop - start):
             return buffer.memory[start:stop].copy()
+
+    def adopt(self, array: Any, nbytes: int) -> Buffer:
+        buffer = self.allocate(nbytes)
+        buffer.memory[:] = host_memory.bytes_from(array, nbytes)
+        return buffer
 
     def allocate_on_device(self, nbytes: int) -> Buffer:
         return self._from_pool(nbytes)
