@@ -12,8 +12,7 @@ SIDE = 2048
 
 rng = np.random.default_rng(0)
 image, window, points = rng.random((SIDE, SIDE)) - 0.5, rng.random((7, 7)), rng.random((8192, 8)) - 0.5
-line = sparse.diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=(SIDE, SIDE))
-laplacian = sparse.kronsum(line, line, format="csr")
+laplacian = sparse.diags_array([-1, -1, 4.2, -1, -1], offsets=[-SIDE, -1, 0, 1, SIDE], shape=(SIDE**2,) * 2).tocsr()
 
 CALLS = {
     "special.ndtr": lambda: special.ndtr(image),

@@ -73,6 +73,7 @@ def as_on_gpu():
     if numweld.Device().kind == "cuda":
         yield selection.current_stream().device
         return
+    pytest.importorskip("cuda.bindings")
     device = _dry_run_device()
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(selection._devices, "cpu", device)

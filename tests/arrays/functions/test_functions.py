@@ -53,3 +53,7 @@ def test_on_the_device(either_way, line):
 @_lines(calls.HANDED_OFF)
 def test_handed_off(either_way, line):
     _check(line, rtol=1e-9, atol=1e-9)
+
+
+def test_a_triangles_mask_is_made_on_the_device(as_on_gpu):
+    assert _check("np.triu(a, 1)").bytes_uploaded < 10_000

@@ -102,7 +102,9 @@ def rebound(function: Any) -> Callable[..., Any]:
         copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, function.__closure__)
         copy.__kwdefaults__ = function.__kwdefaults__
         _rebound[function] = copy
-        names |= {name: _translated(source[name]) for name in _names_in(function.__code__) if name in source}
+        # An attribute such as `x.__name__` is among the code's names too, and must not make this pass for NumPy's code.
+        used = [name for name in _names_in(function.__code__) if name in source and name != "__name__"]
+        names |= {name: _translated(source[name]) for name in used}
     return _rebound[function]
 
 

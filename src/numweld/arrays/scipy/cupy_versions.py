@@ -1,6 +1,8 @@
 """Call the function that CuPy has under one of SciPy's names, within the limits where the two agree."""
 
+import functools
 import importlib
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,13 +23,13 @@ def call(native: Callable[..., Any], dtype: DType, arrays: dict[str, Array], opt
     """
     if next(iter(arrays.values())).dtype.char not in "fdFD":
         raise Declined("its array is not of float32, float64 or their complex types")
-    require_finite(*arrays.values())
+    _require_finite(*arrays.values())
     module, name = native.__module__.partition("._")[0], native.__name__
     device = residency.device_of(arrays.values()) or selection.current_stream().device
     wide = "D" if any(x.dtype.kind == "c" for x in arrays.values()) else "d"
 
     def run(xp: Any, *operands: Any) -> Any:
-        function = native if xp is numpy else getattr(importlib.import_module(f"cupyx.{module}"), name)
+        function = native if xp is numpy else getattr(_cupys(module), name)
         others = {key: xp.asarray(x) if isinstance(x, numpy.ndarray) else x for key, x in options.items()}
         return function(**dict(zip(arrays, operands, strict=True)), **others)
 
@@ -35,7 +37,13 @@ def call(native: Callable[..., Any], dtype: DType, arrays: dict[str, Array], opt
     return library.call_now(name, run, device, *operands).astype(dtype, order="C", copy=False)
 
 
-def require_finite(*arrays: Array) -> None:
+@functools.cache
+def _cupys(module: str) -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of its own use of experimental features
+        return importlib.import_module(f"cupyx.{module}")
+
+
+def _require_finite(*arrays: Array) -> None:
     if not all(numpy.isfinite(x).all() for x in arrays):
         raise Declined("how far a NaN or an infinity spreads depends on the algorithm")
 

@@ -25,9 +25,10 @@ _DOUBLE = numpy.dtype("float64")
 
 def _filter(native: Callable[..., Any], input: Any, **options: Any) -> Array:
     x = as_array(input)
-    options = {key: _on_host(value) for key, value in options.items() if value is not None}
+    options = {key: value for key, value in options.items() if value is not None}
     if x.dtype.kind != "f" or options.keys() - _FILTER_OPTIONS:
         raise Declined("its array is not of real floats, or it has an argument that only SciPy takes")
+    options = {key: _on_host(value) for key, value in options.items()}
     for key in options.keys() & {"weights", "footprint"}:
         options[key] = ask_numpy(numpy.asarray, options[key])
     _require_window_inside(x, options)
