@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from numweld import thresholds
-from numweld.arrays.core import device_memory, layouts, residency, values
+from numweld.arrays.core import layouts, residency, values
 from numweld.arrays.core.array import SCALARS, Array, layout_of, stand_in, storage_of
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
@@ -16,7 +16,6 @@ from numweld.arrays.dispatch import elementwise, fallback, library, policy
 from numweld.arrays.dispatch.elementwise import Rule
 from numweld.arrays.indexing.assignment import choose
 from numweld.codegen.masking import Masking
-from numweld.graph.node import Node, run_of
 from numweld.lazy.lock import lock
 from numweld.runtime.device import Device
 
@@ -37,32 +36,12 @@ def compact(x: Array, mask: Array) -> Array:
     try:
         device = policy.device_for([x, mask], x.size)
         if _has_kernels(device, mask, x):
-            return _pack(x, mask, device)
+            with lock:
+                return library.call_now("compact", lambda xp, x, mask: Masking(device, mask).pack(x), device, x, mask)
         return library.call_now("compact", lambda xp, x, mask: x[mask], device, x, mask)
     except Declined as refusal:
         reason = refusal.reason
     return fallback.call(operator.getitem, (x, mask), {}, reason, pure=True)
-
-
-def _pack(x: Array, mask: Array, device: Device) -> Array:
-    """A selection holds pending copies of its arrays. With the lock held, what they copy can be read instead."""
-    with lock:
-        leaves = [_copied_leaf(y) for y in (x, mask)]  # holding them keeps their buffers from being reused
-        operands = [
-            device_memory.array_over(leaf.buffer, layout_of(y)) if leaf and leaf.buffer else y
-            for y, leaf in zip((x, mask), leaves, strict=True)
-        ]
-        return library.call_now("compact", lambda xp, x, mask: Masking(device, mask).pack(x), device, *operands)
-
-
-def _copied_leaf(x: Array) -> Node | None:
-    """The leaf that `x`, which is in C order, is a pending copy of."""
-    storage = storage_of(x)
-    if storage is None or (node := storage.node) is None or node.op.name != "copy":
-        return None
-    source = node.args[0]
-    is_whole = source.__class__ is Node and source.op.run == node.op.run == run_of(x.dtype, x.size)
-    return source if is_whole and source.op.name == "leaf" else None
 
 
 def nonzero(mask: Array, device: Device) -> Any:
