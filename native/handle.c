@@ -184,7 +184,7 @@ static int get_buffer(PyObject *x, Py_buffer *view, int flags)
 PyTypeObject HandleBase = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "numweld._native.Handle",
     .tp_basicsize = sizeof(Handle),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_SEQUENCE,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_dealloc = (destructor)handle_dealloc,
     .tp_weaklistoffset = offsetof(Handle, weak_references),
     .tp_as_number = &(PyNumberMethods){0},

@@ -131,6 +131,7 @@ static PyObject *set_classes(PyObject *module, PyObject *args)
     Py_XDECREF(wrap);
     if (status < 0)
         return NULL;
+    handle->tp_flags |= PyArray_Type.tp_flags & Py_TPFLAGS_SEQUENCE; /* for `match`, in the versions that allow it */
     drop_collector(host, host_dealloc);
     drop_collector(handle, HandleBase.tp_dealloc);
     /* The slots get no methods to match, so `ndarray.__getitem__` is still NumPy's, which takes any subclass. */

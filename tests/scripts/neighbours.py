@@ -23,6 +23,7 @@ import pandas as pd
 import skimage.transform
 import strict
 from matplotlib.figure import Figure
+from numba.experimental import jitclass
 from scipy import integrate, sparse
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 from sklearn.linear_model import Ridge
@@ -151,6 +152,20 @@ def _counted(n):
 
 
 OFFSETS = np.arange(3.0)
+
+
+@jitclass([("values", numba.float64[:, :])])
+class _Bag:
+    def __init__(self, values):
+        self.values = np.copy(values)
+
+    @property
+    def total(self):
+        return np.sum(self.values)
+
+
+def case_numba_compiles_a_class(n):
+    return _Bag(table(n)).total
 
 
 def case_numba_is_given_an_array(n):

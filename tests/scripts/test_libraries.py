@@ -37,7 +37,14 @@ STRICT = """
         __iadd__ = lambda self, x: total(x) and self
 """
 # With only the import changed, numweld sees no calls, and these demand the exact class or NumPy itself.
-NEED_RUN = {"orjson", "metaclasses", "numba_makes_an_array", "a_strict_library", "a_rare_call_in_a_long_loop"}
+NEED_RUN = {
+    "orjson",
+    "metaclasses",
+    "numba_makes_an_array",
+    "numba_compiles_a_class",
+    "a_strict_library",
+    "a_rare_call_in_a_long_loop",
+}
 
 
 @pytest.fixture(scope="module")

@@ -34,9 +34,10 @@ def owner_of(own: UserCode, x: Any) -> Owner | tuple[Owner]:
         inner = owner_of(own, getattr(x.func, "__func__", x.func))
         return inner if isinstance(inner, tuple) else (inner,)
     if kind in _UNBOUND:
-        return (_of_class(own, x.__objclass__),)
-    if issubclass(kind, type):
-        return _of_class(own, x)
+        # `np.ndarray.__len__` is NumPy's own, and takes no handle.
+        return (Owner.LIBRARY if x.__objclass__.__module__ == "numpy" else _of_class(own, x.__objclass__),)
+    if issubclass(kind, type):  # a library's metaclass is what takes the call
+        return Owner.LIBRARY if _of_class(own, kind) is Owner.LIBRARY else _of_class(own, x)
     # An extension's class that names no module is said to be of `builtins`.
     is_nameless = callable(x) and kind.__module__ == "builtins" and kind not in _PYTHONS_TYPES
     return Owner.LIBRARY if is_nameless else _of_class(own, kind)

@@ -140,6 +140,9 @@ def test_bases(either_way):
         *(
             "np.random.default_rng(1).random(out=a)",
             "hash(a)",
+            "rows = [a + k for k in range(4)]; np.random.default_rng(0).shuffle(rows); a[:] = rows[0] - rows[1] * 2",
+            "a[:3] = np.ndarray.tolist(np.ndarray.reshape(a, -1))[3:6]; np.ndarray.fill(a[3:], 2)",
+            "o = np.empty(n, object); o[:] = a; o[a > 0] = 1; o += a; a[:2] = o[a > 0][:2]",
             "b = a + 1; [np.multiply(b, b, b) for _ in range(3)]; [np.negative(b, b) for _ in range(3)]; a[:] = b",
             "a[:] = np.float32(2) * a + np.int8(3) / a - np.complex64(1).real * a",
             "a[0], a[1] = a[1], a[0]",

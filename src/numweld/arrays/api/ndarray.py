@@ -14,6 +14,21 @@ from numweld.arrays.core.array import Array, classes
 from numweld.arrays.dispatch import fallback
 from numweld.arrays.dispatch.registry import HOST, VIEW, how_it_runs, method_for
 
+_METHODS = {name: member for name, member in vars(numpy.ndarray).items() if name[0] != "_" and callable(member)}
+_COMPUTING = {name: member for name, member in _METHODS.items() if how_it_runs(member) not in (VIEW, HOST)}
+
+
+def _unbound(name: str) -> property:
+    """`ndarray.name`, for a method that host arrays inherit from NumPy. It must take a handle too."""
+    inherited = getattr(OwnMethods, name, _METHODS[name])
+
+    @wraps(inherited)
+    def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return (getattr(Handle, name) if type(x) is Handle else inherited)(x, *args, **kwargs)
+
+    method.__module__, method.__qualname__ = "numweld", f"ndarray.{name}"  # where pickle finds it
+    return property(lambda cls: method)
+
 
 class _EitherKind(type):
     """Makes `isinstance(x, numweld.ndarray)` true for handles, and for all of NumPy's arrays."""
@@ -25,6 +40,8 @@ class _EitherKind(type):
         made = type(name, tuple(numpy.ndarray if base is ndarray else base for base in bases), members, **options)
         fallback.meet(made)
         return made
+
+    vars().update({name: _unbound(name) for name in _METHODS if name not in _COMPUTING})
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, (Array, numpy.ndarray))
@@ -51,13 +68,7 @@ class ndarray(OwnMethods, numpy.ndarray[Any, Any], metaclass=_EitherKind):  # ty
     __array_priority__ = -1.0  # any other subclass decides the class of a result
 
     # The methods that compute go through the registry. NumPy's own give views, and the operators are native.
-    vars().update(
-        {
-            name: method_for(member)
-            for name, member in vars(numpy.ndarray).items()
-            if name[0] != "_" and callable(member) and how_it_runs(member) not in (VIEW, HOST)
-        }
-    )
+    vars().update({name: method_for(member) for name, member in _COMPUTING.items()})
     __repr__ = _as_plain(numpy.ndarray.__repr__)
     __reduce__ = _as_plain(numpy.ndarray.__reduce__)  # a pickle holds a plain NumPy array, so that it opens anywhere
     __reduce_ex__ = _as_plain(numpy.ndarray.__reduce_ex__)

@@ -9,6 +9,7 @@ import numpy
 from numweld.arrays.api.ufunc import ufunc_for
 from numweld.arrays.core.array import Array
 from numweld.arrays.dispatch import fallback
+from numweld.arrays.dispatch.fronts import Function
 from numweld.arrays.dispatch.libraries import expects_numpy
 from numweld.arrays.dispatch.registry import function_for
 from numweld.arrays.functions import ufuncs
@@ -19,7 +20,7 @@ _FOR_A_LIBRARY = "a library that needs NumPy's own arrays called it"
 def array_ufunc(x: Array, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
     if expects_numpy(sys._getframe(1).f_globals):
         return fallback.call(getattr(ufunc, method), inputs, kwargs, _FOR_A_LIBRARY, pure=method != "at", raw=True)
-    if not isinstance(ufunc, numpy.ufunc):  # ours, from a subclass that passes its call on
+    if isinstance(ufunc, Function):  # ours, from a subclass that passes its call on
         return getattr(ufunc, method)(*inputs, **kwargs)
     if getattr(numpy, ufunc.__name__, None) is not ufunc:
         return fallback.call(getattr(ufunc, method), inputs, kwargs, "the ufunc is not one of NumPy's own")

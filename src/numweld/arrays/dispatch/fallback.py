@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -98,11 +99,15 @@ def _run(
         if not pure or id(x) in map(id, written)
         if not residency.can_lend(x)
     ]
+    swapped = _swap(args, hosts)
+    lists = [(ours, theirs, theirs[:]) for ours, theirs in zip(args, swapped, strict=True) if ours.__class__ is list]
     try:
-        return _results(
-            [numpys.call(function, _swap(args, hosts), {k: _swap(v, hosts) for k, v in kwargs.items()})], given, raw
-        )
+        return _results([numpys.call(function, swapped, {k: _swap(v, hosts) for k, v in kwargs.items()})], given, raw)
     finally:
+        for ours, theirs, items in lists:
+            if theirs is not ours and any(map(operator.is_not, theirs, items)):  # as `shuffle` leaves it
+                originals = dict(zip(map(id, items), ours, strict=True))
+                ours[:] = [originals.get(id(item), item) for item in theirs]
         for x, host, before in pinned:
             if host.tobytes() != before:
                 values.overwrite(x, host)

@@ -20,11 +20,14 @@ from numweld.arrays.indexing import advanced, masks
 from numweld.arrays.indexing.assignment import assign
 
 _BASIC = INTEGERS | {slice, NoneType, EllipsisType}
+_NO_KERNEL = "kernels do not handle this dtype"
 _FEW_READS = 4  # elements that may be read before the storage moves to the host
 
 
-def _get(x: Array, key: Any) -> Any:
+def _get(x: Any, key: Any) -> Any:
     """The cases that `native/indexing.c` passes on."""
+    if not isinstance(x, Array):
+        return fallback.call(operator.getitem, (x, key), {}, _NO_KERNEL)
     if not _is_basic(key):
         return _get_advanced(x, key)
     if is_wrapper(x):  # a selection, which is compacted by now
@@ -38,7 +41,9 @@ def _get(x: Array, key: Any) -> Any:
     return values.peek(_view(x, key))[()]
 
 
-def _put(x: Array, key: Any, value: Any) -> None:
+def _put(x: Any, key: Any, value: Any) -> None:
+    if not isinstance(x, Array):
+        return fallback.call(_set_item, (key, value), {"out": x}, _NO_KERNEL, pure=True)
     if key.__class__ in INTEGERS and x.ndim > 1 and isinstance(value, Array) and not is_wrapper(x):
         _refuse_a_blind_swap(x, value)
     return _put_basic(x, key, value) if _is_basic(key) else _put_advanced(x, key, value)
