@@ -103,19 +103,40 @@ static PyObject *get_shape(Handle *x, void *is_strides)
     return PyArray_IntTupleFromIntp(x->ndim, is_strides ? x->shape + x->ndim : x->shape);
 }
 
-/* Borrowed. The handle must have a storage. */
+static int has_layout(Handle *x, PyObject *layout)
+{
+    PyObject *shape = SLOT(layout, Layout_shape), *strides = SLOT(layout, Layout_strides);
+    int is_same = PyTuple_GET_SIZE(shape) == x->ndim && SLOT(layout, Layout_dtype) == (PyObject *)x->dtype &&
+                  (SLOT(layout, Layout_writeable) == Py_True) == !!(x->flags & NPY_ARRAY_WRITEABLE);
+    for (int axis = 0; is_same && axis < x->ndim; axis++)
+        is_same = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis)) == x->shape[axis] &&
+                  PyLong_AsSsize_t(PyTuple_GET_ITEM(strides, axis)) == x->shape[x->ndim + axis];
+    return is_same;
+}
+
+/* Borrowed. The handle must have a storage. A loop takes the same slices again and again, so recent ones are kept. */
 PyObject *layout_of(Handle *x)
 {
-    if (!x->layout) {
+    static PyObject *recent[256];
+    if (x->layout)
+        return x->layout;
+    size_t hash = x->dtype->type_num;
+    for (int k = 0; k < 2 * x->ndim; k++)
+        hash = hash * 1000003 + x->shape[k];
+    PyObject **kept = &recent[(hash ^ hash >> 8 ^ hash >> 16) % Py_ARRAY_LENGTH(recent)];
+    PyObject *found = *kept && has_layout(x, *kept) ? Py_NewRef(*kept) : NULL;
+    if (!found) {
         PyObject *shape = get_shape(x, NULL), *strides = shape ? get_shape(x, x) : NULL;
-        PyObject *found = strides ? CALL(config.layout, shape, strides, (PyObject *)x->dtype, x->flags & NPY_ARRAY_WRITEABLE ? Py_True : Py_False) : NULL;
+        PyObject *writeable = x->flags & NPY_ARRAY_WRITEABLE ? Py_True : Py_False;
+        found = strides ? CALL(config.layout, shape, strides, (PyObject *)x->dtype, writeable) : NULL;
         Py_XDECREF(shape), Py_XDECREF(strides);
         if (!found)
             return NULL;
-        Py_XSETREF(x->layout, found);
+        Py_XSETREF(*kept, Py_NewRef(found));
         Py_SETREF(x->dtype, (PyArray_Descr *)Py_NewRef(SLOT(found, Layout_dtype)));
     }
-    return x->layout;
+    Py_XSETREF(x->layout, found);
+    return found;
 }
 
 #define OR_NONE(object) Py_NewRef((object) ? (object) : Py_None)

@@ -142,11 +142,15 @@ PyObject *get_item(PyObject *x, PyObject *given)
         return get_from_handle(HANDLE(x), given, &key);
     if (!IS_HOST(x) || (key.integers == key.count && key.count == FIELDS(x)->nd))
         return NUMPY_GET(x, given);
-    PyObject *whole = view_of_array(x), *found = whole ? NUMPY_GET(whole, given) : NULL;
-    if (found && PyArray_CheckExact(found) && FIELDS(found)->base == whole)
-        rebase(claim(found), x);
-    if (whole)
-        release_view(whole);
+    /* Taking a view runs no Python and keeps the GIL, so `x` can be of NumPy's own class meanwhile. */
+    Py_SET_TYPE(x, &PyArray_Type);
+    PyObject *found = NUMPY_GET(x, given);
+    Py_SET_TYPE(x, HostClass);
+    if (found && PyArray_CheckExact(found) && found != x) {
+        claim(found);
+        if (!(FIELDS(x)->flags & NPY_ARRAY_OWNDATA))
+            rebase(found, x);
+    }
     return found;
 }
 
