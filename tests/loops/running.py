@@ -1,6 +1,5 @@
 """Runs one program with its loops interpreted and with them compiled, and describes everything that it did."""
 
-import ast
 import contextlib
 import io
 import itertools
@@ -15,9 +14,9 @@ from unittest import mock
 import numpy
 
 import numweld
-from numweld import loops, thresholds
-from numweld.embedding import Constants
+from numweld import thresholds
 from numweld.loops import budget, driver, sites
+from numweld.scripts import rewriting
 
 _numbers = itertools.count()
 
@@ -57,8 +56,7 @@ def eagerly(persists=True):
 def code_of(source, is_instrumented, file=None):
     file = file or f"<loop program {next(_numbers)}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    constants, tree = Constants(), ast.parse(source)
-    return constants.compile(loops.instrument(tree, constants, file) if is_instrumented else tree, file)
+    return (rewriting.compiled if is_instrumented else compile)(source, file, "exec")
 
 
 def bits(value):

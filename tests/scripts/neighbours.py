@@ -230,6 +230,10 @@ def case_types(n):
     return [type(x) is np.ndarray for x in (np.array(["a"] * n), table(n), pd.Series([1]).to_numpy()[:0] + table(1, 1))]
 
 
+def case_a_view_of_its_own_class(n):
+    return table(n).view(table(n).__class__)
+
+
 def case_metaclasses(n):
     assert all(type(x) is type for x in (np.ndarray, np.ufunc, np.random.Generator))
 

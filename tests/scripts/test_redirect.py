@@ -88,7 +88,7 @@ def test_a_real_library_keeps_numpy(tmp_path):
     script = """
         import numpy as np, pickle, scipy.linalg
         x = scipy.linalg.solve(np.eye(2) * 2, np.ones(2))
-        print(x.__class__.__module__, isinstance(x, np.ndarray), np.sum(pickle.loads(pickle.dumps(x))))
+        print(getattr(x, "__class__").__module__, isinstance(x, np.ndarray), np.sum(pickle.loads(pickle.dumps(x))))
     """
     write(tmp_path, {"main.py": script})
     assert run(tmp_path, "main.py").stdout == "numpy True 1.0\n"

@@ -101,7 +101,10 @@ class Router:
     def _own_route(self, node: Any) -> Callable[[], Any] | None:
         """What gives the node its route, if it needs one. It changes the node, or returns another in its place."""
         match node:
-            case ast.Call(func=ast.Name(id="type"), args=[_], keywords=[]):
+            case (
+                ast.Call(func=ast.Name(id="type"), args=[_], keywords=[])
+                | ast.Attribute(attr="__class__", ctx=ast.Load())
+            ):
                 return lambda: self._call("type", node)
             case ast.Call(func=callee) if not isinstance(getattr(callee, "value", callee), ast.Constant):
                 given = [*node.args, *(keyword.value for keyword in node.keywords)]
@@ -201,8 +204,9 @@ def _leaves(targets: list[ast.expr]) -> list[ast.expr]:
 
 def _at_start_of(statement: ast.stmt, node: _Node) -> _Node:
     """Places `node` on the statement's first line, so that tracers see no line that they would not have."""
-    vars(node).update(lineno=statement.lineno, end_lineno=statement.lineno)
-    vars(node).update(col_offset=statement.col_offset, end_col_offset=statement.col_offset)
+    if hasattr(statement, "lineno"):  # or else it is one that a loop's site has added, and has its parent's place
+        vars(node).update(lineno=statement.lineno, end_lineno=statement.lineno)
+        vars(node).update(col_offset=statement.col_offset, end_col_offset=statement.col_offset)
     return node
 
 

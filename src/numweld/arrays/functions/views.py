@@ -127,8 +127,10 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = Fal
 
 @implements(numpy.ndarray.view, runs=VIEW)
 def view(x: Any, /, *args: Any, **kwargs: Any) -> Any:
-    args = tuple(numpy.ndarray if item is classes.ndarray else item for item in args)
-    kwargs = {name: numpy.ndarray if item is classes.ndarray else item for name, item in kwargs.items()}
+    def plain(item: Any) -> Any:
+        return numpy.ndarray if item is classes.ndarray or item is classes.handle else item
+
+    args, kwargs = tuple(map(plain, args)), {name: plain(item) for name, item in kwargs.items()}
     classes_asked = [item for item in (*args, *kwargs.values()) if isinstance(item, type)]
     if any(issubclass(kind, numpy.ndarray) and kind is not numpy.ndarray for kind in classes_asked):
         raise Declined("a subclass's own code runs on the view, so it needs the real memory")
