@@ -23,6 +23,7 @@ import pandas as pd
 import skimage.transform
 import strict
 from matplotlib.figure import Figure
+from numba.experimental import jitclass
 from scipy import integrate, sparse
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 from sklearn.linear_model import Ridge
@@ -153,6 +154,20 @@ def _counted(n):
 OFFSETS = np.arange(3.0)
 
 
+@jitclass([("values", numba.float64[:, :])])
+class _Bag:
+    def __init__(self, values):
+        self.values = np.copy(values)
+
+    @property
+    def total(self):
+        return np.sum(self.values)
+
+
+def case_numba_compiles_a_class(n):
+    return _Bag(table(n)).total
+
+
 def case_numba_is_given_an_array(n):
     return _doubled(table(n))
 
@@ -213,6 +228,10 @@ def case_overrides(n):
 
 def case_types(n):
     return [type(x) is np.ndarray for x in (np.array(["a"] * n), table(n), pd.Series([1]).to_numpy()[:0] + table(1, 1))]
+
+
+def case_a_view_of_its_own_class(n):
+    return table(n).view(table(n).__class__)
 
 
 def case_metaclasses(n):

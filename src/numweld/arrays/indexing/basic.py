@@ -29,13 +29,14 @@ from numweld.arrays.indexing import advanced, fields, masks
 from numweld.arrays.indexing.assignment import assign
 
 _BASIC = INTEGERS | {slice, NoneType, EllipsisType}
+_NO_KERNEL = "kernels do not handle this dtype"
 _FEW_READS = 4  # elements that may be read before the storage moves to the host
 
 
-def _get(x: Array, key: Any) -> Any:
+def _get(x: Any, key: Any) -> Any:
     """The cases that `native/indexing.c` passes on."""
-    if not isinstance(x, Array):  # a host array of a dtype that kernels do not handle comes as NumPy's own
-        return fallback.call(operator.getitem, (x, key), {}, "kernels do not handle this dtype", pure=True, raw=True)
+    if not isinstance(x, Array):
+        return fallback.call(operator.getitem, (x, key), {}, _NO_KERNEL)
     if is_structured(x):
         return fields.get(x, key)
     if not _is_basic(key):
@@ -51,8 +52,8 @@ def _get(x: Array, key: Any) -> Any:
     return values.peek(_view(x, key))[()]
 
 
-def _put(x: Array, key: Any, value: Any) -> None:
-    if not isinstance(x, Array):  # as above
+def _put(x: Any, key: Any, value: Any) -> None:
+    if not isinstance(x, Array):  # NumPy reads a handle's values, or keeps it whole in an array of objects
         return operator.setitem(x, key, value)
     if key.__class__ in INTEGERS and x.ndim > 1 and isinstance(value, Array) and not is_wrapper(x):
         _refuse_a_blind_swap(x, value)
