@@ -84,6 +84,11 @@ static Owner owner_of(PyObject *x)
     return answer;
 }
 
+static int is_numpys_own(PyObject *x)
+{
+    return HostClass && PyArray_CheckExact(x); /* NumPy's C API is loaded along with our classes */
+}
+
 static int is_container(PyObject *x)
 {
     return PyType_FastSubclass(Py_TYPE(x), Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
@@ -204,7 +209,7 @@ CROSSING_OPERATORS(X) X(item, "getitem") X(pow, "pow")
 static PyObject *crossing_get(PyObject *self, PyObject *key)
 {
     Crossing *crossing = (Crossing *)self;
-    if (!PyArray_CheckExact(crossing->target) || !is_fusable(crossing->target) || !holds(key, 1))
+    if (!is_numpys_own(crossing->target) || !is_fusable(crossing->target) || !holds(key, 1))
         return crossing_item(self, key);
     count_run(crossing->route, 1);
     PyObject *view = view_of_array(crossing->target), *found = view ? PyObject_GetItem(claim(view), key) : NULL;
@@ -269,7 +274,7 @@ static PyObject *route_call(PyObject *self, PyObject *const *args, size_t count,
     Owner owner = owner_of(args[0]);
     if (owner == FAILED)
         return NULL;
-    int is_plain = !route->runs_left || (owner == OURS_OR_USERS && !PyArray_CheckExact(args[0]));
+    int is_plain = !route->runs_left || (owner == OURS_OR_USERS && !is_numpys_own(args[0]));
     if (route->runs_left <= 0 && owner != LIBRARY && is_plain)
         return Py_NewRef(args[0]);
     Crossing *crossing = PyObject_New(Crossing, &CrossingType);
