@@ -65,6 +65,8 @@ large one there. Any other call goes to SciPy, on the host, and `NUMWELD_DEBUG=1
 Filters, convolutions and cosine transforms are CuPy's, in double precision. They leave an array that has a NaN or an
 infinity to SciPy. A sparse matrix stays on the host and is copied to the GPU by each call, so `cg` copies it once for
 all its iterations. `spsolve` is always SciPy's: on an H100, CuPy's took 7 to 190 times as long for 40,000 unknowns.
+CuPy compiles each kind of filter at its first use, which takes seconds, and keeps it on disk.
+`benchmarks/scipy_calls.py` times these calls, under `python` and under `numweld run`.
 """  # noqa: E501
 
 
