@@ -1,10 +1,12 @@
 """When loops are compiled and when they are not, what the profile says of them, and how they share the process."""
 
 import ast
+import gc
 import signal
 import subprocess
 import sys
 import threading
+import weakref
 
 import cloudpickle
 import numpy
@@ -214,3 +216,22 @@ def test_a_loop_sees_a_flag_that_another_thread_sets():
         names["stop"] = True
         thread.join()
     assert fared().entries
+
+
+@pytest.mark.parametrize("line", ["pass", "if i == 50: str(total)", "str(total)"])
+def test_a_loop_keeps_no_array_alive_whether_or_not_it_compiles(line):
+    source = f"""if True:
+        def work(refer):
+            used, unused, total = np.ones(100), np.ones(5), 0.0
+            for i in range(100):
+                total += used[i]
+                {line}
+            return refer(used), refer(unused)
+    """
+    exec(code_of(source, True), names := {"np": numpy})
+    gc.disable()
+    try:
+        with eagerly():
+            assert [reference() for reference in names["work"](weakref.ref)] == [None, None]
+    finally:
+        gc.enable()

@@ -39,6 +39,7 @@ class Specialiser:
                 return found if found[0].function else None
             except Unsupported as refusal:
                 self._site.give_up(str(refusal), refusal.culprit)
+                refusal.__traceback__ = None  # it is part of a cycle, and leads back to the user's frame
             except RecursionError:
                 self._site.give_up("it is nested too deeply")
             except Exception as error:

@@ -50,6 +50,8 @@ def lower(loop: syntax.Loop, file: str, frame: Frame, items: Any, wraps: bool) -
             if _is_stable(out, analysis, writers):
                 raise
             continue
+        finally:
+            inputs.forget_values()
         if _is_stable(out, analysis, writers):
             break
     if out.gain < 0:

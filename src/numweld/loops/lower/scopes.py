@@ -68,6 +68,11 @@ class Inputs:
             self._out.guesses[value.register] = sample
         return replace(value, sizes=sample.shape) if isinstance(value, View) else value
 
+    def forget_values(self) -> None:
+        """The compiler's objects refer to one another, and must not keep the user's arrays until they are collected."""
+        self._found.clear()
+        del self.frame
+
     def keep_first(self, count: int) -> None:
         """Drop the inputs that only a refused statement has used."""
         for reference in list(self.table)[count:]:

@@ -69,6 +69,7 @@ class Statements:
             depth, known = len(self._loops), dict(self._scope.known)
             inputs, appended = len(self._scope.inputs.table), len(out.appends)
             if refusal := out.attempt(functools.partial(self._statement, node)):
+                refusal.__traceback__ = refusal.__context__ = None  # they lead back to the user's frame
                 refusal.culprit = refusal.culprit or (self._scope.file, node.lineno)
                 if not self._is_rare or (isinstance(refusal, TooLarge) and not self._is_periodic):
                     self._is_rare = was_rare
