@@ -46,9 +46,10 @@ def lower(loop: syntax.Loop, file: str, frame: Frame, items: Any, wraps: bool) -
         inputs.outermost = scope
         try:
             Statements(scope, flow).outermost(loop, None if items is None else inputs.value(ITEMS))
-        except Unsupported:
+        except Unsupported as refusal:
             if _is_stable(out, analysis, writers):
                 raise
+            refusal.__traceback__ = None
             continue
         finally:
             inputs.forget_values()
