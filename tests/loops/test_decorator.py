@@ -1,7 +1,9 @@
 """`compile_loops`, on functions in a real file."""
 
+import ast
 import importlib.util
 import inspect
+import linecache
 
 import pytest
 from loops.running import eagerly
@@ -70,6 +72,16 @@ def test_a_method_with_super_and_a_private_name(module):
 def test_a_file_that_has_changed_is_not_trusted(module, tmp_path):
     (tmp_path / "kernels.py").write_text(MODULE.replace("n += i", "n -= 2 * i"))
     assert np.compile_loops(module.undecorated) is module.undecorated
+
+
+def test_a_cell_whose_statements_were_compiled_one_by_one():
+    cell = "import math\ndef roots(s):\n    for i in range(4): s += math.sqrt(i * i)\n    return s\n"
+    linecache.cache["<cell>"], names = (len(cell), None, cell.splitlines(keepends=True), "<cell>"), {}
+    for statement in ast.parse(cell).body:
+        exec(compile(ast.Module([statement], []), "<cell>", "exec"), names)
+    with eagerly() as fared:
+        assert np.compile_loops(names["roots"])(0) == 6
+    assert fared().entries == 1
 
 
 def test_it_takes_only_functions():

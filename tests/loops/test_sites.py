@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import numpy
@@ -201,6 +202,19 @@ def test_ctrl_c_leaves_variables_and_arrays_in_step():
     variables = caught.traceback[1].frame.f_locals
     assert fared().entries
     assert variables["n"] == variables["j"] + 1 == counts[0]
+
+
+def test_threads_share_a_loop_and_keep_their_own_results():
+    source = """def search(k):
+        t = np.zeros(3)
+        for i in range(10**6):
+            t = t + k
+            if i == 300_000 + k: return t[0]
+    """
+    search = defined(source, np=numpy)["search"]
+    with eagerly() as fared, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(search, range(8))) == [k * (300_001 + k) for k in range(8)]
+    assert fared().entries
 
 
 @pytest.mark.timeout(60)

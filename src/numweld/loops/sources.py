@@ -3,6 +3,7 @@
 import ast
 import functools
 import linecache
+import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
@@ -68,7 +69,9 @@ def _parsed(text: str, file: str) -> tuple[ast.AST, list[CodeType]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            return tree, list(codes_in(compile(tree, file, "exec", dont_inherit=True)))
+            # A notebook compiles each statement of a cell by itself, which gives slightly different code.
+            parts = [tree, *(ast.Module([node], []) for node in tree.body if not os.path.isfile(file))]
+            return tree, [code for part in parts for code in codes_in(compile(part, file, "exec", dont_inherit=True))]
     except (SyntaxError, ValueError):
         return ast.Module([], []), []
 
