@@ -1,6 +1,7 @@
 """`numweld run --timeout`."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -50,3 +51,8 @@ def test_a_script_that_ends_in_time_is_left_alone(tmp_path):
 def test_mistaken_flags_are_named(tmp_path, flags, message):
     done = run(tmp_path, "", *flags)
     assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_compiled_loop_that_never_ends_is_reported_at_its_line(tmp_path):
+    done = run(tmp_path, "import numpy as np\nx = np.zeros(4)\nwhile True:\n    x[1] += 1.0\n", "--timeout", "3")
+    assert done.returncode == 124 and re.search(r"Python was at \S*job.py:[34],", done.stderr), done.stderr
