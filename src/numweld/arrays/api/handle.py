@@ -83,6 +83,9 @@ class Handle(_native.Handle, OwnMethods):
     __complex__ = _of_one_value(complex)
     __index__ = _of_one_value(operator.index)
 
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + (self.nbytes if self.base is None else 0)
+
     def __copy__(self) -> Array:
         return self.copy("K")
 
