@@ -1,10 +1,13 @@
 """When loops are compiled and when they are not, what the profile says of them, and how they share the process."""
 
 import ast
+import gc
 import signal
 import subprocess
 import sys
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import numpy
@@ -203,6 +206,19 @@ def test_ctrl_c_leaves_variables_and_arrays_in_step():
     assert variables["n"] == variables["j"] + 1 == counts[0]
 
 
+def test_threads_share_a_loop_and_keep_their_own_results():
+    source = """def search(k):
+        t = np.zeros(3)
+        for i in range(10**6):
+            t = t + k
+            if i == 300_000 + k: return t[0]
+    """
+    search = defined(source, np=numpy)["search"]
+    with eagerly() as fared, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(search, range(8))) == [k * (300_001 + k) for k in range(8)]
+    assert fared().entries
+
+
 @pytest.mark.timeout(60)
 def test_a_loop_sees_a_flag_that_another_thread_sets():
     counts = numpy.zeros(1, int)
@@ -214,3 +230,22 @@ def test_a_loop_sees_a_flag_that_another_thread_sets():
         names["stop"] = True
         thread.join()
     assert fared().entries
+
+
+@pytest.mark.parametrize("line", ["pass", "if i == 50: str(total)", "str(total)"])
+def test_a_loop_keeps_no_array_alive_whether_or_not_it_compiles(line):
+    source = f"""if True:
+        def work(refer):
+            used, unused, total = np.ones(100), np.ones(5), 0.0
+            for i in range(100):
+                total += used[i]
+                {line}
+            return refer(used), refer(unused)
+    """
+    exec(code_of(source, True), names := {"np": numpy})
+    gc.disable()
+    try:
+        with eagerly():
+            assert [reference() for reference in names["work"](weakref.ref)] == [None, None]
+    finally:
+        gc.enable()
