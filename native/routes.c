@@ -84,6 +84,11 @@ static Owner owner_of(PyObject *x)
     return answer;
 }
 
+static int is_numpys_own(PyObject *x)
+{
+    return HostClass && PyArray_CheckExact(x); /* NumPy's C API is loaded along with our classes */
+}
+
 static int is_container(PyObject *x)
 {
     return PyType_FastSubclass(Py_TYPE(x), Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
@@ -144,7 +149,11 @@ static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *
     PyObject *result = NULL, *given = needs_python ? PyList_New(total) : NULL;
     for (Py_ssize_t k = 0; given && k < total; k++)
         PyList_SET_ITEM(given, k, Py_NewRef(args[k]));
-    PyObject *finish = given ? CALL(config.cross, crossing->target, given) : NULL; /* it changes the list */
+    PyObject *finish = given ? CALL(config.cross, crossing->target, given, function, names ? names : Py_None) : NULL; /* it changes the list */
+    if (finish && PyTuple_CheckExact(finish)) { /* numweld has made the call in the library's place */
+        result = Py_NewRef(PyTuple_GET_ITEM(finish, 0));
+        return Py_DECREF(finish), Py_DECREF(given), result;
+    }
     calling_a_library = PyEval_GetFrame();
     if (finish)
         result = PyObject_Vectorcall(function, PySequence_Fast_ITEMS(given), count, names);
@@ -193,8 +202,20 @@ static PyObject *operate(PyObject *self, PyObject **function, const char *module
         static PyObject *function; \
         return operate(self, &function, "_operator", name, b, NULL); \
     }
-CROSSING_OPERATORS(X) X(get, "getitem") X(pow, "pow")
+CROSSING_OPERATORS(X) X(item, "getitem") X(pow, "pow")
 #undef X
+
+/* NumPy's own array, such as a library's result, would bring an index that is a handle to the host. Ours does not. */
+static PyObject *crossing_get(PyObject *self, PyObject *key)
+{
+    Crossing *crossing = (Crossing *)self;
+    if (!is_numpys_own(crossing->target) || !is_fusable(crossing->target) || !holds(key, 1))
+        return crossing_item(self, key);
+    count_run(crossing->route, 1);
+    PyObject *view = view_of_array(crossing->target), *found = view ? PyObject_GetItem(claim(view), key) : NULL;
+    Py_XDECREF(view);
+    return found;
+}
 
 static PyObject *crossing_power(PyObject *self, PyObject *b, PyObject *modulus)
 {
@@ -253,7 +274,8 @@ static PyObject *route_call(PyObject *self, PyObject *const *args, size_t count,
     Owner owner = owner_of(args[0]);
     if (owner == FAILED)
         return NULL;
-    if (route->runs_left <= 0 && owner != LIBRARY && (owner == OURS_OR_USERS || !route->runs_left))
+    int is_plain = !route->runs_left || (owner == OURS_OR_USERS && !is_numpys_own(args[0]));
+    if (route->runs_left <= 0 && owner != LIBRARY && is_plain)
         return Py_NewRef(args[0]);
     Crossing *crossing = PyObject_New(Crossing, &CrossingType);
     if (crossing) {

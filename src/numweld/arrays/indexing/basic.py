@@ -11,12 +11,21 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import residency, values
-from numweld.arrays.core.array import INTEGERS, SCALARS, Array, is_wrapper, locate_view, stand_in, storage_of
+from numweld.arrays.core.array import (
+    INTEGERS,
+    SCALARS,
+    Array,
+    is_structured,
+    is_wrapper,
+    locate_view,
+    stand_in,
+    storage_of,
+)
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import fallback, policy
-from numweld.arrays.indexing import advanced, masks
+from numweld.arrays.indexing import advanced, fields, masks
 from numweld.arrays.indexing.assignment import assign
 
 _BASIC = INTEGERS | {slice, NoneType, EllipsisType}
@@ -28,6 +37,8 @@ def _get(x: Any, key: Any) -> Any:
     """The cases that `native/indexing.c` passes on."""
     if not isinstance(x, Array):
         return fallback.call(operator.getitem, (x, key), {}, _NO_KERNEL)
+    if is_structured(x):
+        return fields.get(x, key)
     if not _is_basic(key):
         return _get_advanced(x, key)
     if is_wrapper(x):  # a selection, which is compacted by now
@@ -42,10 +53,12 @@ def _get(x: Any, key: Any) -> Any:
 
 
 def _put(x: Any, key: Any, value: Any) -> None:
-    if not isinstance(x, Array):
-        return fallback.call(_set_item, (key, value), {"out": x}, _NO_KERNEL, pure=True)
+    if not isinstance(x, Array):  # NumPy reads a handle's values, or keeps it whole in an array of objects
+        return operator.setitem(x, key, value)
     if key.__class__ in INTEGERS and x.ndim > 1 and isinstance(value, Array) and not is_wrapper(x):
         _refuse_a_blind_swap(x, value)
+    if is_structured(x):
+        return fields.put(x, key, value)
     return _put_basic(x, key, value) if _is_basic(key) else _put_advanced(x, key, value)
 
 
