@@ -87,7 +87,7 @@ def test_a_scripts_advice_finds_its_python_loop(tmp_path):
         import os, numpy as np
         x = np.zeros(100)
         if not os.fork(): os._exit(0)
-        for i in range(100_000): x[i % 100] += np.sin(x[:3]).sum()
+        for i in range(100_000): x[i % 100] += np.sin(x[:3]).sum() + len(str(i))  # strings do not compile
     """
     write(tmp_path, {"loop.py": script})
     done = run(tmp_path, "--profile", "loop.py")

@@ -40,7 +40,7 @@ def test_resident_arrays_stay_on_the_device_and_nothing_falls_back(resnet):
     task.run(resident[0])
     with numweld.profile() as profile, numpy.errstate(all="raise"):
         outputs = [task.run(each) for each in resident]
-    assert profile.fallbacks == profile.compiles == 0 and type(outputs[0]["logits"]) is numweld.ndarray
+    assert profile.fallbacks == profile.compiles == 0 and isinstance(outputs[0]["logits"], numweld.ndarray)
     for got, given, kept in zip(outputs, images, resident, strict=True):
         assert_close(got, expected(resnet, given))
         numpy.testing.assert_array_equal(numweld.to_numpy(kept), given)
