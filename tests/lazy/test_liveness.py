@@ -49,9 +49,11 @@ def test_a_flush_does_not_look_at_unrelated_pending_work(monkeypatch):
     waiting = [x + k for k in range(40)]
     live = type(tape).live
     monkeypatch.setattr(type(tape), "live", lambda tape: searches.append(1) or live(tape))
-    monkeypatch.setattr(liveness, "reach", lambda *args, reach=liveness.reach: searches.append(1) or reach(*args))
+    reach, reached = liveness.reach, set()
+    monkeypatch.setattr(liveness, "reach", lambda *args: reached.update(found := reach(*args)) or found)
     assert [(x * k).sum() for k in range(30)] == [k * sample(LARGE + 3, "int64").sum() for k in range(30)]
-    assert not searches and waiting[39][0] == x[0] + 39
+    assert not searches and reached.isdisjoint(each._storage.node for each in waiting)
+    assert waiting[39][0] == x[0] + 39
 
 
 def test_nothing_searches_the_heap(either_way, monkeypatch):

@@ -56,7 +56,7 @@ def module(tmp_path):
 
 def test_a_closure_that_calls_a_plain_function(module):
     total = module.make(10)
-    with eagerly() as fared:
+    with np.Device("cpu"), eagerly() as fared:  # a named GPU holds even small arrays
         assert total(np.arange(5), step=2) == 0 + 4 + 16 + 30
     assert fared() == (1, 0, [])
     assert (total.__qualname__, total.__doc__) == ("make.<locals>.total", "Adds squares.")

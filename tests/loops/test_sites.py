@@ -168,7 +168,8 @@ def test_elements_of_a_large_array_and_a_rare_large_statement():
 
 
 def test_small_arrays_on_the_device_are_left_to_its_kernels(fused):
-    fared = compare("x = np.ones(3)\nfor i in range(3): x = np.exp(x / 9)\nfor i in range(3): x[i] += i", numweld)
+    with numweld.Device("cpu"):  # whose elements a compiled loop can reach
+        fared = compare("x = np.ones(3)\nfor i in range(3): x = np.exp(x / 9)\nfor i in range(3): x[i] += i", numweld)
     assert ([refusal.line for refusal in fared.refusals], fared.entries) == ([2], 1)
 
 

@@ -17,7 +17,9 @@ def test_random_program(seed):
 
 
 def test_every_threshold_is_scaled():
-    assert script.SCALED.keys() == {name for name in vars(thresholds) if name.isupper()}
+    """Those in seconds are not sizes: they only say when a loop is compiled."""
+    sizes = {name for name, value in vars(thresholds).items() if name.isupper() and not isinstance(value, float)}
+    assert script.SCALED.keys() == sizes
 
 
 @pytest.mark.parametrize(("verify", "found"), [("1", InvalidPlan), ("0", AssertionError)])

@@ -54,7 +54,7 @@ assert cp.ndarray((2,), float, ones.data).tolist() == [5, 3]
 with numweld.profile() as seen:
     benchmark(cp.exp, (x,), n_repeat=5, n_warmup=1)
     benchmark(lambda a: cp.sin(a) + 1, (x,), n_repeat=5, n_warmup=1)
-    assert cp.linalg.svd(cp.eye(200) * 2)[1].max() == 2
+    assert cp.gcd(cp.arange(200) * 2, 6).max() == 6
 assert seen.kernels >= 12 and not seen.fallbacks, seen
 
 pool = cp.cuda.MemoryPool()

@@ -87,7 +87,7 @@ def _cause(frames: list[FrameType]) -> str | None:
     if frames[0].f_code.co_filename.startswith(f"{_OURS}runtime/cuda/"):
         return None
     package = str(frames[-1].f_globals.get("__name__")).partition(".")[0]
-    return "operations" if package == "numweld" else package
+    return {"numweld": "operations", "numpy": "python"}.get(package, package)  # NumPy's own frames mean small arrays
 
 
 def _before_fork() -> None:

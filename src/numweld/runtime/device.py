@@ -127,6 +127,10 @@ class Device(ABC):
         """False for a GPU in a process forked after CUDA started."""
         return True
 
+    def is_limited(self) -> bool:
+        """Whether someone has asked for a limit on its memory."""
+        return self.limit is not None
+
     def limit_changed(self) -> None:  # noqa: B027
         """Called when a lease begins or ends, which can change this process's share of the device's memory."""
 

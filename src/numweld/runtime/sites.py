@@ -1,5 +1,6 @@
 """Find the line of the user's program that asked for a piece of work."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType
@@ -11,7 +12,8 @@ from numweld import _native
 # A code object and a bytecode offset. The line number is looked up only when it is shown.
 Site = tuple[CodeType, int]
 
-_native.config.our_folders = f"{Path(__file__).parent.parent}/", f"{Path(numpy.__file__).parent}/"
+# contextlib's frames lie between our own `with` statements and the generators that they enter.
+_native.config.our_folders = f"{Path(__file__).parent.parent}/", f"{Path(numpy.__file__).parent}/", contextlib.__file__
 user_site: Callable[[], Site] = _native.user_site  # the nearest line outside numweld and NumPy
 
 

@@ -147,7 +147,7 @@ def is_allowed(device: Device) -> bool:
     setting = settings.SPILL.get()
     if setting == "never" or _is_forbidden.get() or device.has_user_allocator():
         return False
-    return setting == "always" or device.limit is None
+    return setting == "always" or not device.is_limited()
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def materialise(x: Array) -> None:
     """Turn a selection into a plain array."""
     with lock:
         if (state := selected(x)) is not None:
-            become(x, state.compact(_original(state.values), state.mask))
+            become(x, state.compact(_original(state.values), _original(state.mask)))
 
 
 def _original(copy: Array) -> Array:

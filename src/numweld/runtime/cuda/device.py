@@ -235,6 +235,10 @@ class CudaDevice(Device):
         self._own_limit = nbytes
         self.limit_changed()
 
+    def is_limited(self) -> bool:
+        with self.default_stream:
+            return bool(self._pool.get_limit())  # which has our own limit, or one that was set through CuPy
+
     def is_usable(self) -> bool:
         return not self._forked
 
