@@ -14,7 +14,8 @@ static PyObject *try_recipe(Front *front, PyObject *const *args, Py_ssize_t coun
     PyObject *lead = out ? out : IS_HANDLE(args[0]) ? args[0] : args[inputs - 1];
     if (!IS_HANDLE(lead) || !HANDLE(lead)->storage)
         Py_RETURN_NONE;
-    if (front->rewrites && !out && HANDLE(lead)->dtype->kind == 'f' && (PyFloat_CheckExact(args[1]) || PyLong_CheckExact(args[1]))) {
+    if (front->rewrites && !out && HANDLE(lead)->dtype->kind == 'f' &&
+        (PyFloat_CheckExact(args[1]) || PyLong_CheckExact(args[1]))) {
         PyObject *cheaper = PyDict_GetItem(front->rewrites, args[1]); /* another front, and any second operand for it */
         if (cheaper) {
             PyObject *operands[] = {lead, PyTuple_GET_ITEM(cheaper, PyTuple_GET_SIZE(cheaper) - 1)};
@@ -80,7 +81,8 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
                 return NULL;
             if (writes && survey_of(args, total, 1, written).is_unusual) /* it left while this thread waited */
                 return unlock(PyObject_Vectorcall(front->general, args, flagged_count, names));
-            PyObject *result = call_on_views(front->native, args, count, names, survey.hosts | survey.reachable, results_of(front, count), small);
+            PyObject *result = call_on_views(front->native, args, count, names, survey.hosts | survey.reachable,
+                                             results_of(front, count), small);
             return writes ? unlock(result) : result;
         }
     }
@@ -94,7 +96,8 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
             return result;
         Py_DECREF(result);
     }
-    if (survey.unfusable & survey.hosts) /* the general code takes an array of ours to have a dtype that kernels handle */
+    if (survey.unfusable &
+        survey.hosts) /* the general code takes an array of ours to have a dtype that kernels handle */
         return call_on_views(front->general, args, count, names, survey.unfusable & survey.hosts, AS_IS, 0);
     return PyObject_Vectorcall(front->general, args, flagged_count, names);
 }
@@ -109,7 +112,8 @@ static inline int count_extent(PyObject *x, double *size)
 static inline int is_plain_list(PyObject *x)
 {
     Survey survey = {0};
-    return (PyList_CheckExact(x) || PyTuple_CheckExact(x)) && (survey_items(&survey, x, 0), !survey.is_unusual && !survey.arrays);
+    return (PyList_CheckExact(x) || PyTuple_CheckExact(x)) &&
+           (survey_items(&survey, x, 0), !survey.is_unusual && !survey.arrays);
 }
 
 static inline int is_number_or_host(PyObject *x)
@@ -123,7 +127,9 @@ static inline PyObject *call_quickly(PyObject *function, PyObject *const *args, 
     if (PyCFunction_CheckExact(function) && built_in->m_ml->ml_flags == (METH_FASTCALL | METH_KEYWORDS))
         return ((_PyCFunctionFastWithKeywords)(void *)built_in->m_ml->ml_meth)(built_in->m_self, args, count, NULL);
     PyTypeObject *type = Py_TYPE(function);
-    vectorcallfunc call = type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL ? *(vectorcallfunc *)((char *)function + type->tp_vectorcall_offset) : NULL;
+    vectorcallfunc call = type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL
+                              ? *(vectorcallfunc *)((char *)function + type->tp_vectorcall_offset)
+                              : NULL;
     return (call ? call : PyObject_Vectorcall)(function, args, count, NULL);
 }
 
@@ -179,7 +185,8 @@ PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count
             passed[passed_count++] = passed[0];
     }
     PyObject *result = call_quickly(function, passed, passed_count);
-    if (result && PyArray_CheckExact(result) && Py_REFCNT(result) == 1 && !FIELDS(result)->base && size_of(result) < config.small)
+    if (result && PyArray_CheckExact(result) && Py_REFCNT(result) == 1 && !FIELDS(result)->base &&
+        size_of(result) < config.small)
         claim(result);
     else if (result && (PyArray_CheckExact(result) || PyTuple_Check(result) || PyList_CheckExact(result)))
         result = as_ours(&(Call){args, passed, count, config.small, results_of(front, count)}, result);
@@ -204,10 +211,12 @@ PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_
 
 static int front_init(Front *front, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"native", "general", "growth", "extents", "pure_up_to", "recipes", "rewrites", "in_place", "ufunc", NULL};
+    static char *names[] = {"native",  "general",  "growth",   "extents", "pure_up_to",
+                            "recipes", "rewrites", "in_place", "ufunc",   NULL};
     PyObject *native, *general, *extents, *recipes = NULL, *rewrites = NULL, *ufunc = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pO", names, &native, &general, &front->growth, &PyFrozenSet_Type,
-                                     &extents, &front->pure_up_to, &PyDict_Type, &recipes, &PyDict_Type, &rewrites, &front->in_place, &ufunc))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pO", names, &native, &general, &front->growth,
+                                     &PyFrozenSet_Type, &extents, &front->pure_up_to, &PyDict_Type, &recipes,
+                                     &PyDict_Type, &rewrites, &front->in_place, &ufunc))
         return -1;
     Py_XSETREF(front->native, Py_NewRef(native));
     Py_XSETREF(front->general, Py_NewRef(general));

@@ -18,7 +18,8 @@ static int take_layout(Handle *x, PyObject *layout)
 {
     PyObject *shape = SLOT(layout, Layout_shape), *strides = SLOT(layout, Layout_strides);
     int ndim = (int)PyTuple_GET_SIZE(shape);
-    if (set_axes(x, ndim, (PyArray_Descr *)SLOT(layout, Layout_dtype), SLOT(layout, Layout_writeable) == Py_True ? NPY_ARRAY_WRITEABLE : 0) < 0)
+    if (set_axes(x, ndim, (PyArray_Descr *)SLOT(layout, Layout_dtype),
+                 SLOT(layout, Layout_writeable) == Py_True ? NPY_ARRAY_WRITEABLE : 0) < 0)
         return -1;
     size_t size = 1;
     for (int axis = 0; axis < ndim; axis++) {
@@ -156,7 +157,7 @@ static PyObject *get_selected(Handle *x, void *unused)
     return OR_NONE(x->dtype ? NULL : x->base);
 }
 
-/* `isinstance` asks for this when the class does not match, which is the one moment at which a library shows its need. */
+/* `isinstance` asks for this when the class does not match, the one moment at which a library shows its need. */
 static PyObject *get_class(PyObject *x, void *unused)
 {
     int is_library = caller_expects_numpy();
@@ -213,10 +214,20 @@ PyTypeObject HandleBase = {
     .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length, .sq_item = item_at},
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_buffer},
     .tp_methods = (PyMethodDef[]){{"_become", (PyCFunction)become, METH_O}, {NULL}},
-    .tp_getset = (PyGetSetDef[]){
-        {"shape", (getter)get_shape}, {"strides", (getter)get_shape, .closure = "strides"}, {"dtype", (getter)get_dtype},
-        {"size", (getter)get_size}, {"ndim", (getter)get_ndim}, {"_offset", (getter)get_offset},
-        {"_base", (getter)get_base}, {"_storage", (getter)get_storage}, {"_layout", (getter)get_layout},
-        {"_host", (getter)get_host}, {"_selected", (getter)get_selected}, {"__class__", get_class}, {NULL},
-    },
+    .tp_getset =
+        (PyGetSetDef[]){
+            {"shape", (getter)get_shape},
+            {"strides", (getter)get_shape, .closure = "strides"},
+            {"dtype", (getter)get_dtype},
+            {"size", (getter)get_size},
+            {"ndim", (getter)get_ndim},
+            {"_offset", (getter)get_offset},
+            {"_base", (getter)get_base},
+            {"_storage", (getter)get_storage},
+            {"_layout", (getter)get_layout},
+            {"_host", (getter)get_host},
+            {"_selected", (getter)get_selected},
+            {"__class__", get_class},
+            {NULL},
+        },
 };

@@ -26,8 +26,9 @@ static inline Key parse(PyObject *const *key)
             found.integers++;
         else {
             found.is_basic = 0, found.has_handle |= IS_HANDLE(item);
-            found.is_unusual |= IS_HANDLE(item) ? HANDLE(item)->size >= config.small || !is_within_reach(HANDLE(item), 0)
-                                                : !(IS_REAL(item) && FIELDS(item)->nd) && !PyList_CheckExact(item);
+            found.is_unusual |= IS_HANDLE(item)
+                                    ? HANDLE(item)->size >= config.small || !is_within_reach(HANDLE(item), 0)
+                                    : !(IS_REAL(item) && FIELDS(item)->nd) && !PyList_CheckExact(item);
         }
     }
     return found;
@@ -52,7 +53,9 @@ static double selected_size(Key *key, int ndim, npy_intp *shape)
         if (PySlice_Check(item)) {
             if (!is_fixed(slice->start) || !is_fixed(slice->stop) || !is_fixed(slice->step))
                 break;
-            size *= PySlice_Unpack(item, &start, &stop, &step) < 0 ? (PyErr_Clear(), 1) : PySlice_AdjustIndices(shape[axis], &start, &stop, step);
+            size *= PySlice_Unpack(item, &start, &stop, &step) < 0
+                        ? (PyErr_Clear(), 1)
+                        : PySlice_AdjustIndices(shape[axis], &start, &stop, step);
         } else if (IS_REAL(item) || IS_HANDLE(item)) {
             int own = IS_HANDLE(item) ? HANDLE(item)->ndim : FIELDS(item)->nd;
             double count = IS_HANDLE(item) ? HANDLE(item)->size : size_of(item);
@@ -96,12 +99,14 @@ static PyObject *get_advanced(PyObject *x, PyObject *given, Key *key)
     int is_numpys = !handle && !key->has_handle && !is_fusable(x);
     if (!is_numpys && !key->is_unusual &&
         (!handle || (is_within_reach(handle, 0) && SLOT(handle->storage, Storage_device) == config.default_device)))
-        is_numpys = selected_size(key, handle ? handle->ndim : FIELDS(x)->nd, handle ? handle->shape : FIELDS(x)->dimensions) < config.small;
+        is_numpys = selected_size(key, handle ? handle->ndim : FIELDS(x)->nd,
+                                  handle ? handle->shape : FIELDS(x)->dimensions) < config.small;
     if (!is_numpys && !handle && !key->has_handle && (is_numpys = caller_expects_numpy()) < 0)
         return NULL;
     if (!is_numpys)
-        return handle || is_fusable(x) ? CALL(config.get_item, x, given)
-                                       : call_on_views(config.get_item, (PyObject *[]){x, given}, 2, NULL, 1, AS_OURS, config.small);
+        return handle || is_fusable(x)
+                   ? CALL(config.get_item, x, given)
+                   : call_on_views(config.get_item, (PyObject *[]){x, given}, 2, NULL, 1, AS_OURS, config.small);
     if (!(function = function ? function : PyCFunction_New(&definition, NULL)) || !(given = plain_key(key, given)))
         return NULL;
     PyObject *result = call_on_views(function, (PyObject *[]){x, given}, 2, NULL, 1, AS_OURS, config.small);
@@ -174,12 +179,15 @@ static int can_set_directly(PyObject *x, Key *key, PyObject *value)
     if (!IS_HANDLE(x))
         return !key->has_handle || !key->is_unusual;
     Handle *handle = HANDLE(x);
-    if (key->is_unusual || !is_within_reach(handle, 1) || !(IS_HANDLE(value) || IS_REAL(value) || is_plain_value(value)))
+    if (key->is_unusual || !is_within_reach(handle, 1) ||
+        !(IS_HANDLE(value) || IS_REAL(value) || is_plain_value(value)))
         return 0;
-    if (key->count == 1 && key->integers && handle->ndim > 1 && IS_HANDLE(value) && HANDLE(value)->storage == handle->storage &&
+    if (key->count == 1 && key->integers && handle->ndim > 1 && IS_HANDLE(value) &&
+        HANDLE(value)->storage == handle->storage &&
         HANDLE(value)->offset != handle->offset + handle->shape[handle->ndim] * PyNumber_AsSsize_t(key->items[0], NULL))
         return 0; /* one row is set from another, and Python must see who asks */
-    return (key->integers == key->count && key->count == handle->ndim) || selected_size(key, handle->ndim, handle->shape) < config.small;
+    return (key->integers == key->count && key->count == handle->ndim) ||
+           selected_size(key, handle->ndim, handle->shape) < config.small;
 }
 
 int set_item(PyObject *x, PyObject *given, PyObject *value)
@@ -187,15 +195,17 @@ int set_item(PyObject *x, PyObject *given, PyObject *value)
     if (!value && IS_HANDLE(x))
         return PyErr_SetString(PyExc_ValueError, "cannot delete array elements"), -1;
     Key key = parse(&given);
-    if (!value || (!IS_HANDLE(x) && !key.has_handle && !IS_HANDLE(value) && key.integers == key.count && key.count == FIELDS(x)->nd))
+    if (!value || (!IS_HANDLE(x) && !key.has_handle && !IS_HANDLE(value) && key.integers == key.count &&
+                   key.count == FIELDS(x)->nd))
         return NUMPY_SET(x, given, value);
     if (!IS_HANDLE(x) && !key.has_handle && !IS_HANDLE(value))
         return set_directly(x, given, &key, value);
     x = unwrapped(x), value = unwrapped(value);
     PyObject *done;
     if (!can_set_directly(x, &key, value))
-        done = IS_HANDLE(x) || is_fusable(x) ? CALL(config.set_item, x, given, value)
-                                             : call_on_views(config.set_item, (PyObject *[]){x, given, value}, 3, NULL, 1, AS_IS, 0);
+        done = IS_HANDLE(x) || is_fusable(x)
+                   ? CALL(config.set_item, x, given, value)
+                   : call_on_views(config.set_item, (PyObject *[]){x, given, value}, 3, NULL, 1, AS_IS, 0);
     else if (!IS_HANDLE(x) || (key.integers == key.count && key.count == HANDLE(x)->ndim))
         return set_directly(x, given, &key, value);
     else if (lock() < 0) /* NumPy may let other threads run, and the storage must not leave the host meanwhile */

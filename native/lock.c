@@ -95,10 +95,16 @@ PyTypeObject LockType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "numweld._native.Lock",
     .tp_basicsize = sizeof(PyObject),
     .tp_new = PyType_GenericNew,
-    .tp_methods = (PyMethodDef[]){
-        {"acquire", lock_acquire, METH_NOARGS}, {"release", (PyCFunction)(void *)lock_release, METH_FASTCALL},
-        {"__enter__", lock_acquire, METH_NOARGS}, {"__exit__", (PyCFunction)(void *)lock_release, METH_FASTCALL},
-        {"release_quietly", lock_release_quietly, METH_NOARGS}, {"is_owned", lock_is_owned, METH_NOARGS},
-        {"try_acquire", lock_try_acquire, METH_NOARGS}, {"forget_waiters", lock_forget_waiters, METH_NOARGS}, {NULL},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"acquire", lock_acquire, METH_NOARGS},
+            {"release", (PyCFunction)(void *)lock_release, METH_FASTCALL},
+            {"__enter__", lock_acquire, METH_NOARGS},
+            {"__exit__", (PyCFunction)(void *)lock_release, METH_FASTCALL},
+            {"release_quietly", lock_release_quietly, METH_NOARGS},
+            {"is_owned", lock_is_owned, METH_NOARGS},
+            {"try_acquire", lock_try_acquire, METH_NOARGS},
+            {"forget_waiters", lock_forget_waiters, METH_NOARGS},
+            {NULL},
+        },
 };

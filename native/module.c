@@ -16,7 +16,7 @@ static PyMemberDef config_members[] = {
 #define X(name) {#name, T_OBJECT, offsetof(Config, name)},
     CONFIG_OBJECTS(X)
 #undef X
-    {NULL},
+        {NULL},
 };
 
 static PyTypeObject ConfigType = {
@@ -64,7 +64,8 @@ static PyObject *share_slots(PyObject *module, PyObject *class)
             continue;
         PyObject *slot = PyDict_GetItemString(type->tp_dict, slots[k].name);
         if (!slot || !Py_IS_TYPE(slot, &PyMemberDescr_Type))
-            return PyErr_Format(PyExc_TypeError, "%s has no slot '%s'. Build numweld again.", type->tp_name, slots[k].name);
+            return PyErr_Format(PyExc_TypeError, "%s has no slot '%s'. Build numweld again.", type->tp_name,
+                                slots[k].name);
         *slots[k].offset = ((PyMemberDescrObject *)slot)->d_member->offset;
     }
     PyTypeObject **kept = !strcmp(type->tp_name, "Node")      ? &NodeClass
@@ -123,7 +124,9 @@ static PyObject *set_classes(PyObject *module, PyObject *args)
         handle->tp_base != &HandleBase || handle->tp_basicsize != HandleBase.tp_basicsize || handle->tp_dictoffset)
         return PyErr_Format(PyExc_TypeError, "An array class must add no fields to its base.");
     static PyMethodDef wrap_definition = {
-        "__array_wrap__", (PyCFunction)(void *)array_wrap, METH_FASTCALL,
+        "__array_wrap__",
+        (PyCFunction)(void *)array_wrap,
+        METH_FASTCALL,
         "__array_wrap__($self, array, context=None, return_scalar=True, /)\n--\n\n",
     };
     PyObject *wrap = PyDescr_NewMethod(&PyArray_Type, &wrap_definition);

@@ -15,12 +15,14 @@
 #define MOST_ARGUMENTS 12 /* a longer call is left to Python */
 #define FIELDS(array) ((PyArrayObject_fields *)(array))
 #define CALL(function, ...) \
-    PyObject_Vectorcall(function, (PyObject *[]){__VA_ARGS__}, sizeof((PyObject *[]){__VA_ARGS__}) / sizeof(void *), NULL)
+    PyObject_Vectorcall(function, (PyObject *[]){__VA_ARGS__}, \
+                        sizeof((PyObject *[]){__VA_ARGS__}) / sizeof(void *), NULL)
 
 /* ---- module.c: what Python tells this module. `_native.pyi` describes each member. ---- */
 
 #define CONFIG_OBJECTS(X) \
-    X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(shown_classes) X(small_on) X(stream_on) X(layout) \
+    X(default_device) X(unchecked_errstate) X(error_state) X(plain_types) X(shown_classes) X(small_on) \
+    X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
     X(owner_of) X(cross) X(override)
@@ -71,9 +73,9 @@ PyObject *unlock(PyObject *result);
 
 typedef struct {
     PyObject_HEAD
-    PyObject *storage;    /* NULL for a selection that has not been compacted, and for a stand-in */
+    PyObject *storage; /* NULL for a selection that has not been compacted, and for a stand-in */
     PyObject *stands_for; /* the host array that a selection turned out to be, or NULL */
-    PyObject *layout;     /* NULL until it is asked for; the fields below say the same */
+    PyObject *layout; /* NULL until it is asked for; the fields below say the same */
     PyObject *base, *weak_references;
     PyArray_Descr *dtype;
     Py_ssize_t offset, size;

@@ -13,19 +13,29 @@ OTHERS(X)
 static PyObject *comparison_fronts[6];
 
 #define BINARY(name) \
-    static PyObject *name##_slot(PyObject *a, PyObject *b) { return front_call(name##_front, (PyObject *[]){a, b}, 2, NULL); }
+    static PyObject *name##_slot(PyObject *a, PyObject *b) \
+    { \
+        return front_call(name##_front, (PyObject *[]){a, b}, 2, NULL); \
+    }
 #define UNARY(name) \
     static PyObject *name##_slot(PyObject *a) { return front_call(name##_front, &a, 1, NULL); }
 #define POWER(name) \
     static PyObject *name##_slot(PyObject *a, PyObject *b, PyObject *modulus) \
     { \
-        return modulus == Py_None ? front_call(name##_front, (PyObject *[]){a, b}, 2, NULL) : Py_NewRef(Py_NotImplemented); \
+        return modulus == Py_None ? front_call(name##_front, (PyObject *[]){a, b}, 2, NULL) \
+                                  : Py_NewRef(Py_NotImplemented); \
     }
 
 #define X(name, unused) BINARY(name) BINARY(inplace_##name)
 BINARY_OPERATORS(X)
 #undef X
-BINARY(divmod) POWER(power) POWER(inplace_power) UNARY(negative) UNARY(positive) UNARY(absolute) UNARY(invert)
+BINARY(divmod)
+POWER(power)
+POWER(inplace_power)
+UNARY(negative)
+UNARY(positive)
+UNARY(absolute)
+UNARY(invert)
 
 static PyObject *compare(PyObject *a, PyObject *b, int which)
 {
@@ -34,7 +44,8 @@ static PyObject *compare(PyObject *a, PyObject *b, int which)
 
 void fill_operator_slots(PyTypeObject *type)
 {
-#define X(name, unused) type->tp_as_number->nb_##name = name##_slot, type->tp_as_number->nb_inplace_##name = inplace_##name##_slot;
+#define X(name, unused) \
+    type->tp_as_number->nb_##name = name##_slot, type->tp_as_number->nb_inplace_##name = inplace_##name##_slot;
     BINARY_OPERATORS(X)
 #undef X
 #define X(name) type->tp_as_number->nb_##name = name##_slot;
@@ -75,9 +86,12 @@ static int install(PyObject *fronts, const char *name, PyObject **place)
 
 int install_operators(PyObject *fronts)
 {
-    static const char *comparisons[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq", [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
+    static const char *comparisons[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq",
+                                        [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
     int failed = 0;
-#define X(name, unused) failed = failed || install(fronts, #name, &name##_front) || install(fronts, "inplace_" #name, &inplace_##name##_front);
+#define X(name, unused) \
+    failed = failed || install(fronts, #name, &name##_front) || \
+             install(fronts, "inplace_" #name, &inplace_##name##_front);
     BINARY_OPERATORS(X)
 #undef X
 #define X(name) failed = failed || install(fronts, #name, &name##_front);

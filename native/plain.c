@@ -7,7 +7,7 @@
 PyObject *view_pool[POOLED_AXES][POOL_DEPTH];
 int views_pooled[POOLED_AXES];
 
-/* Whether NumPy can use the memory of `x` where it is. A computed CPU buffer may be read, but pending work shares it. */
+/* Whether NumPy can use the memory of `x` where it is. A computed CPU buffer may only be read, since it is shared. */
 int is_within_reach(Handle *x, int writing)
 {
     if (!x->storage || x->dtype->type_num == NPY_VOID) /* one record is a view, which Python must lend */

@@ -50,9 +50,11 @@ static inline int is_fusable(PyObject *array)
     return (number <= NPY_CDOUBLE ? number != NPY_LONGDOUBLE : number == NPY_HALF) && PyArray_ISNBO(dtype->byteorder);
 }
 
-static inline PyObject *new_view(PyArray_Descr *dtype, int ndim, npy_intp *shape, npy_intp *strides, char *data, PyObject *base)
+static inline PyObject *new_view(PyArray_Descr *dtype, int ndim, npy_intp *shape, npy_intp *strides, char *data,
+                                 PyObject *base)
 {
-    PyObject *view = ndim < POOLED_AXES && views_pooled[ndim] ? view_pool[ndim][--views_pooled[ndim]] : blank_view(ndim);
+    PyObject *view =
+        ndim < POOLED_AXES && views_pooled[ndim] ? view_pool[ndim][--views_pooled[ndim]] : blank_view(ndim);
     if (!view)
         return NULL;
     PyArrayObject_fields *fields = FIELDS(view);

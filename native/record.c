@@ -4,7 +4,7 @@
 
 #define TAPE(name) SLOT(config.tape, Tape_##name)
 
-/* The nearest line outside numweld and NumPy, as (code, offset). Recent ones are kept, which saves making them again. */
+/* The nearest line outside numweld and NumPy, as (code, offset). Recent ones are kept, to save making them. */
 PyObject *user_site(PyObject *module, PyObject *nothing)
 {
     static struct {
@@ -18,10 +18,12 @@ PyObject *user_site(PyObject *module, PyObject *nothing)
         int offset = PyFrame_GetLasti(frame);
         size_t place = ((uintptr_t)code / 16 + offset / 2) % Py_ARRAY_LENGTH(recent);
         PyObject *site = recent[place].offset == offset ? recent[place].site : NULL;
-        if (site != (PyObject *)code && !(site && PyTuple_Check(site) && PyTuple_GET_ITEM(site, 0) == (PyObject *)code)) {
+        if (site != (PyObject *)code &&
+            !(site && PyTuple_Check(site) && PyTuple_GET_ITEM(site, 0) == (PyObject *)code)) {
             Py_ssize_t is_ours = 0;
             for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(config.our_folders) && !is_ours; k++)
-                is_ours = PyUnicode_Tailmatch(code->co_filename, PyTuple_GET_ITEM(config.our_folders, k), 0, PY_SSIZE_T_MAX, -1);
+                is_ours = PyUnicode_Tailmatch(code->co_filename, PyTuple_GET_ITEM(config.our_folders, k), 0,
+                                              PY_SSIZE_T_MAX, -1);
             if (!(site = is_ours ? Py_NewRef(code) : Py_BuildValue("Oi", code, offset)))
                 return Py_DECREF(frame), NULL;
             recent[place].offset = offset;
@@ -111,12 +113,15 @@ static PyObject *read_operand(PyObject *recipe, PyObject *x, PyObject *access, P
     PyObject *node = SLOT(handle->storage, Storage_node), *op = SLOT(node, Node_op);
     if (is_unshared(handle->storage) && NUMBER(op, Op_run) == NUMBER(access, Access_run))
         return Py_NewRef(node);
-    /* A library reads a part of an array where it lies, and the policy treats a slice of a matrix unlike a whole one. */
-    if (is_trial && (!PyUnicode_CompareWithASCIIString(SLOT(SLOT(recipe, Recipe_op), Op_name), "call") ||
-                     (SLOT(recipe, Recipe_then) != Py_None && SLOT(access, Access_flat) == Py_True && config.default_is_host)))
+    /* A library reads a part of an array where it lies, and the policy treats a slice of a matrix unlike a whole one.
+     */
+    if (is_trial &&
+        (!PyUnicode_CompareWithASCIIString(SLOT(SLOT(recipe, Recipe_op), Op_name), "call") ||
+         (SLOT(recipe, Recipe_then) != Py_None && SLOT(access, Access_flat) == Py_True && config.default_is_host)))
         Py_RETURN_NONE;
     /* A large part of a storage, by a view that `reading.read` has made before. */
-    if (is_unshared(handle->storage) && SLOT(op, Op_dtype) == (PyObject *)handle->dtype && 2 * handle->size >= NUMBER(op, Op_size)) {
+    if (is_unshared(handle->storage) && SLOT(op, Op_dtype) == (PyObject *)handle->dtype &&
+        2 * handle->size >= NUMBER(op, Op_size)) {
         PyObject *first = PyLong_FromSsize_t(handle->offset / PyDataType_ELSIZE(handle->dtype));
         PyObject *view = first ? PyDict_GetItem(SLOT(access, Access_views), first) : NULL;
         Py_XDECREF(first);
@@ -134,7 +139,7 @@ static PyObject *read_operands(PyObject *recipe, PyObject *const *operands, PyOb
     PyObject *accesses = SLOT(recipe, Recipe_accesses), *args = PyTuple_New(PyTuple_GET_SIZE(accesses));
     for (Py_ssize_t k = 0; args && k < PyTuple_GET_SIZE(args); k++) {
         PyObject *access = PyTuple_GET_ITEM(accesses, k), *x = operands[k];
-        PyObject *arg = access == Py_None                ? Py_NewRef(x)
+        PyObject *arg = access == Py_None                 ? Py_NewRef(x)
                         : Py_IS_TYPE(access, AccessClass) ? read_operand(recipe, x, access, device, is_trial)
                                                           : CALL(access, x);
         if (!arg && is_trial && PyErr_ExceptionMatches(PyExc_OverflowError))
@@ -150,8 +155,8 @@ static PyObject *read_operands(PyObject *recipe, PyObject *const *operands, PyOb
 static int store(Handle *out, PyObject *node, PyObject *site)
 {
     PyObject *old = SLOT(out->storage, Storage_node), *op = SLOT(node, Node_op);
-    if (old == Py_None || !is_unshared(out->storage) || TAPE(at_once) != Py_False || SLOT(op, Op_dtype) != (PyObject *)out->dtype ||
-        NUMBER(SLOT(old, Node_op), Op_run) != NUMBER(op, Op_run))
+    if (old == Py_None || !is_unshared(out->storage) || TAPE(at_once) != Py_False ||
+        SLOT(op, Op_dtype) != (PyObject *)out->dtype || NUMBER(SLOT(old, Node_op), Op_run) != NUMBER(op, Op_run))
         return succeeded(CALL(config.store, (PyObject *)out, node, site));
     SET_SLOT(old, Node_owner, Py_None);
     Py_SETREF(SLOT(out->storage, Storage_small_operations), PyLong_FromLong(0));
@@ -165,7 +170,8 @@ static PyObject *device_for_trial(PyObject *recipe, PyObject *const *operands, P
     if (!lead || !IS_HANDLE(lead) || !HANDLE(lead)->storage)
         return NULL;
     PyObject *device = SLOT(HANDLE(lead)->storage, Storage_device), *node = SLOT(HANDLE(lead)->storage, Storage_node);
-    if (node == Py_None || (NUMBER(recipe, Recipe_size) < config.small && SLOT(node, Node_buffer) != Py_None) || (out && !is_on(out, device)))
+    if (node == Py_None || (NUMBER(recipe, Recipe_size) < config.small && SLOT(node, Node_buffer) != Py_None) ||
+        (out && !is_on(out, device)))
         return NULL;
     PyObject *state = PyObject_CallNoArgs(config.error_state);
     Py_XDECREF(state);
@@ -175,7 +181,8 @@ static PyObject *device_for_trial(PyObject *recipe, PyObject *const *operands, P
 static int begin(PyObject *device)
 {
     static PyObject *name;
-    if (PyList_GET_SIZE(TAPE(sites)) >= PyLong_AsSsize_t(TAPE(next_look)) && !succeeded(PyObject_CallNoArgs(config.look)))
+    if (PyList_GET_SIZE(TAPE(sites)) >= PyLong_AsSsize_t(TAPE(next_look)) &&
+        !succeeded(PyObject_CallNoArgs(config.look)))
         return 0;
     if (!name && !(name = PyUnicode_InternFromString("default_stream")))
         return 0;
@@ -205,7 +212,7 @@ static PyObject *record_locked(PyObject *recipe, PyObject *const *operands, PyOb
     return result;
 }
 
-/* Given a `device`, every array must be at home there. Otherwise it is a trial, which gives None unless all is plain. */
+/* Given a `device`, every array must be at home there. Otherwise it is a trial: None unless all is plain. */
 PyObject *record(PyObject *recipe, PyObject *const *operands, PyObject *out, PyObject *device)
 {
     if (out && !(IS_HANDLE(out) && HANDLE(out)->storage))

@@ -57,7 +57,8 @@ static Owner owner_of(PyObject *x)
         PyObject *kept;
         Owner answer;
     } known[1024];
-    if (PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyList_CheckExact(x) || IS_HOST(x) || IS_HANDLE(x) || !config.owner_of)
+    if (PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyList_CheckExact(x) || IS_HOST(x) || IS_HANDLE(x) ||
+        !config.owner_of)
         return OURS_OR_USERS;
     while (PyMethod_Check(x))
         x = PyMethod_GET_FUNCTION(x);
@@ -73,7 +74,7 @@ static Owner owner_of(PyObject *x)
     if (known[place].key == key)
         return known[place].answer;
     PyThreadState_EnterTracing(PyThreadState_Get()); /* a debugger has no business in there */
-    PyObject *found = CALL(config.owner_of, x);      /* an answer for this one object alone comes in a tuple */
+    PyObject *found = CALL(config.owner_of, x); /* an answer for this one object alone comes in a tuple */
     PyThreadState_LeaveTracing(PyThreadState_Get());
     Owner answer = found ? PyLong_AsLong(PyTuple_Check(found) ? PyTuple_GET_ITEM(found, 0) : found) : FAILED;
     if (found && !PyTuple_Check(found)) {
@@ -91,7 +92,8 @@ static int is_numpys_own(PyObject *x)
 
 static int is_container(PyObject *x)
 {
-    return PyType_FastSubclass(Py_TYPE(x), Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
+    return PyType_FastSubclass(Py_TYPE(x),
+                               Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
 }
 
 /* Whether `x` is or holds one of our arrays, or with `handles_only`, a handle.
@@ -126,7 +128,8 @@ static int is_code(PyObject *x)
 
 /* Calls `function` for the target: the target itself, or an operator whose first operand it is. No Python frame comes
    between the user's and the library's, since libraries look at their caller for warnings and for variables. */
-static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *args, size_t flagged_count, PyObject *names)
+static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *args, size_t flagged_count,
+                       PyObject *names)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), total = count + (names ? PyTuple_GET_SIZE(names) : 0);
     Owner owner = crossing->owner;
@@ -149,7 +152,8 @@ static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *
     PyObject *result = NULL, *given = needs_python ? PyList_New(total) : NULL;
     for (Py_ssize_t k = 0; given && k < total; k++)
         PyList_SET_ITEM(given, k, Py_NewRef(args[k]));
-    PyObject *finish = given ? CALL(config.cross, crossing->target, given, function, names ? names : Py_None) : NULL; /* it changes the list */
+    /* This changes the list. */
+    PyObject *finish = given ? CALL(config.cross, crossing->target, given, function, names ? names : Py_None) : NULL;
     if (finish && PyTuple_CheckExact(finish)) { /* numweld has made the call in the library's place */
         result = Py_NewRef(PyTuple_GET_ITEM(finish, 0));
         return Py_DECREF(finish), Py_DECREF(given), result;
@@ -158,7 +162,8 @@ static PyObject *cross(Crossing *crossing, PyObject *function, PyObject *const *
     if (finish)
         result = PyObject_Vectorcall(function, PySequence_Fast_ITEMS(given), count, names);
     else if (!needs_python)
-        result = hosts ? call_on_views(function, args, count, names, hosts, AS_IS, 0) : PyObject_Vectorcall(function, args, flagged_count, names);
+        result = hosts ? call_on_views(function, args, count, names, hosts, AS_IS, 0)
+                       : PyObject_Vectorcall(function, args, flagged_count, names);
     calling_a_library = before;
     if (finish) {
         PyObject *kind, *error, *traceback;
@@ -181,7 +186,8 @@ static PyObject *crossing_call(PyObject *self, PyObject *const *args, size_t cou
     return cross((Crossing *)self, ((Crossing *)self)->target, args, count, names);
 }
 
-static PyObject *operate(PyObject *self, PyObject **function, const char *module, const char *name, PyObject *b, PyObject *c)
+static PyObject *operate(PyObject *self, PyObject **function, const char *module, const char *name, PyObject *b,
+                         PyObject *c)
 {
     if (!*function) {
         PyObject *owner = PyImport_ImportModule(module);
@@ -202,7 +208,9 @@ static PyObject *operate(PyObject *self, PyObject **function, const char *module
         static PyObject *function; \
         return operate(self, &function, "_operator", name, b, NULL); \
     }
-CROSSING_OPERATORS(X) X(item, "getitem") X(pow, "pow")
+CROSSING_OPERATORS(X)
+X(item, "getitem")
+X(pow, "pow")
 #undef X
 
 /* NumPy's own array, such as a library's result, would bring an index that is a handle to the host. Ours does not. */
@@ -224,7 +232,8 @@ static PyObject *crossing_power(PyObject *self, PyObject *b, PyObject *modulus)
 
 static PyObject *crossing_compare(PyObject *self, PyObject *b, int which)
 {
-    static const char *names[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq", [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
+    static const char *names[] = {[Py_LT] = "lt", [Py_LE] = "le", [Py_EQ] = "eq",
+                                  [Py_NE] = "ne", [Py_GT] = "gt", [Py_GE] = "ge"};
     static PyObject *functions[6];
     return operate(self, &functions[which], "_operator", names[which], b, NULL);
 }
@@ -367,11 +376,15 @@ PyTypeObject RouteType = {
     .tp_call = PyVectorcall_Call,
     .tp_vectorcall_offset = offsetof(Route, vectorcall),
     .tp_members = (PyMemberDef[]){{"guard", T_OBJECT, offsetof(Route, guard), READONLY}, {NULL}},
-    .tp_methods = (PyMethodDef[]){
-        {"operand", (PyCFunction)(void *)route_operand, METH_FASTCALL}, {"result", (PyCFunction)route_result, METH_O},
-        {"to_numpy", (PyCFunction)route_to_numpy, METH_O}, {"type", (PyCFunction)route_type, METH_O},
-        {"override", (PyCFunction)route_override, METH_O}, {NULL},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"operand", (PyCFunction)(void *)route_operand, METH_FASTCALL},
+            {"result", (PyCFunction)route_result, METH_O},
+            {"to_numpy", (PyCFunction)route_to_numpy, METH_O},
+            {"type", (PyCFunction)route_type, METH_O},
+            {"override", (PyCFunction)route_override, METH_O},
+            {NULL},
+        },
 };
 
 static PyObject *guard_new(PyTypeObject *type, PyObject *args, PyObject *keywords)

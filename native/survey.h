@@ -65,7 +65,8 @@ static double result_size(Front *front, PyObject *const *args, Py_ssize_t count,
     double size = 1;
     int ndim = 0;
     if (front->growth == RANGE && count)
-        return count == 1 ? number_in(args[0]) : (number_in(args[1]) - number_in(args[0])) / (count > 2 ? number_in(args[2]) : 1);
+        return count == 1 ? number_in(args[0])
+                          : (number_in(args[1]) - number_in(args[0])) / (count > 2 ? number_in(args[2]) : 1);
     for (Py_ssize_t k = 0; k < total; k++) {
         PyObject *x = unwrapped(args[k]);
         if (IS_REAL(x) || IS_HANDLE(x)) {
@@ -78,7 +79,8 @@ static double result_size(Front *front, PyObject *const *args, Py_ssize_t count,
                                                              : Py_MIN(extents[back] * extent, INT_MAX);
             }
             ndim = Py_MAX(ndim, own);
-        } else if (k < count ? front->extent_places >> k & 1 : PySet_Contains(front->extents, PyTuple_GET_ITEM(names, k - count)) > 0) {
+        } else if (k < count ? front->extent_places >> k & 1
+                             : PySet_Contains(front->extents, PyTuple_GET_ITEM(names, k - count)) > 0) {
             int is_shape = PyTuple_CheckExact(x) || PyList_CheckExact(x);
             for (Py_ssize_t axis = 0; axis < (is_shape ? Py_MIN(Py_SIZE(x), NPY_MAXDIMS) : 1); axis++)
                 size *= number_in(is_shape ? PySequence_Fast_ITEMS(x)[axis] : x);
