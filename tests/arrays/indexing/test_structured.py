@@ -119,3 +119,9 @@ def test_a_library_sees_and_changes_the_same_memory(as_on_gpu):
     z["u"] += 1
     numpy.asarray(z)["v"] = numpy.asarray(z)["u"] * 2
     assert_same(z["u"] + z["v"], numpy.full(LARGE, 3.0))
+
+
+def test_records_of_no_bytes(fused):
+    empty = numpy.dtype([("u", "f8", 0)])
+    loaded = pickle.loads(numweld.zeros(10, empty).dumps())
+    assert (loaded.dtype, loaded["u"].shape) == (empty, (10, 0))

@@ -18,7 +18,7 @@ def storage_dtype(dtype: DType) -> DType | None:
 @functools.lru_cache(1 << 8)
 def _for_records(dtype: DType) -> DType | None:
     """The widest field's, so that its work is deferred. Kernels would change the bits under a bool or a float16."""
-    fields = _numbers_in(dtype, 0, dtype.itemsize)
+    fields = _numbers_in(dtype, 0, dtype.itemsize) if dtype.itemsize else []
     if not fields or any(field is None for field in fields) or dtype.type is not numpy.void:
         return None
     exact = [FUSABLE[field] for field in fields if field is not None and field.char not in "?e"]
