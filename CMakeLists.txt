@@ -10,3 +10,6 @@ target_compile_options(_native PRIVATE -O2 -fno-plt -Wall)
 # As one unit, so that calls between the files are inlined.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 C_VISIBILITY_PRESET hidden)
 install(TARGETS _native DESTINATION numweld)
+if(SKBUILD_STATE STREQUAL "editable")
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/src/numweld")
+endif()
