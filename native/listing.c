@@ -25,8 +25,14 @@ static int list_argument(Lists *lists, PyObject *arg, Py_ssize_t own_references)
     if (!slot || PyList_Append(lists->structure, slot) < 0)
         return -1;
     Py_ssize_t place = PyLong_AsSsize_t(slot);
-    if (place == count)
-        return PyList_Append(lists->nodes, arg) < 0 ? -1 : append_number(lists->uses, own_references + 1);
+    if (place == count) {
+        /* An owner that is no weak reference has the node for good, which counts as a reference from outside. */
+        PyObject *owner = SLOT(arg, Node_owner);
+        int is_held_for_good = owner != Py_None && !PyWeakref_CheckRef(owner);
+        if (PyList_Append(lists->nodes, arg) < 0)
+            return -1;
+        return append_number(lists->uses, own_references + 1 - is_held_for_good);
+    }
     PyObject *uses = PyLong_FromSsize_t(PyLong_AsSsize_t(PyList_GET_ITEM(lists->uses, place)) + 1);
     return uses ? PyList_SetItem(lists->uses, place, uses) : -1;
 }

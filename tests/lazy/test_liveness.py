@@ -7,6 +7,7 @@ import pytest
 from oracle import LARGE, assert_same, check, sample
 
 import numweld as np
+from numweld.arrays.core import snapshots
 from numweld.lazy import liveness
 from numweld.lazy.tape import tape
 
@@ -82,3 +83,11 @@ def test_a_kept_traceback_changes_nothing(either_way, n, failing):
         return first, x.sum(), kept.type
 
     check(program, numpy.zeros(n))
+
+
+def test_no_result_takes_over_a_snapshot_that_has_left_the_cache():
+    source, offsets = sample((LARGE // 8, 8)), numpy.arange(LARGE // 8.0)
+    x = np.array(source)
+    totals = (x * 2).sum(axis=1) - np.array(offsets)
+    snapshots._latest.clear()
+    numpy.testing.assert_allclose(totals, (source * 2).sum(axis=1) - offsets)
