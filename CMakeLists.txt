@@ -9,7 +9,12 @@ target_link_libraries(_native PRIVATE Python::NumPy)
 target_compile_options(_native PRIVATE -O2 -fno-plt -Wall)
 # As one unit, so that calls between the files are inlined.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 C_VISIBILITY_PRESET hidden)
-install(TARGETS _native DESTINATION numweld)
+
 if(SKBUILD_STATE STREQUAL "editable")
+  # A plain path entry. An import hook would hide the package from editors, and would overrule PYTHONPATH.
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/src/numweld")
+  file(WRITE "${PROJECT_BINARY_DIR}/numweld.pth" "${PROJECT_SOURCE_DIR}/src\n")
+  install(FILES "${PROJECT_BINARY_DIR}/numweld.pth" DESTINATION .)
+else()
+  install(TARGETS _native DESTINATION numweld)
 endif()
