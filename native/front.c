@@ -53,6 +53,13 @@ static inline Results results_of(Front *front, Py_ssize_t count)
     return count <= front->pure_up_to || front->recipes ? AS_OURS_OR_GIVEN : AS_OURS;
 }
 
+/* Counts a call on large arrays in the NumPy tier. A library's own work on a host array is not the program's. */
+static int is_for_numpy(Survey *survey)
+{
+    int is_library = survey->has_handle ? 0 : caller_expects_numpy();
+    return is_library ? is_library : stays_on_numpy(survey->largest);
+}
+
 static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size_t flagged_count, PyObject *names)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), total = count + (names ? PyTuple_GET_SIZE(names) : 0);
@@ -72,9 +79,14 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
     }
     if (!survey.is_unusual) {
         int is_numpys = front->growth == NO_KERNEL || survey.unfusable;
-        if (!is_numpys && (survey.largest < small || !survey.arrays))
+        /* An operand that is large is counted here. If only the result is, Python finds its true size. */
+        Py_ssize_t limit = survey.largest >= small && config.on_numpy ? config.always_fused : small;
+        if (!is_numpys && (survey.largest < limit || !survey.arrays)) {
             is_numpys = (front->growth == BROADCAST && survey.arrays < 2) ||
-                        !(result_size(front, args, count, names) >= (survey.arrays ? small : Py_MAX(small, 2)));
+                        !(result_size(front, args, count, names) >= (survey.arrays ? limit : Py_MAX(limit, 2)));
+            if (is_numpys && limit != small && (is_numpys = is_for_numpy(&survey)) < 0)
+                return NULL;
+        }
         if (is_numpys) {
             int writes = (survey.reachable & written) != 0; /* the storage must not leave the host meanwhile */
             if (writes && lock() < 0)
@@ -141,7 +153,7 @@ PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     if (names || count > 3 || front->growth == SQUARE)
         return any_call(front, args, flagged_count, names);
-    if (front->recipes && count && starts_large(args)) {
+    if (front->recipes && count && !config.on_numpy && starts_large(args)) {
         PyObject *result = try_recipe(front, args, count);
         if (result != Py_None)
             return result;

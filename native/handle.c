@@ -73,6 +73,26 @@ PyObject *handle_view(Handle *x, PyArrayObject *whole, PyArrayObject *view)
     return (PyObject *)made;
 }
 
+/* A handle for a new dense array that nothing else refers to, on the CPU. It is the common case of `ownership.owned`.
+ */
+PyObject *handle_owning(PyArrayObject *array)
+{
+    npy_intp size = size_of((PyObject *)array);
+    PyObject *host = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), 1, &size,
+                                          NULL, PyArray_DATA(array), NPY_ARRAY_WRITEABLE, NULL);
+    if (!host)
+        return NULL;
+    FIELDS(host)->base = Py_NewRef(array);
+    PyObject *storage = new_storage(config.default_device);
+    Handle *made = storage ? blank(storage, 0, NULL) : NULL;
+    if (storage)
+        SET_SLOT(storage, Storage_host, host);
+    if (made && take_axes_of(made, array) < 0)
+        Py_CLEAR(made);
+    Py_DECREF(host), Py_XDECREF(storage);
+    return (PyObject *)made;
+}
+
 static void handle_dealloc(Handle *x)
 {
     PyTypeObject *type = Py_TYPE(x);

@@ -7,13 +7,13 @@
 
 typedef struct {
     PyObject *const *items;
-    Py_ssize_t count, integers;
+    Py_ssize_t count, integers, largest; /* the last is the size of its largest array */
     int is_basic, has_handle, is_unusual;
 } Key;
 
 static inline Key parse(PyObject *const *key)
 {
-    Key found = {key, 1, 0, 1, 0, 0};
+    Key found = {key, 1, 0, 0, 1, 0, 0};
     if (PyTuple_CheckExact(*key))
         found.items = ((PyTupleObject *)*key)->ob_item, found.count = PyTuple_GET_SIZE(*key);
     for (Py_ssize_t k = 0; k < found.count; k++) {
@@ -26,8 +26,9 @@ static inline Key parse(PyObject *const *key)
             found.integers++;
         else {
             found.is_basic = 0, found.has_handle |= IS_HANDLE(item);
+            found.largest = Py_MAX(found.largest, IS_HANDLE(item) ? HANDLE(item)->size : 0);
             found.is_unusual |= IS_HANDLE(item)
-                                    ? HANDLE(item)->size >= config.small || !is_within_reach(HANDLE(item), 0)
+                                    ? HANDLE(item)->size >= numpy_limit() || !is_within_reach(HANDLE(item), 0)
                                     : !(IS_REAL(item) && FIELDS(item)->nd) && !PyList_CheckExact(item);
         }
     }
@@ -71,6 +72,17 @@ static double selected_size(Key *key, int ndim, npy_intp *shape)
     return size * gathered;
 }
 
+/* Whether NumPy takes an access with a value of `value_size`, by its size and the tier. -1 is an error. */
+static int takes_selection(Key *key, int ndim, npy_intp *shape, Py_ssize_t value_size)
+{
+    double size = selected_size(key, ndim, shape);
+    if (size < config.small || !config.on_numpy)
+        return size < config.small;
+    /* That size is exact only for a basic key. With no large array to go by, Python counts the access. */
+    Py_ssize_t known = key->is_basic ? size : Py_MAX(key->largest, value_size);
+    return size < config.always_fused && known >= config.small ? stays_on_numpy(known) : 0;
+}
+
 /* The key with plain views in place of its handles, which are all within reach. */
 static PyObject *plain_key(Key *key, PyObject *given)
 {
@@ -88,7 +100,10 @@ static PyObject *plain_key(Key *key, PyObject *given)
 
 static PyObject *numpy_get(PyObject *unused, PyObject *const *args, Py_ssize_t count)
 {
-    return NUMPY_GET(args[0], args[1]);
+    PyObject *found = get_masked(args[0], args[1]);
+    if (found == Py_None)
+        Py_SETREF(found, NUMPY_GET(args[0], args[1]));
+    return found;
 }
 
 static PyObject *get_advanced(PyObject *x, PyObject *given, Key *key)
@@ -99,8 +114,10 @@ static PyObject *get_advanced(PyObject *x, PyObject *given, Key *key)
     int is_numpys = !handle && !key->has_handle && !is_fusable(x);
     if (!is_numpys && !key->is_unusual &&
         (!handle || (is_within_reach(handle, 0) && SLOT(handle->storage, Storage_device) == config.default_device)))
-        is_numpys = selected_size(key, handle ? handle->ndim : FIELDS(x)->nd,
-                                  handle ? handle->shape : FIELDS(x)->dimensions) < config.small;
+        is_numpys = takes_selection(key, handle ? handle->ndim : FIELDS(x)->nd,
+                                    handle ? handle->shape : FIELDS(x)->dimensions, 0);
+    if (is_numpys < 0)
+        return NULL;
     if (!is_numpys && !handle && !key->has_handle && (is_numpys = caller_expects_numpy()) < 0)
         return NULL;
     if (!is_numpys)
@@ -163,7 +180,9 @@ static int set_directly(PyObject *x, PyObject *given, Key *key, PyObject *value)
 {
     PyObject *target = plain_view(x), *source = IS_HANDLE(value) ? plain_view(value) : value;
     PyObject *index = target && source ? plain_key(key, given) : NULL;
-    int status = index ? NUMPY_SET(target, index, source) : -1;
+    int status = !index                                                ? -1
+                 : !key->is_basic && set_masked(target, index, source) ? 0
+                                                                       : NUMPY_SET(target, index, source);
     Py_XDECREF(index);
     if (target)
         release_view(target);
@@ -172,9 +191,10 @@ static int set_directly(PyObject *x, PyObject *given, Key *key, PyObject *value)
     return status;
 }
 
+/* Whether NumPy could do the write, whatever its size. */
 static int can_set_directly(PyObject *x, Key *key, PyObject *value)
 {
-    if (IS_HANDLE(value) && (HANDLE(value)->size >= config.small || !is_within_reach(HANDLE(value), 0)))
+    if (IS_HANDLE(value) && (HANDLE(value)->size >= numpy_limit() || !is_within_reach(HANDLE(value), 0)))
         return 0;
     if (!IS_HANDLE(x))
         return !key->has_handle || !key->is_unusual;
@@ -186,8 +206,7 @@ static int can_set_directly(PyObject *x, Key *key, PyObject *value)
         HANDLE(value)->storage == handle->storage &&
         HANDLE(value)->offset != handle->offset + handle->shape[handle->ndim] * PyNumber_AsSsize_t(key->items[0], NULL))
         return 0; /* one row is set from another, and Python must see who asks */
-    return (key->integers == key->count && key->count == handle->ndim) ||
-           selected_size(key, handle->ndim, handle->shape) < config.small;
+    return 1;
 }
 
 int set_item(PyObject *x, PyObject *given, PyObject *value)
@@ -202,7 +221,13 @@ int set_item(PyObject *x, PyObject *given, PyObject *value)
         return set_directly(x, given, &key, value);
     x = unwrapped(x), value = unwrapped(value);
     PyObject *done;
-    if (!can_set_directly(x, &key, value))
+    int is_numpys = can_set_directly(x, &key, value);
+    if (is_numpys && IS_HANDLE(x) && !(key.integers == key.count && key.count == HANDLE(x)->ndim))
+        is_numpys =
+            takes_selection(&key, HANDLE(x)->ndim, HANDLE(x)->shape, IS_HANDLE(value) ? HANDLE(value)->size : 0);
+    if (is_numpys < 0)
+        return -1;
+    if (!is_numpys)
         done = IS_HANDLE(x) || is_fusable(x)
                    ? CALL(config.set_item, x, given, value)
                    : call_on_views(config.set_item, (PyObject *[]){x, given, value}, 3, NULL, 1, AS_IS, 0);

@@ -9,6 +9,10 @@ SLOTS(X)
 
 static PyMemberDef config_members[] = {
     {"small", T_PYSSIZET, offsetof(Config, small)},
+    {"always_fused", T_PYSSIZET, offsetof(Config, always_fused)},
+    {"unwatched_work", T_PYSSIZET, offsetof(Config, unwatched_work)},
+    {"is_tiered", T_BOOL, offsetof(Config, is_tiered)},
+    {"on_numpy", T_BOOL, offsetof(Config, on_numpy)},
     {"thorough", T_BOOL, offsetof(Config, thorough)},
     {"like_cupy", T_BOOL, offsetof(Config, like_cupy)},
     {"has_choice", T_BOOL, offsetof(Config, has_choice)},
@@ -19,10 +23,17 @@ static PyMemberDef config_members[] = {
         {NULL},
 };
 
+static PyObject *end_tiers(PyObject *self, PyObject *nothing)
+{
+    config.is_tiered = config.on_numpy = 0;
+    Py_RETURN_NONE;
+}
+
 static PyTypeObject ConfigType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "numweld._native.Config",
     .tp_basicsize = sizeof(Config),
     .tp_members = config_members,
+    .tp_methods = (PyMethodDef[]){{"end_tiers", end_tiers, METH_NOARGS}, {NULL}},
 };
 
 Config config = {PyObject_HEAD_INIT(&ConfigType)};
@@ -198,6 +209,7 @@ static PyObject *py_holds_ours(PyObject *module, PyObject *x)
 static PyMethodDef functions[] = {
     {"holds_ours", py_holds_ours, METH_O},
     {"list_nodes", list_nodes, METH_VARARGS},
+    {"replay_key", (PyCFunction)(void *)replay_key, METH_FASTCALL},
     {"user_site", user_site, METH_NOARGS},
     {"call_where_they_lie", (PyCFunction)(void *)call_where_they_lie, METH_FASTCALL},
     {"share_slots", share_slots, METH_O},
@@ -219,7 +231,10 @@ PyMODINIT_FUNC PyInit__native(void)
     if (!module || PyType_Ready(&ConfigType) < 0 || PyType_Ready(&CrossingType) < 0 ||
         PyModule_AddObjectRef(module, "config", (PyObject *)&config) < 0 || PyModule_AddType(module, &HandleBase) < 0 ||
         PyModule_AddType(module, &FrontType) < 0 || PyModule_AddType(module, &GuardType) < 0 ||
-        PyModule_AddType(module, &RouteType) < 0 || PyModule_AddType(module, &LockType) < 0)
+        PyModule_AddType(module, &RouteType) < 0 || PyModule_AddType(module, &LockType) < 0 ||
+        PyModule_AddType(module, &WorkersType) < 0 ||
+        PyModule_AddIntConstant(module, "COPY_KERNEL", (long)copy_kernel) < 0 ||
+        PyModule_AddIntConstant(module, "MASK_KERNEL", (long)mask_kernel) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -25,12 +25,12 @@
     X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
-    X(owner_of) X(cross) X(override)
+    X(owner_of) X(cross) X(override) X(stays_on_numpy)
 
 typedef struct {
     PyObject_HEAD
-    Py_ssize_t small;
-    char thorough, like_cupy, has_choice, default_is_host;
+    Py_ssize_t small, always_fused, unwatched_work;
+    char thorough, like_cupy, has_choice, default_is_host, is_tiered, on_numpy;
 #define X(name) PyObject *name;
     CONFIG_OBJECTS(X)
 #undef X
@@ -99,6 +99,7 @@ static inline PyObject *unwrapped(PyObject *x)
 PyObject *new_handle(PyObject *storage, PyObject *layout, Py_ssize_t offset, PyObject *base);
 PyObject *handle_view(Handle *x, PyArrayObject *whole, PyArrayObject *view);
 PyObject *layout_of(Handle *x);
+PyObject *handle_owning(PyArrayObject *array);
 
 #include "plain.h"
 
@@ -129,12 +130,22 @@ void fill_operator_slots(PyTypeObject *type);
     X(remainder, Remainder) X(lshift, Lshift) X(rshift, Rshift) X(and, And) X(or, Or) X(xor, Xor) \
     X(matrix_multiply, MatrixMultiply)
 
-/* ---- record.c and listing.c ---- */
+/* ---- record.c, listing.c and replay.c ---- */
 
 PyObject *record(PyObject *recipe, PyObject *const *operands, PyObject *out, PyObject *device);
 PyObject *list_nodes(PyObject *module, PyObject *args);
+PyObject *replay_key(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *user_site(PyObject *module, PyObject *nothing);
+PyObject *new_storage(PyObject *device);
 int put_on_tape(PyObject *storage, PyObject *node, PyObject *site);
+
+/* ---- masks.c and workers.c ---- */
+
+PyObject *get_masked(PyObject *x, PyObject *key);
+int set_masked(PyObject *x, PyObject *key, PyObject *value);
+void mask_kernel(void *arguments, int64_t start, int64_t stop);
+extern PyTypeObject WorkersType;
+void copy_kernel(void *arguments, int64_t start, int64_t stop);
 
 /* ---- routes.c: the user's calls and operators, on their way to libraries ---- */
 

@@ -57,6 +57,27 @@ void rebase(PyObject *view, PyObject *host)
     Py_XSETREF(FIELDS(view)->base, Py_NewRef(host));
 }
 
+static int is_plainly_new(PyArrayObject *array)
+{
+    int number = PyArray_TYPE(array), flags = PyArray_FLAGS(array), own = NPY_ARRAY_OWNDATA | NPY_ARRAY_BEHAVED;
+    PyArray_Descr *usual = PyArray_DescrFromType(number); /* with no metadata */
+    Py_DECREF(usual);
+    return Py_REFCNT(array) == 1 && (flags & own) == own && PyArray_ISONESEGMENT(array) && PyArray_NDIM(array) &&
+           PyArray_SIZE(array) && PyArray_DESCR(array) == usual && number != NPY_LONGLONG && number != NPY_ULONGLONG;
+}
+
+/* Counts a large operation while `config.on_numpy` holds, as `lazy/tiers.py` does. -1 is an error. */
+int stays_on_numpy(Py_ssize_t size)
+{
+    if (size < config.small)
+        return 1;
+    if (config.unwatched_work >= size && size < config.always_fused)
+        return config.unwatched_work -= size, 1;
+    PyObject *number = PyLong_FromSsize_t(size), *answer = number ? CALL(config.stays_on_numpy, number) : NULL;
+    Py_XDECREF(number), Py_XDECREF(answer);
+    return answer ? answer == Py_True : -1;
+}
+
 /* Takes over the reference to `result`. */
 static PyObject *array_as_ours(Call *call, PyObject *result)
 {
@@ -84,6 +105,10 @@ static PyObject *array_as_ours(Call *call, PyObject *result)
         int is_library = caller_expects_numpy();
         if (is_library > 0)
             return result;
+        if (!is_library && config.default_is_host && !config.has_choice && is_plainly_new((PyArrayObject *)result)) {
+            Py_SETREF(result, handle_owning((PyArrayObject *)result));
+            return result;
+        }
         PyObject *holder = is_library < 0 ? NULL : PyList_New(1); /* so that Python can count the other references */
         if (!holder)
             return Py_DECREF(result), NULL;

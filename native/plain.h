@@ -15,6 +15,7 @@ typedef struct {
 } Call;
 
 int is_within_reach(Handle *x, int writing);
+int stays_on_numpy(Py_ssize_t size);
 PyObject *blank_view(int ndim);
 PyObject *plain_view(PyObject *x);
 void rebase(PyObject *view, PyObject *host);
@@ -28,6 +29,12 @@ static inline Py_ssize_t size_of(PyObject *array)
     for (int axis = 0; axis < FIELDS(array)->nd; axis++)
         size *= FIELDS(array)->dimensions[axis];
     return size;
+}
+
+/* The size below which NumPy may be given an operation, with no word to Python. */
+static inline Py_ssize_t numpy_limit(void)
+{
+    return config.on_numpy ? config.always_fused : config.small;
 }
 
 static inline PyObject *claim(PyObject *array)

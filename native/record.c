@@ -50,7 +50,7 @@ static PyObject *new_node(PyObject *op, PyObject *args)
     return node;
 }
 
-static PyObject *new_storage(PyObject *device)
+PyObject *new_storage(PyObject *device)
 {
     PyObject *storage = StorageClass->tp_alloc(StorageClass, 0);
     if (storage) {
@@ -167,7 +167,7 @@ static int store(Handle *out, PyObject *node, PyObject *site)
 static PyObject *device_for_trial(PyObject *recipe, PyObject *const *operands, PyObject *out)
 {
     PyObject *lead = SLOT(recipe, Recipe_lead) == Py_None ? out : operands[NUMBER(recipe, Recipe_lead)];
-    if (!lead || !IS_HANDLE(lead) || !HANDLE(lead)->storage)
+    if (config.on_numpy || !lead || !IS_HANDLE(lead) || !HANDLE(lead)->storage)
         return NULL;
     PyObject *device = SLOT(HANDLE(lead)->storage, Storage_device), *node = SLOT(HANDLE(lead)->storage, Storage_node);
     if (node == Py_None || (NUMBER(recipe, Recipe_size) < config.small && SLOT(node, Node_buffer) != Py_None) ||

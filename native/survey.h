@@ -36,7 +36,7 @@ static Survey survey_of(PyObject *const *args, Py_ssize_t count, int is_pure, un
             survey.hosts |= IS_HOST(x) << k, survey.unfusable |= !is_fusable(x) << k;
         } else if (IS_HANDLE(x)) {
             survey.arrays++, survey.has_handle = 1, survey.largest = Py_MAX(survey.largest, HANDLE(x)->size);
-            if (is_pure && HANDLE(x)->size < config.small && is_within_reach(HANDLE(x), written >> k & 1) &&
+            if (is_pure && HANDLE(x)->size < numpy_limit() && is_within_reach(HANDLE(x), written >> k & 1) &&
                 SLOT(HANDLE(x)->storage, Storage_device) == config.default_device)
                 survey.reachable |= 1u << k;
             else

@@ -48,6 +48,19 @@ def either_way(request):
 
 
 @pytest.fixture
+def new_plans():
+    """A function that forgets every plan, and gives the dict in which later ones are kept."""
+    from numweld.lazy import plan_cache, replay
+
+    def forget():
+        replay.replays.clear()
+        plan_cache.plans.clear()
+        return plan_cache.plans
+
+    return forget
+
+
+@pytest.fixture
 def gpu():
     import numweld
 

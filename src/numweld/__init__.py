@@ -50,6 +50,8 @@ _OWN = {
     "unload_ipython_extension": "scripts.notebook",
 }
 _OWN_MODULES = {"memory": "control.memory", "tasks": "tasks", "models": "models", "cluster": "cluster"}
+# A program that uses one of these counts on its work being on the device, so that does not start on NumPy.
+_FOR_THE_DEVICE = {*_OWN, *_OWN_MODULES} - {"compile_loops", "synchronize", "to_numpy"}
 _NUMPYS_DUNDERS = "__version__", "__config__", "__array_api_version__", "__array_namespace_info__"
 
 
@@ -62,6 +64,8 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def _look_up(name: str) -> _typing.Any:
+    if name in _FOR_THE_DEVICE:
+        _importlib.import_module(f"{__name__}._native").config.end_tiers()
     if name in _OWN:
         found = _builtins.getattr(_importlib.import_module(f"{__name__}.{_OWN[name]}"), name)
     elif name in _OWN_MODULES:

@@ -27,6 +27,13 @@ class _Config:
     # lazy/
     held_back: Mapping[int, object]
     run_handlers: _Hook
+    is_tiered: bool  # whether large work may be given to NumPy for not being worth fusing
+    on_numpy: bool  # whether it is now
+    always_fused: int  # an operation with this many elements ends that
+    unwatched_work: int  # elements that NumPy may be given before `stays_on_numpy` is asked
+    stays_on_numpy: _Hook
+    def end_tiers(self) -> None:
+        """Fuse from now on."""
     tape: object
     look: _Hook
     begin: _Hook
@@ -64,6 +71,15 @@ class Lock:
     def forget_waiters(self) -> None: ...
     def __enter__(self) -> None: ...
     def __exit__(self, *error: object) -> None: ...
+
+class Workers:
+    """Threads that share the chunks of one kernel at a time."""
+
+    def run(self, kernel: int, arguments: int, items: int, per_chunk: int, threads: int, /) -> None: ...
+    def stop(self) -> None: ...
+
+COPY_KERNEL: int  # its arguments are the addresses of a target and a source, and its items are bytes
+MASK_KERNEL: int  # see `Masking` in `native/masks.c`
 
 class Handle:
     """The fields of a large array."""
@@ -137,6 +153,9 @@ def list_nodes(
     /,
 ) -> int:
     """Fill a listing from slot `first` on, and give the weight of that work on the tape."""
+
+def replay_key(roots: list[Any], unwanted: Sequence[Any], /) -> tuple[bytes, list[Any], list[Any]]:
+    """The graph and who refers to its nodes, its nodes by slot, and its scalars. The last word is 1 if it is all."""
 
 def user_site() -> Any: ...
 def call_where_they_lie(function: _Hook, /, *args: Any) -> Any:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from numweld import cgroups
 from numweld.errors import SettingError
@@ -23,6 +23,9 @@ class Setting(Generic[T]):
         self._default = default
         REGISTRY[name] = self
 
+    def is_set(self) -> bool:
+        return bool(os.environ.get(self.name, "").strip())
+
     def get(self) -> T:
         text = os.environ.get(self.name, "").strip()
         if not text:
@@ -33,7 +36,14 @@ class Setting(Generic[T]):
             raise SettingError(f"{self.name}={text!r} is not valid: {error}") from None
 
 
-REGISTRY: dict[str, object] = {}
+REGISTRY: dict[str, Setting[Any]] = {}
+
+
+def check_all() -> None:
+    """Raise for a bad setting now, and not in the middle of a script."""
+    for setting in REGISTRY.values():
+        if setting.is_set():
+            setting.get()
 
 
 def parse_size(size: str | int) -> int:

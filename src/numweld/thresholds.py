@@ -9,11 +9,15 @@ BYTES_PER_SMALL_ACCESS = 1 << 18  # one small operation through the device costs
 SMALL_PRODUCT = 1 << 15  # multiplications in a matrix product that costs less than calling a library does
 LONG_CALL = 1 << 27  # multiply-adds; a CPU library call this long gains nothing by waiting in a plan
 WORTH_A_THREAD = 1 << 17  # elements to sort, search or mask; NumPy does fewer in about the time that a thread costs
-WORTH_MASK_KERNELS = 1 << 22  # elements that NumPy masks in about the time that compiling the CPU's kernels takes
 MOST_PIECES = 16  # in a fused concatenation, which tests every element against each piece
 ONE_PASS_VARIANCE = 4096  # elements in a row; a shorter one stays in registers from one pass to the next
 GPU_SVD = 1 << 18  # elements in a matrix whose SVD is quicker on a GPU than on the host
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
+
+# When `numweld run` stops giving large work to NumPy (`lazy/tiers.py`). These are elements.
+WORTH_FUSING = 3 << 23  # that NumPy works through in about half the time of loading the compiler
+WORTH_FUSING_A_PLACE = 1 << 19  # more for each operation in the source, since each lengthens a compile
+ALWAYS_FUSED = 1 << 24  # in one operation
 
 # When pending work runs, and what is stored (`lazy/`).
 FIRST_CUT = 192  # pending operations at which to look for a repeating loop

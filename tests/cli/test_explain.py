@@ -4,7 +4,7 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from numweld.cli import _numweld
+from numweld.cli._group import commands
 from numweld.tasks import TaskTimeout, Worker
 
 DNNDK = """\
@@ -51,7 +51,7 @@ F0101 10:00:00.2 77 dpu_control_xrt_edge.cpp:186] dpu timeout! core_idx = 1
 
 def explain(tmp_path, content, *flags):
     (tmp_path / "input").write_bytes(content.encode() if isinstance(content, str) else content)
-    return CliRunner().invoke(_numweld, ["explain", str(tmp_path / "input"), *flags])
+    return CliRunner().invoke(commands, ["explain", str(tmp_path / "input"), *flags])
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_a_dnndk_dump_is_read_core_by_core(tmp_path, encoding):
 
 
 def test_a_vart_dump_is_read_from_standard_input():
-    dump = json.loads(CliRunner().invoke(_numweld, ["explain", "--json", "-"], input=VART).output)
+    dump = json.loads(CliRunner().invoke(commands, ["explain", "--json", "-"], input=VART).output)
     assert (dump["runtime"], dump["limit"], dump["cores"][0]["number"]) == ("VART", 2.5, 1)
     assert dump["cores"][0]["outstanding"] == {"load": 0, "convolution": 0, "save": 1, "miscellaneous operation": 0}
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from models import nets
 from PIL import Image
 
-from numweld.cli import _numweld
+from numweld.cli._group import commands
 
 # Scores the mean of red, green and blue, after as many turns of a loop as it is given.
 COLOURS = """(float[{batch}, 3, 8, 8] x) => (float[{batch}, 3] y) <bool on = {{1}}> {{
@@ -37,7 +37,7 @@ def album(tmp_path, monkeypatch):
 
 
 def infer(*arguments):
-    return CliRunner().invoke(_numweld, ["infer", "--gpus", "0", *map(str, arguments)])
+    return CliRunner().invoke(commands, ["infer", "--gpus", "0", *map(str, arguments)])
 
 
 @pytest.mark.parametrize("batch", ["n", "3"])
@@ -139,7 +139,7 @@ def test_a_timeout_exits_124_with_a_report_that_explain_reads(tmp_path):
     nets.save(tmp_path, COLOURS.format(batch="n"), turns=numpy.int64(10**15))
     result = infer("net.onnx", "album", "--timeout", 0.2, "--report", "hang.json")
     assert result.exit_code == 124 and "passed its limit of 0.2 s" in result.stderr
-    assert CliRunner().invoke(_numweld, ["explain", "hang.json"]).output in result.stderr
+    assert CliRunner().invoke(commands, ["explain", "hang.json"]).output in result.stderr
 
 
 def test_a_terminal_gets_a_progress_bar_and_standard_output_only_results():

@@ -14,14 +14,12 @@ from numweld.fusion.plan import make_plan
 from numweld.graph import formulas, reals, special
 from numweld.graph.plan import Launch
 from numweld.graph.verifier import verify
-from numweld.lazy import plan_cache
 from numweld.runtime import selection
 
 
 @pytest.fixture
-def plans(monkeypatch, fused):
-    monkeypatch.setattr(plan_cache, "plans", {})
-    return plan_cache.plans
+def plans(new_plans, fused):
+    return new_plans()
 
 
 def _compile_for_cuda(plans, architecture):
@@ -96,7 +94,7 @@ def test_older_processors(plans, monkeypatch, model, features):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
 @pytest.mark.parametrize("model", ["skylake-avx512", "sapphirerapids", "znver4"])
-def test_a_sum_of_one_row_that_feeds_more_work_under_each_tuning(fused, monkeypatch, model):
+def test_a_sum_of_one_row_that_feeds_more_work_under_each_tuning(fused, monkeypatch, new_plans, model):
     """With this machine's instructions: LLVM picks among them by the model."""
 
     def program(np, x):
@@ -107,7 +105,7 @@ def test_a_sum_of_one_row_that_feeds_more_work_under_each_tuning(fused, monkeypa
     cpu = selection.device_named("cpu")
     targets.backend_for(cpu)
     monkeypatch.setitem(targets.backends, cpu, CpuBackend(cpu, model))
-    monkeypatch.setattr(plan_cache, "plans", {})
+    new_plans()
     with np.Device("cpu"):
         check(program, numpy.array([[-2.75, -3.75, 1.5, 7.25]]))
 

@@ -13,11 +13,11 @@ from numweld.lazy import liveness, plan_cache
 
 
 @pytest.fixture
-def plan(monkeypatch):
+def plan(new_plans):
     """Two kernels with a sort between them. The first reads its input at two places."""
     x = np.array(sample(LARGE))
     np.synchronize(x)
-    monkeypatch.setattr(plan_cache, "plans", {})
+    new_plans()
     np.synchronize(np.sort((np.roll(x, 1) + x).astype("int64")) * 2)
     ((device, *graph),) = plan_cache.plans
     found = make_plan(backend_for(device), *graph)

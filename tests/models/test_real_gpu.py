@@ -10,7 +10,7 @@ from leases.machine import Machine
 from models.nets import assert_close, expected, noise
 
 import numweld
-from numweld.cli import _numweld
+from numweld.cli._group import commands
 from numweld.hardware.gpus import has_real_gpu
 from numweld.models import load
 from numweld.runtime import activity
@@ -75,7 +75,7 @@ def test_a_report_names_the_layers_in_which_a_replay_is_stuck(resnet, tmp_path, 
 def test_infer_benchmarks_and_profiles_the_native_engine(resnet, tmp_path, monkeypatch):
     Machine(tmp_path, monkeypatch).declare(1)
     arguments = ["infer", str(resnet), "--batch", "4", "--runs", "20", "--mode", "profile", "--json"]
-    document = json.loads(CliRunner().invoke(_numweld, arguments, catch_exceptions=False).stdout)
+    document = json.loads(CliRunner().invoke(commands, arguments, catch_exceptions=False).stdout)
     print(document["device"], document["benchmark"]["latency"])
     assert document["engine"] == "native" and document["device"].startswith("cuda")
     assert (len(document["benchmark"]["seconds"]), document["benchmark"]["batch"]) == (20, 4)

@@ -16,7 +16,7 @@ from numweld.arrays.dispatch import policy
 from numweld.arrays.functions import fft, matmul
 from numweld.fusion.plan import make_plan
 from numweld.graph.verifier import verify
-from numweld.lazy import plan_cache
+from numweld.lazy import plan_cache, replay
 from numweld.lazy.tape import tape
 
 EXPECTED_ERRORS = TypeError, ValueError, IndexError, OverflowError
@@ -28,7 +28,6 @@ SCALED = {
     "SMALL_PRODUCT": 64,
     "LONG_CALL": 1 << 15,
     "WORTH_A_THREAD": 64,
-    "WORTH_MASK_KERNELS": 1 << 10,
     "MOST_PIECES": 2,
     "ONE_PASS_VARIANCE": 32,
     "GPU_SVD": 256,
@@ -138,6 +137,7 @@ def _forget_decisions():
     policy.configure()
     tape.restart(0)
     plan_cache.plans.clear()
+    replay.replays.clear()
     matmul._product_of.cache_clear()
     matmul.recipes.clear()
     fft._recipe.cache_clear()

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from scripts.packing import install, pack
 from scripts.running import NUMWELD, call, write
 
-from numweld.cli import _numweld
+from numweld.cli._group import commands
 from numweld.codegen import packs
 from numweld.wheels.archs import Arch
 from numweld.wheels.kernel_pack import write_pack
@@ -150,5 +150,5 @@ def test_no_pack_is_made_of_nothing(tmp_path, script, said):
     [("T4", "not a GPU architecture"), ("90a", "ask for 90"), ("35", "cannot compile"), ("199", "cannot compile")],
 )
 def test_bad_architectures_are_refused_before_the_run(arch, said):
-    result = CliRunner().invoke(_numweld, ["pack", __file__, "--arch", arch])
+    result = CliRunner().invoke(commands, ["pack", __file__, "--arch", arch])
     assert result.exit_code == 1 and said in result.stderr

@@ -7,7 +7,7 @@ from scripts.running import on_test_device, run, write
 from numweld import cgroups
 
 WORK = """
-    import threading, time
+    import pathlib, time
     import numpy as np
 
     TABLE = np.arange(1_000_000.0) * 2
@@ -15,7 +15,7 @@ WORK = """
     def work(k):
         time.sleep(0.3)  # until the pool has started all its workers
         total = float(np.sqrt(TABLE * TABLE).sum() * k)
-        helpers = sum(thread.name == "numweld-helper" for thread in threading.enumerate())
+        helpers = sum("numweld-helper" in x.read_text() for x in pathlib.Path("/proc/self/task").glob("*/comm"))
         return total, np.__name__, 1 + helpers
 """
 POOLS = """

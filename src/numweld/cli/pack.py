@@ -16,7 +16,8 @@ from numweld.errors import ScriptError, WheelError
 from numweld.hardware.gpus import has_real_gpu
 from numweld.leases import exit_like, run_command
 from numweld.scripts.device_choice import lease_for_script
-from numweld.scripts.launch import check_script, launch
+from numweld.scripts.launch import launch
+from numweld.scripts.program import check_script
 from numweld.wheels.archs import listed, parse_arch
 from numweld.wheels.kernel_pack import check_compiler, write_pack
 

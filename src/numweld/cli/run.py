@@ -19,7 +19,7 @@ from numweld.leases import exit_like, run_command
 from numweld.scripts import program
 from numweld.scripts.comparison import compare
 from numweld.scripts.device_choice import lease_for_script
-from numweld.scripts.launch import check_script, launch
+from numweld.scripts.launch import launch
 from numweld.scripts.line_search import find_first_line
 from numweld.scripts.project import Project, find_project
 
@@ -179,7 +179,7 @@ def _checked(argv: Sequence[str], include: Sequence[str], exclude: Sequence[str]
         program.check_module(argv[1])  # Python's status for this is 1, and not that of a usage error.
     try:
         if program.is_file(argv):
-            check_script(argv[0])
+            program.check_script(argv[0])
         project = find_project(program.folder_of(argv), include, exclude)
     except ScriptError as error:
         raise click.UsageError(str(error)) from None

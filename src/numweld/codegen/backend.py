@@ -58,6 +58,7 @@ class Tiling(NamedTuple):
 
 class Backend(ABC):
     narrow_indices: bool  # whether 32-bit addresses are quicker
+    most_fields: int  # interleaved in one array, that a kernel writes side by side
     compensates: bool  # whether long float64 sums need, and can afford, error compensation
 
     def __init__(self, device: Device) -> None:
@@ -112,6 +113,9 @@ class Backend(ABC):
         if new:
             self._functions.update(zip(new, self.load([self.source(kernel) for kernel in new]), strict=True))
         return [self._functions[kernel] for kernel in kernels]
+
+    def loaded_kernels(self) -> int:
+        return len(self._by_name)
 
     def load(self, sources: list[str]) -> list[Any]:
         names = [f"numweld_{hashlib.sha256(source.encode()).hexdigest()[:32]}" for source in sources]

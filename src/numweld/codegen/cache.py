@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from numweld import settings
@@ -35,7 +34,8 @@ def write(compiler: str, source: str, binary: bytes) -> None:
     path = _path(compiler, source)
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix="unfinished-", suffix=_SUFFIX)
+        temporary = path.with_name(f"unfinished-{os.urandom(8).hex()}{_SUFFIX}")  # `tempfile` is slow to import
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_checksum(path, binary) + binary)

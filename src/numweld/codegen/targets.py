@@ -1,15 +1,17 @@
 """The back end of each device, loaded on first use so that `import numweld` loads neither LLVM nor NVRTC."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from numweld.codegen.backend import Backend
 from numweld.runtime.cpu.dry_run import DryRunDevice
 from numweld.runtime.device import Device
 
-backends: dict[Device, Backend] = {}
+if TYPE_CHECKING:
+    from numweld.codegen.backend import Backend
+
+backends: dict[Device, "Backend"] = {}
 
 
-def backend_for(device: Any) -> Backend:
+def backend_for(device: Any) -> "Backend":
     if device not in backends:
         if isinstance(device, DryRunDevice):
             from numweld.codegen.dry_run import DryRunBackend

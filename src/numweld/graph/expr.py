@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from numweld.graph import formulas
+from numweld.graph.costs import cost
 from numweld.graph.listing import SCALAR
 from numweld.graph.node import STRUCTURAL, Op
 from numweld.runtime.device import DType
@@ -46,13 +46,6 @@ class Expr:
     @property
     def cost(self) -> int:
         return cost(self.name, self.detail, self.dtype)
-
-
-def cost(name: str, detail: Any, dtype: DType) -> int:
-    """Instructions for one element, sources apart."""
-    if name not in STRUCTURAL:
-        return formulas.cost(name, detail, dtype)
-    return {"update": 2, "wrap": 1, "gather": 20, "reduce": 100, "scan": 100, "call": 1000}.get(name, 0)
 
 
 def from_structure(structure: Sequence[Op | int]) -> list[Expr]:

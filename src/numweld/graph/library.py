@@ -1,13 +1,11 @@
 """A call of the device's library, as the detail of a `call` node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from numweld.runtime.device import DType
 
 
-@dataclass(frozen=True, eq=False)
 class Routine:
     """`run(xp, out, *operands, *scalars, *options)` fills `out`, with `xp` being NumPy or CuPy.
 
@@ -15,10 +13,10 @@ class Routine:
     the only one.
     """
 
-    name: str
-    run: Callable[..., Any]
-    on_cuda: Callable[..., Any] | None = None
-    in_place: bool = False
+    def __init__(
+        self, name: str, run: Callable[..., Any], on_cuda: Callable[..., Any] | None = None, in_place: bool = False
+    ) -> None:
+        self.name, self.run, self.on_cuda, self.in_place = name, run, on_cuda, in_place
 
 
 class Strided(NamedTuple):

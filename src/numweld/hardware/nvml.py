@@ -1,10 +1,11 @@
 """The driver's own account of its GPUs, through NVML, which needs no CUDA context."""
 
-import ctypes
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from numweld.hardware.presence import has_driver
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,7 @@ _MOST_FOR_A_DESKTOP_PROGRAM = 2**30
 
 @functools.cache
 def _library() -> Any:
-    try:
-        ctypes.CDLL("libnvidia-ml.so.1")  # Failing here is a hundred times quicker than importing the bindings.
-    except OSError:
+    if not has_driver():
         return None
     import pynvml
 

@@ -8,7 +8,6 @@ import os
 import sys
 from typing import Any
 
-from numweld.graph.listing import Listing
 from numweld.graph.node import Node, op
 from numweld.graph.plan import Allocate, Copy, Free, Publish, Reuse, Traffic
 from numweld.lazy import library_calls
@@ -22,8 +21,8 @@ from numweld.runtime.sites import describe
 class Progress:
     """A plan that lets other threads in during its library calls."""
 
-    def __init__(self, listing: Listing) -> None:
-        self.nodes = set(map(id, listing.nodes))  # by id, so that their buffers can still go early
+    def __init__(self, listed: list[Node]) -> None:
+        self.nodes = set(map(id, listed))  # by id, so that their buffers can still go early
         self.is_overtaken = False
 
 
@@ -31,34 +30,33 @@ in_progress: list[Progress] = []
 os.register_at_fork(after_in_child=in_progress.clear)
 
 
-def run(plan: LoadedPlan, listing: Listing, stream: Stream) -> bool:
-    """Whether it ran to the end. The listing is emptied, so that buffers go as soon as they are done with."""
+def run(plan: LoadedPlan, listed: list[Node], scalars: list[Any], stream: Stream) -> bool:
+    """Whether it ran to the end. The list of nodes is emptied, so that buffers go as soon as they are done with."""
     # A plan that overtakes another keeps the lock, or the two could overtake each other for ever.
-    may_unlock = not (in_progress and _overtake(listing))
+    may_unlock = not (in_progress and _overtake(listed))
     if not (plan.calls_a_library and may_unlock):
-        return _run(plan, listing, stream, None)
-    in_progress.append(progress := Progress(listing))
+        return _run(plan, listed, scalars, stream, None)
+    in_progress.append(progress := Progress(listed))
     try:
-        return _run(plan, listing, stream, progress)
+        return _run(plan, listed, scalars, stream, progress)
     finally:
         in_progress.remove(progress)
 
 
-def _overtake(listing: Listing) -> bool:
+def _overtake(listed: list[Node]) -> bool:
     """Stop the plans of other threads that are computing any of the same nodes, and say whether there were any."""
-    pending = {id(node) for node in listing.nodes if node.buffer is None}
+    pending = {id(node) for node in listed if node.buffer is None}
     rivals = [progress for progress in in_progress if not pending.isdisjoint(progress.nodes)]
     for progress in rivals:
         progress.is_overtaken = True
     return bool(rivals)
 
 
-def _run(plan: LoadedPlan, listing: Listing, stream: Stream, progress: Progress | None) -> bool:
-    nodes: dict[int, Node] = {slot: listing.nodes[slot] for slot in plan.slots}
+def _run(plan: LoadedPlan, listed: list[Node], scalars: list[Any], stream: Stream, progress: Progress | None) -> bool:
+    nodes: dict[int, Node] = {slot: listed[slot] for slot in plan.slots}
     buffers: dict[int, Any] = {slot: nodes[slot].buffer for slot in plan.inputs}
-    scalars, site, may_stop = listing.scalars, None, True
-    listing.nodes.clear()
-    listing.slots.clear()
+    site, may_stop = None, True
+    listed.clear()
     with stream:
         for slot in plan.inputs:
             if buffers[slot].stream is not stream:

@@ -18,8 +18,8 @@ def is_held(node: Node) -> bool:
     return node.owner is not None and node.owner() is not None
 
 
-def choose_outputs(listing: Listing, unwanted: Sequence[Node]) -> tuple[list[int], list[int]]:
-    """The slots to store, and the slots that stay in use. The listing begins with the roots that were asked for."""
+def choose_outputs(listing: Listing, unwanted: Sequence[Node]) -> tuple[list[int], list[int], bool]:
+    """The slots to store, those that stay in use, and whether the tape was searched. The roots come first."""
     nodes, wanted, judged = listing.nodes, list(range(listing.roots)), set(range(listing.roots))
     escaping = listing.escaping()
     shared = _judge(listing, escaping, judged, wanted, unwanted)
@@ -30,7 +30,7 @@ def choose_outputs(listing: Listing, unwanted: Sequence[Node]) -> tuple[list[int
     kept = [slot for slot in escaping if slot not in stored]
     if waiting := [nodes[slot] for slot in kept if nodes[slot].args]:
         kept = sorted({*kept, *map(listing.slots.__getitem__, reach(waiting, {nodes[slot] for slot in wanted}))})
-    return wanted, kept
+    return wanted, kept, bool(shared)
 
 
 def _judge(

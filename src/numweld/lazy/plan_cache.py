@@ -10,6 +10,7 @@ from numweld import settings, thresholds
 from numweld.graph.listing import Structure
 from numweld.graph.node import Op
 from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
+from numweld.lazy import tiers
 from numweld.runtime import selection
 from numweld.runtime.device import Device, Geometry
 
@@ -36,6 +37,7 @@ class LoadedPlan(NamedTuple):
     slots: tuple[int, ...]  # of the nodes that the commands refer to
     commands: list[Any]  # the plan's, with each `Launch` loaded
     allocates: int  # bytes
+    cost: float  # beside NumPy, as `tiers.charge` takes it
     is_large: bool  # whether any value in it is
     calls_a_library: bool
     is_verified: bool
@@ -61,16 +63,18 @@ def new_plan(key: Key) -> LoadedPlan:
             print(printer.graph_text(structure, wanted), printer.plan_text(plan), sep="\n", file=sys.stderr)
         if is_verified:
             verifier.verify(plan)
+        known = backend.loaded_kernels()
         functions = backend.functions([command.kernel for command in plan.commands if isinstance(command, Launch)])
     if len(plans) >= _MOST_PLANS:
         del plans[next(iter(plans))]
-    is_large = any(isinstance(x, Op) and x.size >= thresholds.SMALL for x in structure)
-    plans[key] = _loaded(plan, functions, device, is_large, is_verified, is_traced)
+    ops = [x for x in structure if isinstance(x, Op)]
+    plans[key] = _loaded(plan, functions, device, ops, is_verified, is_traced)
+    tiers.charge_for_plan(len(ops), backend.loaded_kernels() - known)
     return plans[key]
 
 
 def _loaded(
-    plan: Plan, functions: list[Any], device: Device, is_large: bool, is_verified: bool, is_traced: bool
+    plan: Plan, functions: list[Any], device: Device, ops: list[Op], is_verified: bool, is_traced: bool
 ) -> LoadedPlan:
     slots, loaded, commands = set(plan.inputs), iter(functions), list[Any]()
     for command in plan.commands:
@@ -78,11 +82,14 @@ def _loaded(
             slots.add(command.slot if isinstance(command, Launch) else command.buffer)
         commands.append(_load(command, next(loaded), device) if isinstance(command, Launch) else command)
     allocates = sum(command.nbytes for command in commands if isinstance(command, Allocate))
+    traffic = [x.traffic.written + sum(n for _, n in x.traffic.reads) for x in plan.commands if isinstance(x, Launch)]
+    is_large = any(op.size >= thresholds.SMALL for op in ops)
     return LoadedPlan(
         tuple(plan.inputs),
         tuple(slots),
         commands,
         allocates,
+        tiers.cost_of_flush(ops, traffic) if is_large else 0,
         is_large,
         Call in map(type, commands),
         is_verified,

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from numweld import thresholds
-from numweld.fusion.schedule.costs import PER_BYTE
-from numweld.graph.expr import cost
+from numweld.graph.costs import PER_BYTE, cost
 from numweld.graph.node import Node
 from numweld.graph.philox import GENERATORS
 
@@ -30,6 +29,11 @@ def note_recomputed(node: Node) -> None:
 
 def has_been_used(node: Node) -> bool:
     return node.notes is not None and "recomputed" in node.notes
+
+
+def has_history(node: Node) -> bool:
+    """Whether `can_wait` goes by more than how the value is computed."""
+    return node.buffer is None and (has_been_used(node) or is_set_aside(node))
 
 
 def set_aside(nodes: Iterable[Node]) -> None:
@@ -73,7 +77,8 @@ def _outer_work(node: Node) -> int | None:
         if member.buffer is not None or work > _COSTLY:
             return None
         broadcasts = broadcasts or (op.name == "view" and 0 in op.detail[1])
-        larger = [arg for arg in member.args if arg.__class__ is Node and arg.op.size > small and arg not in seen]
+        args = member.args[::-1] if op.name == "update" else member.args  # its old value is the shorter way down
+        larger = [arg for arg in args if arg.__class__ is Node and arg.op.size > small and arg not in seen]
         seen.update(larger)
         cone += dict.fromkeys(larger)
     return work if broadcasts else None

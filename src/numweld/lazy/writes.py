@@ -8,7 +8,7 @@ from numweld.graph.node import STRUCTURAL, Node, Op, op, window
 from numweld.lazy import liveness, pending
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
-from numweld.runtime.device import DType
+from numweld.runtime.device import Device, DType
 from numweld.runtime.sites import Site
 
 Extents = tuple[int, ...]
@@ -27,7 +27,7 @@ def write(storage: Storage, shape: Extents, strides: Extents, start: int, new: N
         if new.op.size == old.op.size:
             is_fresh = new.owner is None and new.buffer is None
             replacement = new if is_fresh else Node(op("copy", dtype, new.op.size, (dtype,)), (new,))
-        elif 2 * new.op.size >= old.op.size or (old.buffer is None and _is_boundary(new, region, site)):
+        elif _is_worth_a_pass(old, new, region, site, storage.device):
             update = _update(dtype, old.op.size, region)
             replacement = Node(update, (old, new)) if update else None
         if replacement is not None:
@@ -41,6 +41,17 @@ def write(storage: Storage, shape: Extents, strides: Extents, start: int, new: N
 @functools.lru_cache(1 << 10)
 def _update(dtype: DType, size: int, region: Region) -> Op | None:
     return op("update", dtype, size, region) if moves.is_invertible(region) else None
+
+
+def _is_worth_a_pass(old: Node, new: Node, region: Region, site: Site, device: Device) -> bool:
+    """Whether to make a whole new value, which fuses with its neighbours, rather than write the region in place."""
+    if 2 * new.op.size >= old.op.size:
+        return True
+    # A field, such as `f[:, :, k]`, shares its cache lines with the other fields, so writing it costs a pass anyway.
+    gap = region[1][-1] if region[1] else 1
+    if 1 < gap <= device.most_fields and 2 * gap * new.op.size >= old.op.size:
+        return True
+    return old.buffer is None and _is_boundary(new, region, site)
 
 
 def _is_boundary(new: Node, region: Region, site: Site) -> bool:

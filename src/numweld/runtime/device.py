@@ -122,6 +122,7 @@ class Device(ABC):
     library: Any  # the module that runs what is not fused: NumPy or CuPy
     default_stream: Stream
     limit: int | None
+    most_fields = 1  # of an interleaved array, whose writes share a kernel
 
     def is_usable(self) -> bool:
         """False for a GPU in a process forked after CUDA started."""

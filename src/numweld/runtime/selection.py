@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from numweld import settings
 from numweld._native import config
 from numweld.errors import DeviceError
-from numweld.hardware import gpus
 from numweld.runtime.cpu.device import CpuDevice
 from numweld.runtime.cuda.starting import starting
 from numweld.runtime.device import Device, Stream
@@ -124,7 +123,7 @@ def opened() -> list[Device]:
 
 def gpu_count() -> int:
     """The GPUs that this process can use."""
-    if not gpus.has_real_gpu() or missing_extra():
+    if not _has_gpu() or missing_extra():
         return 0
     import cupy
 
@@ -135,14 +134,22 @@ def missing_extra() -> str | None:
     """What to install before a GPU can be used, if anything."""
     if all(importlib.util.find_spec(name) for name in ("cupy", "cuda")) and importlib.util.find_spec("cuda.bindings"):
         return None
+    from numweld.hardware import gpus
+
     driver = gpus.driver()
     too_old_for_13 = any(gpu.capability and gpu.capability < (7, 5) for gpu in gpus.visible_gpus())
     major = 12 if too_old_for_13 or (driver and driver.cuda[0] < 13) else 13
     return f'pip install "cupy-cuda{major}x[ctk]" "cuda-bindings=={major}.*" (numweld\'s `cuda{major}` extra)'
 
 
+def _has_gpu() -> bool:
+    from numweld.hardware import gpus  # a program that is on the CPU need not load it
+
+    return gpus.has_real_gpu()
+
+
 def _best_device() -> Device:
-    if gpus.has_real_gpu():
+    if _has_gpu():
         try:
             return device_named("cuda:0")
         except DeviceError as error:
@@ -151,7 +158,7 @@ def _best_device() -> Device:
 
 
 def _open_gpu(ordinal: int) -> Device:
-    if not gpus.has_real_gpu():
+    if not _has_gpu():
         raise DeviceError(f"cuda:{ordinal} was asked for, but this process sees no NVIDIA GPU. Try `numweld doctor`.")
     if command := missing_extra():
         raise DeviceError(f"There is a GPU, but the CUDA packages are not installed: {command}")

@@ -5,7 +5,6 @@ depends on how much memory was free. Whoever keeps an address must therefore kee
 """
 
 import contextvars
-import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -167,6 +166,8 @@ def tick(device: Device) -> int:
 def _report(device: Device) -> None:
     if device not in clocks:
         clocks[device] = 0
+        import logging  # slow to import, and seldom needed
+
         logging.getLogger("numweld").warning(
             "numweld: %s is full at %s, so some arrays now lie in the host's memory, where kernels are slower. "
             "NUMWELD_SPILL=never makes this an error.",

@@ -15,8 +15,7 @@ _log = logging.getLogger("numweld.leases")
 
 def lease_for_script(name: str, gpus: int | str | None, **request: Any) -> tuple[Lease, dict[str, str]]:
     """A lease that honours NUMWELD_DEVICE, and the variables to add for the script. `request` is as for any lease."""
-    for setting in settings.REGISTRY.values():  # A bad one is found now, and not in the middle of the script.
-        setting.get()  # type: ignore[attr-defined]
+    settings.check_all()
     asked = settings.DEVICE.get()
     on_cpu = Lease(name, {}, None), {settings.DEVICE.name: "cpu"}
     if asked == "cpu" or gpus == 0:

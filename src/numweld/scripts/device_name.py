@@ -1,19 +1,27 @@
 """Names the device that arrays will go to, without starting CUDA, so that the script may still fork."""
 
 from numweld import settings
-from numweld.hardware import gpus
-from numweld.leases.wording import plain
 
 
 def describe_device() -> str:
     asked = settings.DEVICE.get()
-    if asked != "cpu" and gpus.has_real_gpu():
-        from numweld.runtime.selection import missing_extra
-
-        ordinal, visible = int(asked.partition(":")[2] or 0), gpus.visible_gpus()
-        if ordinal < len(visible) and not missing_extra():
-            return f"cuda:{ordinal} ({plain(visible[ordinal].name)})"
+    if asked != "cpu" and (gpu := _usable_gpu(int(asked.partition(":")[2] or 0))):
+        return gpu
     if asked.startswith("cuda"):
         return f"{asked}, which cannot be used here. Try `numweld doctor`."
     threads = settings.THREADS.get()
     return f"cpu ({threads} thread{'s' * (threads != 1)})"
+
+
+def _usable_gpu(ordinal: int) -> str | None:
+    from numweld.hardware import gpus
+
+    if not gpus.has_real_gpu():
+        return None
+    from numweld.leases.wording import plain
+    from numweld.runtime.selection import missing_extra
+
+    visible = gpus.visible_gpus()
+    return (
+        f"cuda:{ordinal} ({plain(visible[ordinal].name)})" if ordinal < len(visible) and not missing_extra() else None
+    )

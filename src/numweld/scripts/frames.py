@@ -2,8 +2,9 @@
 
 import bdb
 import os
+import sys
 import traceback
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 import numweld
@@ -33,6 +34,20 @@ def trim_traceback(error: BaseException) -> None:
         each.__traceback__ = entry
         members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
         errors += [x for x in (each.__cause__, each.__context__, *members) if x is not None and id(x) not in seen]
+
+
+def show_trimmed(error: BaseException) -> None:
+    """Trim an error that will end the process. The frames that it has yet to pass through are left out too."""
+    trim_traceback(error)
+    hook, trimmed = sys.excepthook, error.__traceback__
+
+    def show(kind: type[BaseException], found: BaseException, whole: TracebackType | None) -> None:
+        sys.excepthook = hook
+        if found is error:
+            whole = sys.last_traceback = error.__traceback__ = trimmed
+        hook(kind, found, whole)
+
+    sys.excepthook = show
 
 
 def hide_from_debuggers(own: UserCode) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from numweld.errors import ScriptError
+from numweld import settings
 from numweld.scripts import program
 from numweld.scripts.project import Project, find_project
 
@@ -19,17 +19,6 @@ Runner = Callable[[Sequence[str]], int]
 class Run(NamedTuple):
     status: int
     report: dict[str, Any] | None  # None if it was not measured, or was killed
-
-
-def check_script(script: str) -> None:
-    if not os.path.exists(script):
-        raise ScriptError(f"there is no script {script!r}")
-    if os.path.isdir(script):
-        raise ScriptError(f"{script!r} is a folder; name the Python file to run")
-    if not os.access(script, os.R_OK):
-        raise ScriptError(f"{script!r} cannot be read: permission denied")
-    if script.endswith(".ipynb"):
-        raise ScriptError(f"{script!r} is a notebook; put `%load_ext numweld` in its first cell instead")
 
 
 def launch(
@@ -51,7 +40,7 @@ def launch(
     `lines` asks for a traced run, and holds the arguments for `first_difference`.
     """
     options: dict[str, Any] = {"project": project or find_project(program.folder_of(argv)), "cupy": cupy}
-    options |= {"lines": lines, "recording": recording}
+    options |= {"lines": lines, "recording": recording, "is_tiered": not recording and settings.DEVICE.get() == "auto"}
     options |= {"redirect": redirect, "trace": trace and str(trace.absolute()), "stdin": stdin, "stdout": stdout}
     for descriptor in (stdin, stdout):
         if descriptor is not None:

@@ -26,6 +26,17 @@ def folder_of(argv: Sequence[str]) -> str:
     return os.path.dirname(os.path.realpath(argv[0])) if is_file(argv) else os.getcwd()
 
 
+def check_script(script: str) -> None:
+    if not os.path.exists(script):
+        raise ScriptError(f"there is no script {script!r}")
+    if os.path.isdir(script):
+        raise ScriptError(f"{script!r} is a folder; name the Python file to run")
+    if not os.access(script, os.R_OK):
+        raise ScriptError(f"{script!r} cannot be read: permission denied")
+    if script.endswith(".ipynb"):
+        raise ScriptError(f"{script!r} is a notebook; put `%load_ext numweld` in its first cell instead")
+
+
 def check_module(name: str) -> None:
     """Only its top package is looked for, since finding the rest would run that package's code."""
     if not is_importable(name, os.getcwd()):

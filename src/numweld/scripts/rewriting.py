@@ -21,7 +21,7 @@ from numweld.embedding import Constants, Tree, compile_with_marks, portable
 from numweld.loops.sites import Site
 from numweld.scripts.routing import Router, copied
 
-_WORTH_CACHING = 2000  # bytes of source; rewriting takes about 10 ms for each thousand
+_WORTH_CACHING = 1000  # bytes of source; rewriting takes about 10 ms for each thousand
 _plain_code: dict[tuple[str, str, int, int], CodeType] = {}
 
 
@@ -30,9 +30,9 @@ def compiled(source: str | bytes | Tree, file: str, mode: str = "exec", flags: i
     return _linked(*_rewritten(source, file, mode, flags))
 
 
-def compiled_module(source: bytes, file: str) -> CodeType:
+def compiled_module(source: str | bytes, file: str) -> CodeType:
     """As `compiled`, by way of the disk cache."""
-    if len(source) < _WORTH_CACHING:
+    if isinstance(source, str) or len(source) < _WORTH_CACHING:
         return compiled(source, file)
     from numweld.codegen import cache
 

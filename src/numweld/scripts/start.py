@@ -10,10 +10,5 @@ if __name__ == "__main__":
 
     del sys.path[0]
     import numweld.scripts.child
-    import numweld.scripts.frames
 
-    try:
-        numweld.scripts.child.main()
-    except BaseException as error:  # Re-raised, so that the exit status, hooks and Ctrl-C behave as in plain Python.
-        numweld.scripts.frames.trim_traceback(error)
-        raise
+    numweld.scripts.child.main()

@@ -14,11 +14,11 @@ from numweld.runtime import selection
 
 
 @pytest.mark.parametrize("call", ["x @ x", "np.fft.fft2(x).real", "np.sort(x, 0)", "np.einsum('ij,kj', x, x)"])
-def test_a_library_call_waits_in_one_plan_with_its_neighbours(monkeypatch, call):
+def test_a_library_call_waits_in_one_plan_with_its_neighbours(new_plans, call):
     host = sample((256, 256))
     x = np.array(host)
     np.synchronize()
-    monkeypatch.setattr(plan_cache, "plans", {})
+    new_plans()
     with np.profile() as profile:
         y = np.tanh(eval(call, {"np": np, "x": x + 1}) / 100)
         assert not profile.kernels + profile.library_calls
@@ -42,9 +42,9 @@ def test_a_pending_call_reads_its_operands_as_they_were(either_way):
     check(program, sample((200, 200), "int64") * 1.0, sample((200, 200), "int64", 1) * 1.0)
 
 
-def test_a_loop_of_library_calls_repeats_a_few_plans(monkeypatch):
+def test_a_loop_of_library_calls_repeats_a_few_plans(new_plans):
     def run(steps):
-        monkeypatch.setattr(plan_cache, "plans", {})
+        new_plans()
         u, k = np.array(sample((256, 256), "complex128")), np.array(sample((256, 256)) / 4)
         for _ in range(steps):
             u = np.fft.ifft2(np.fft.fft2(u) * k)
@@ -104,13 +104,13 @@ def test_a_costly_pairwise_value_is_stored_once_it_has_been_used_enough():
 @pytest.mark.parametrize(
     "product", ["a[:, k] @ a[:, k:]", "a[:k] @ a[0]", "np.dot(a[:k, :k], a[:k, :2])", "host[:k] @ a[0]"]
 )
-def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(monkeypatch, product):
+def test_products_with_a_changing_slice_need_no_plans_on_the_cpu(new_plans, product):
     if np.Device() != "cpu":
         pytest.skip("a GPU fuses them")
     host = sample((600, 600))
     a = np.array(host)
     np.synchronize(a[:310].copy() @ a[0])  # a whole matrix with the layout of one of the slices
-    monkeypatch.setattr(plan_cache, "plans", {})
+    new_plans()
     for k in range(300, 320):
         names = {"host": host, "k": k}
         assert_same(eval(product, {"np": np, "a": a}, names), eval(product, {"np": numpy, "a": host}, names))

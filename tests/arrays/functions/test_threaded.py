@@ -19,7 +19,6 @@ def shared(monkeypatch):
     """Five threads share even these arrays, on the CPU. The list has the number of pieces in each job."""
     monkeypatch.setenv("NUMWELD_THREADS", "5")
     monkeypatch.setattr(thresholds, "WORTH_A_THREAD", 1 << 12)
-    monkeypatch.setattr(thresholds, "WORTH_MASK_KERNELS", 1)
     jobs, parallel_map = [], threaded_sorts.parallel_map
     for module in (threaded_fft, threaded_sorts):
         monkeypatch.setattr(

@@ -17,6 +17,7 @@ from numweld.arrays.core.recording import Recipe, record
 from numweld.arrays.dispatch import policy
 from numweld.graph import formulas
 from numweld.graph.node import number, op
+from numweld.lazy import tiers
 from numweld.lazy.lock import lock
 from numweld.runtime.device import Device, DType
 
@@ -94,6 +95,8 @@ def _recipe(rule: Rule, keys: tuple[Any, ...], shape: Shape, out: Layout | None)
         if len(rule.recipes) >= _MOST_RECIPES:
             rule.recipes.clear()
         found = rule.recipes[key] = _new_recipe(rule, keys, shape, out)
+        if found.size >= config.small:
+            tiers.charge(tiers.RECIPE)
     return found
 
 

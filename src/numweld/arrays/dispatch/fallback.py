@@ -1,7 +1,6 @@
 """The one general fallback: any NumPy callable, run on the host, with our arrays in its arguments and results."""
 
 import functools
-import logging
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +19,6 @@ from numweld.runtime.sites import Site, describe, user_site
 
 _COSTLY = 1 << 24  # bytes
 _IS_TRACED = bool(settings.DEBUG.get())
-_log = logging.getLogger("numweld")
 _reported: set[Site] = set()
 
 # Called with the class of each argument that takes over NumPy's calls, before NumPy can call it.
@@ -178,10 +176,12 @@ def _adopt_array(holder: list[Any], place: int, given: Given) -> Any:
 
 def _report_if_costly(name: str, nbytes: int, reason: str) -> None:
     if nbytes >= _COSTLY and (site := user_site()) not in _reported:
+        import logging  # slow to import, and seldom needed
+
         _reported.add(site)
         size, device = settings.format_size(nbytes), selection.current_stream().device.name
         message = "numweld: %s at %s ran on the host, not on %s, with %s of arrays: %s."
-        _log.warning(message, name, describe(site), device, size, reason)
+        logging.getLogger("numweld").warning(message, name, describe(site), device, size, reason)
 
 
 config.adopt = lambda holder: adopt(holder, 0, [])

@@ -14,7 +14,7 @@ from numweld.arrays.core.array import Array, is_structured, storage_of
 from numweld.arrays.core.config import config, error_state, small_on
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import float_warnings
-from numweld.lazy import forks
+from numweld.lazy import forks, tiers
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime import selection
@@ -36,6 +36,7 @@ def configure(all_on_device: bool = False, like_cupy: bool = False) -> None:
     config.thorough = fuse == "always"
     all_on_device = all_on_device or config.thorough or settings.DEVICE.get().startswith("cuda")
     config.small = 0 if all_on_device else thresholds.SMALL
+    config.always_fused = thresholds.ALWAYS_FUSED
     config.like_cupy = like_cupy
     config.unchecked_errstate = None
     tape.at_once = tape.eager = fuse == "never"
@@ -57,7 +58,19 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
                 if not storage.device.is_host or storage.small_operations > _FEW_OPERATIONS:
                     storage.to_host()
             raise Declined("it is too small to gain from a kernel")
+    if config.is_tiered:
+        _require_fused_tier(size)
     return device or selection.current_stream().device
+
+
+def _require_fused_tier(size: int) -> None:
+    if size < config.small:
+        if config.on_numpy:
+            raise Declined(tiers.REASON)
+    elif config.on_numpy and tiers.stays_on_numpy(size):
+        raise Declined(tiers.REASON)
+    else:
+        tiers.charge(tiers.DISPATCH)
 
 
 def is_small(size: int, device: Device | None = None) -> bool:
@@ -69,6 +82,8 @@ def device_for_new(size: int, device: Device | None = None) -> Device:
     """Where to make an array that is computed from no other: on `device`, or else the current one."""
     if is_small(size, device):
         raise Declined("it is too small to gain from a kernel")
+    if config.is_tiered:
+        _require_fused_tier(size)
     return device or selection.current_stream().device
 
 

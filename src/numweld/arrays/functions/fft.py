@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy
@@ -32,14 +31,12 @@ _NORMS = str, type(None)
 _FFT = Routine("fft", threaded_fft.transform, cufft.transform)
 
 
-@dataclass(frozen=True, eq=False)
 class _Transform:
-    kind: str  # the name of its one-dimensional form
-    lengths: Shape
-    axes: Shape
-    norm: str | None
-    source: Layout
-    sample: Any
+    """`kind` is the name of its one-dimensional form."""
+
+    def __init__(self, kind: str, lengths: Shape, axes: Shape, norm: str | None, source: Layout, sample: Any) -> None:
+        self.kind, self.lengths, self.axes, self.norm = kind, lengths, axes, norm
+        self.source, self.sample = source, sample
 
     @property
     def scale(self) -> float:

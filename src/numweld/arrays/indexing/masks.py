@@ -7,7 +7,6 @@ from typing import Any
 from numweld import thresholds
 from numweld.arrays.core import layouts, residency, values
 from numweld.arrays.core.array import SCALARS, Array, layout_of, stand_in, storage_of
-from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.notes import version_of
 from numweld.arrays.core.ownership import as_array
@@ -15,12 +14,9 @@ from numweld.arrays.core.selections import Selected, keeping_uncompacted, new_se
 from numweld.arrays.dispatch import elementwise, fallback, library, policy
 from numweld.arrays.dispatch.elementwise import Rule
 from numweld.arrays.indexing.assignment import choose
-from numweld.codegen.masking import Masking
 from numweld.lazy.lock import lock
+from numweld.runtime.cpu.masking import Masking
 from numweld.runtime.device import Device
-
-_LONGEST_ITEM = 128  # bytes under one element of a mask; each size has a kernel, and NumPy copies long rows well
-_masked = 0  # elements so far
 
 
 def select(x: Array, mask: Array) -> Array:
@@ -61,25 +57,15 @@ def _unpack(x: Array, mask: Array, value: Array) -> None:
         raise Declined("each chosen element gets a value of its own, and an operand is not a private array in C order")
 
     def write(xp: Any, x: Any, mask: Any, value: Any) -> None:
-        if has_kernels:
-            Masking(device, mask).unpack(x, value)
-        else:
-            x[mask] = value
+        Masking(device, mask).unpack(x, value)
 
-    has_kernels = _has_kernels(device, mask, x)
     with lock:
         library.call_now("unpack", write, device, x, mask, value, writes=True)
 
 
 def _has_kernels(device: Device, mask: Array, *others: Array) -> bool:
-    """Whether the CPU's kernels mask in NumPy's place. Both give the same, so they wait until a compile is repaid."""
-    global _masked
-    if not device.is_host or residency.is_shared(mask) or not _is_in_c_order(mask, *others):
-        return False
-    if any(x.nbytes > _LONGEST_ITEM * mask.size for x in others):
-        return False
-    _masked += mask.size
-    return config.thorough or _masked >= thresholds.WORTH_MASK_KERNELS
+    """Whether the CPU's kernels mask in NumPy's place."""
+    return device.is_host and not residency.is_shared(mask) and _is_in_c_order(mask, *others)
 
 
 def _is_in_c_order(*arrays: Array) -> bool:

@@ -22,6 +22,7 @@ _THREADS = 1 << 16
 
 class CudaBackend(Backend):
     narrow_indices = True
+    most_fields = Device.most_fields
     compensates = False  # each thread's chain is short, and float64 is slow on most GPUs
     # Each is given the `source` of every kernel that is loaded, and a raw kernel's `name` and `options`.
     listeners: ClassVar[list[Callable[..., None]]] = []

@@ -10,24 +10,22 @@ import numpy
 from llvmlite import binding
 
 from numweld import thresholds
-from numweld.codegen.backend import NAME, Backend, LoopNest, Tiling, Unroll, power_of_two_above
+from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll, power_of_two_above
 from numweld.codegen.llvm import generator, halves
 from numweld.codegen.llvm.memory import WIDEST_STRIDE
 from numweld.codegen.llvm.vectors import Processor
 from numweld.graph.kernel import Kernel
-from numweld.runtime.cpu import linker, thread_pool_source
 from numweld.runtime.cpu.device import CpuDevice
-from numweld.runtime.cpu.thread_pool import ThreadPool
 from numweld.runtime.device import Geometry
 
 _CHUNKS_PER_THREAD = 8
 _LONG, _WIDE = 64, 64  # the steps and the rows of a reduction that is worth unrolling
-_HELP = "numweld_help"
 _compiling = threading.Lock()  # LLVM's objects are not thread-safe
 
 
 class CpuBackend(Backend):
     narrow_indices = False
+    most_fields = CpuDevice.most_fields
     compensates = True
     device: CpuDevice
 
@@ -42,9 +40,6 @@ class CpuBackend(Backend):
             halves.define_routines()
         target = binding.Target.from_default_triple()
         self._machine = target.create_target_machine(self._model, self._features, opt=2, jit=True)
-        if not hasattr(device, "pool"):
-            (lead,) = self.load([thread_pool_source.source(NAME, _HELP)])
-            device.pool = ThreadPool(device.threads, lead, linker.address(_HELP))
 
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
         if loop_innermost:

@@ -3,10 +3,10 @@
 import heapq
 from collections.abc import Container
 
+from numweld.graph.costs import PER_BYTE
 from numweld.graph.expr import Expr
 
-# In simple instructions. On both devices, moving a byte to or from main memory takes about as long as five.
-PER_BYTE = 5
+# In simple instructions.
 _CACHED_LOAD = 2  # neighbouring copies of the body share about half of theirs
 _NEGLIGIBLE = 2
 _ENOUGH = 400

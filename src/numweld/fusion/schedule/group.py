@@ -204,6 +204,14 @@ class Group:
                 raise Separate([expr])  # each piece would be computed for every copy that is not unrolled
             raise Reshape(finer)
 
+    def _unroll_fields(self, conditions: list[moves.Condition]) -> None:
+        """An update of one field would be computed for every field, unless each has its own copy of the body."""
+        space, k = self.space, len(self.space.axes) - 1
+        axis, is_large = space.axes[k], space.points >= thresholds.WORTH_SPECIALISING
+        could_be = axis.role == "row" and not space.unrolled and TINY < axis.extent <= self._backend.most_fields
+        if is_large and could_be and any(place.axes == 1 << k and extent == 1 for place, extent in conditions):
+            raise Reshape(space.over_fields(k))
+
     def _reads(self, expr: Expr, index: Index) -> list[Access | None]:
         sources, detail, split = expr.sources, expr.detail, self._split
         match expr.name:
@@ -214,6 +222,7 @@ class Group:
             case "update":
                 conditions, inner = moves.into_region(index, detail, split)
                 self.conditions[expr, index] = conditions
+                self._unroll_fields(conditions)
                 keeps_old = inner is None or (conditions and sources[0].name != "empty")
                 return [(sources[0], index) if keeps_old else None, None if inner is None else (sources[1], inner)]
             case "gather" | "write":

@@ -26,6 +26,7 @@ class Axis(NamedTuple):
     extent: int
     role: str = "row"
     age: int = 0
+    is_fields: bool = False  # whether it runs over the fields of an interleaved array, and so is always unrolled
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,12 @@ class Space:
 
     @cached_property
     def unrolled(self) -> frozenset[int]:
-        chosen, copies = set(), 1
+        chosen = {k for k, axis in enumerate(self.axes) if axis.is_fields and k != self.loop}
+        copies = math.prod(self.axes[k].extent for k in chosen)
         for k in sorted(range(len(self.axes)), key=lambda k: self.axes[k].age):
             more = copies * self.axes[k].extent
             worthwhile = more <= _MOST_UNROLLED and self.points >= more * thresholds.WORTH_UNROLLING
-            if k != self.loop and 1 < self.axes[k].extent <= TINY and worthwhile:
+            if k != self.loop and k not in chosen and 1 < self.axes[k].extent <= TINY and worthwhile:
                 chosen.add(k)
                 copies = more
         return frozenset(chosen)
@@ -96,11 +98,14 @@ class Space:
 
     def split(self, k: int, inner: int) -> "Space":
         axis, age = self.axes[k], len(self.axes)
-        halves = Axis(axis.extent // inner, axis.role, age), Axis(inner, axis.role, age)
+        halves = axis._replace(extent=axis.extent // inner, age=age), axis._replace(extent=inner, age=age)
         return replace(self, axes=(*self.axes[:k], *halves, *self.axes[k + 1 :]))
 
     def looping(self, k: int) -> "Space":
         return replace(self, axes=(*self.axes[:k], self.axes[k]._replace(role="loop"), *self.axes[k + 1 :]))
+
+    def over_fields(self, k: int) -> "Space":
+        return replace(self, axes=(*self.axes[:k], self.axes[k]._replace(is_fields=True), *self.axes[k + 1 :]))
 
     def with_extra(self, length: int, innermost: bool) -> "Space":
         return replace(self, axes=(*self.axes, Axis(length, "extra")), extra_innermost=innermost)

@@ -99,11 +99,12 @@ class CpuDevice(Device):
     name = kind = "cpu"
     is_host = True
     library = numpy
-    pool: ThreadPool  # set by the code generator before it loads the first kernel
+    most_fields = 12
 
     def __init__(self) -> None:
         self.default_stream = CpuStream(self)
         self.threads = settings.THREADS.get()
+        self.pool = ThreadPool(self.threads)
         self.limit = settings.MEMORY_LIMIT.get()
 
     def properties(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from numweld import cgroups
 from numweld.runtime import activity, host_memory
 from numweld.runtime.cpu.device import CpuDevice, CpuStream, in_use
-from numweld.runtime.device import Buffer, Bytes
+from numweld.runtime.device import Buffer, Bytes, Device
 from numweld.runtime.spilling import SpillingStream
 
 
@@ -67,6 +67,7 @@ class DryRunDevice(CpuDevice):
     """It reports its memory as off the host, so arrays take the GPU's code paths. `note` gets each kernel's source."""
 
     is_host = False
+    most_fields = Device.most_fields
 
     def __init__(self, note: Callable[[str], None]) -> None:
         super().__init__()

@@ -54,8 +54,3 @@ def build(source: str) -> None:
     engine = _engine()
     engine.add_module(binding.parse_assembly(source))
     engine.finalize_object()
-
-
-def address(name: str) -> int:
-    """The address of a function that is already loaded, or 0."""
-    return _engine().get_function_address(name)

@@ -1,0 +1,128 @@
+"""Under `numweld run`, large work starts on NumPy, is fused once that should pay, and goes back when it does not.
+
+The two tiers may differ in the last bits. So every figure here is worked out from sizes and counts, and none is read
+from a clock or depends on the cache. They are nanoseconds on a typical core, where NumPy takes about one an element.
+"""
+
+import sys
+from collections.abc import Iterable
+from types import CodeType
+
+from numweld import settings, thresholds
+from numweld._native import config
+from numweld.graph.costs import cost
+from numweld.graph.node import Op
+from numweld.runtime.sites import describe, user_site
+
+REASON = "compiling would not have paid yet, or fusing has cost more than it saved"
+
+# What fusing costs.
+DISPATCH = 30_000  # an operation that is not recorded natively
+RECIPE = 100_000  # the first operation on some layouts
+_FLUSH = 12_000
+_PLAN, _PLANNED_NODE = 700_000, 40_000
+_KERNEL = 30_000_000
+
+_FIRST_STAKE = 250_000_000  # that may be spent on plans and kernels before they have saved anything
+_STAKE_PER_PLACE = 10_000_000
+_SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
+_UNREPEATED = 4  # work that has not come round again must be this many times as long
+_LONGEST_WAIT = 256  # times the first
+_BEYOND_THE_CACHE = 1 << 22  # bytes
+_MOST_CODES = 256
+
+
+class _Account:
+    def __init__(self) -> None:
+        self.places: dict[object, int] = {}  # of large operations in the source, numbered as they are first met
+        self.last_place = -1
+        self.new_places = 0  # in this stretch on NumPy
+        self.work = 0  # elements in it
+        self.wait = 1
+        self.stake: float = _FIRST_STAKE
+        self.balance = 0.0
+
+
+_account = _Account()
+_positions: dict[int, tuple[CodeType, list[object]]] = {}  # by id, since a code object is slow to hash
+
+
+def stays_on_numpy(size: int) -> bool:
+    """Count a large operation while `config.on_numpy` holds. False if it is the first to be fused."""
+    if size < thresholds.ALWAYS_FUSED and config.unwatched_work >= size:
+        config.unwatched_work -= size
+        return True
+    account, known = _account, len(_account.places)
+    place = account.places.setdefault(_place(), known)
+    account.new_places += place == known
+    account.work += size - thresholds.SMALL  # what is barely large has little to gain
+    # Starting where a loop comes round gives the first turn the same kernels as the others.
+    comes_round, account.last_place = place <= account.last_place, place
+    enough = thresholds.WORTH_FUSING + thresholds.WORTH_FUSING_A_PLACE * account.new_places
+    if size < thresholds.ALWAYS_FUSED and account.work < enough * (1 if comes_round else _UNREPEATED):
+        return True
+    account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
+    account.stake += thresholds.WORTH_FUSING * account.wait / 4
+    account.balance, config.on_numpy = _SLACK, False
+    _trace("fuses large work")
+    return False
+
+
+def _place() -> object:
+    """Where the operation is written. One expression may have several copies of its code, made when the clock says."""
+    if (site := user_site()) is None:
+        return None
+    code, offset = site
+    if id(code) not in _positions:
+        if len(_positions) >= _MOST_CODES:
+            _positions.clear()
+        _positions[id(code)] = code, list(code.co_positions())
+    return code.co_filename, _positions[id(code)][1][offset // 2]
+
+
+def charge(nanoseconds: float) -> None:
+    """Enter what the fused tier has cost beyond NumPy's time; or saved, if it is negative."""
+    if config.is_tiered and not config.on_numpy:
+        _account.balance = min(_account.balance - nanoseconds, _SLACK)
+        _account.stake -= min(nanoseconds, 0) / 2
+        if _account.balance < 0 or _account.stake < 0:
+            _go_back()
+
+
+def charge_for_plan(nodes: int, new_kernels: int) -> None:
+    _account.stake -= _PLAN + _PLANNED_NODE * nodes + _KERNEL * new_kernels
+
+
+def _go_back() -> None:
+    """Each stretch on NumPy is longer than the last, so trying again and again costs only a small share."""
+    account = _account
+    account.wait = min(4 * account.wait, _LONGEST_WAIT)
+    account.work = account.new_places = 0
+    account.last_place = -1
+    config.unwatched_work, config.on_numpy = thresholds.WORTH_FUSING * (account.wait - 1), True
+    _trace("gives large work back to NumPy")
+
+
+def _trace(change: str) -> None:
+    if settings.DEBUG.get():
+        print(f"numweld: {change} from {describe(user_site())}", file=sys.stderr)
+
+
+def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int]) -> float:
+    """What to `charge` for a graph of `ops`, whose kernels each move the bytes in `traffic`."""
+    saved = 0.0
+    for op in ops:
+        if op.name in ("reduce", "scan"):
+            saved += 0.5 * op.detail[1] * op.detail[2] * op.detail[3]
+        elif op.name not in ("leaf", "window", "view", "empty", "call"):
+            saved += _moving(op.nbytes * (1 + (op.name != "copy"))) + 0.05 * op.size * cost(
+                op.name, op.detail, op.dtype
+            )
+    return _FLUSH + sum(map(_moving, traffic)) / 2 - saved
+
+
+def _moving(nbytes: int) -> float:
+    return nbytes * (0.07 if nbytes > _BEYOND_THE_CACHE else 0.025)
+
+
+config.stays_on_numpy = stays_on_numpy
