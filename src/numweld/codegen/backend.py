@@ -134,7 +134,7 @@ def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes])
     if settings.DEBUG.get() >= 2:
         print(*sources, sep="\n", file=sys.stderr)
     found = {source: cache.read(compiler, source) or packs.read(compiler, source) for source in sources}
-    missing = [source for source, binary in found.items() if binary is None]
+    missing = sorted([source for source, binary in found.items() if binary is None], key=len, reverse=True)
     if missing:
         with activity.doing("compile", "compile", pieces=len(missing)):
             for source, binary in zip(missing, parallel_map(compile, missing, settings.THREADS.get()), strict=True):

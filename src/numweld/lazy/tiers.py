@@ -115,9 +115,8 @@ def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int]) -> float:
         if op.name in ("reduce", "scan"):
             saved += 0.5 * op.detail[1] * op.detail[2] * op.detail[3]
         elif op.name not in ("leaf", "window", "view", "empty", "call"):
-            saved += _moving(op.nbytes * (1 + (op.name != "copy"))) + 0.05 * op.size * cost(
-                op.name, op.detail, op.dtype
-            )
+            saved += _moving(op.nbytes if op.name == "copy" else 2 * op.nbytes)
+            saved += 0.05 * op.size * cost(op.name, op.detail, op.dtype)
     return _FLUSH + sum(map(_moving, traffic)) / 2 - saved
 
 

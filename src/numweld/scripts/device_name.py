@@ -21,7 +21,6 @@ def _usable_gpu(ordinal: int) -> str | None:
     from numweld.leases.wording import plain
     from numweld.runtime.selection import missing_extra
 
-    visible = gpus.visible_gpus()
-    return (
-        f"cuda:{ordinal} ({plain(visible[ordinal].name)})" if ordinal < len(visible) and not missing_extra() else None
-    )
+    if ordinal >= len(visible := gpus.visible_gpus()) or missing_extra():
+        return None
+    return f"cuda:{ordinal} ({plain(visible[ordinal].name)})"

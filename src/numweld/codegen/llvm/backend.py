@@ -2,16 +2,15 @@
 
 import math
 import platform
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
-from llvmlite import binding
 
 from numweld import thresholds
 from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll, power_of_two_above
 from numweld.codegen.llvm import generator, halves
+from numweld.codegen.llvm.compiler import Compiler, few_passes
 from numweld.codegen.llvm.memory import WIDEST_STRIDE
 from numweld.codegen.llvm.vectors import Processor
 from numweld.graph.kernel import Kernel
@@ -20,7 +19,6 @@ from numweld.runtime.device import Geometry
 
 _CHUNKS_PER_THREAD = 8
 _LONG, _WIDE = 64, 64  # the steps and the rows of a reduction that is worth unrolling
-_compiling = threading.Lock()  # LLVM's objects are not thread-safe
 
 
 class CpuBackend(Backend):
@@ -31,15 +29,11 @@ class CpuBackend(Backend):
 
     def __init__(self, device: CpuDevice, model: str | None = None, features: str | None = None) -> None:
         super().__init__(device)
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        self._model = model or binding.get_host_cpu_name()
-        self._features = _host_features() if features is None else features
-        self._processor = _processor(set(self._features.split(",")))
-        if platform.machine() == "x86_64" and "+f16c" not in self._features.split(","):
+        self._compiler = Compiler(few_passes, model, features)
+        flags = set(self._compiler.features.split(","))
+        self._processor = _processor(flags)
+        if platform.machine() == "x86_64" and "+f16c" not in flags:
             halves.define_routines()
-        target = binding.Target.from_default_triple()
-        self._machine = target.create_target_machine(self._model, self._features, opt=2, jit=True)
 
     def parts(self, rows: int, length: int, loop_innermost: bool) -> int:
         if loop_innermost:
@@ -92,26 +86,10 @@ class CpuBackend(Backend):
         return generator.source(kernel, self._processor)
 
     def compiler(self) -> str:
-        return f"llvm {binding.llvm_version_info} {self._machine.triple} {self._model} {self._features}"
+        return self._compiler.name
 
     def compile(self, source: str) -> bytes:
-        with _compiling:
-            module = binding.parse_assembly(source)
-            module.triple = self._machine.triple
-            module.data_layout = str(self._machine.target_data)
-            module.verify()
-            options = binding.create_pipeline_tuning_options(speed_level=1)
-            options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-            builder = binding.create_pass_builder(self._machine, options)
-            builder.getModulePassManager().run(module, builder)
-            return self._machine.emit_object(module)
-
-
-def _host_features() -> str:
-    try:
-        return binding.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot ask on this system, and goes by the model's name
-        return ""
+        return self._compiler(source)
 
 
 def _processor(features: set[str]) -> Processor:
