@@ -16,13 +16,14 @@ WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shar
 
 # When `numweld run` stops giving large work to NumPy (`lazy/tiers.py`). These are elements.
 WORTH_FUSING = 3 << 23  # that NumPy works through in about half the time of loading the compiler
-WORTH_FUSING_A_PLACE = 1 << 19  # more for each operation in the source, since each lengthens a compile
+WORTH_FUSING_A_PLACE = 1 << 18  # more for each operation in the source, since each lengthens a compile
 ALWAYS_FUSED = 1 << 24  # in one operation
 
 # When pending work runs, and what is stored (`lazy/`).
 FIRST_CUT = 192  # pending operations at which to look for a repeating loop
 LAST_CUT = 768  # and at which to run them whether or not they repeat
 LARGE_VALUE = 1 << 17  # bytes that are worth some work to avoid storing, or to free sooner
+IN_THE_CACHE = 1 << 22  # bytes that stay in a CPU's cache from one operation to the next
 LOOK_AT_MEMORY = 1 << 24  # new bytes between two looks for memory that only pending work keeps alive
 
 # How a graph is divided into kernels (`fusion/`).

@@ -69,7 +69,7 @@ def new_plan(key: Key) -> LoadedPlan:
         del plans[next(iter(plans))]
     ops = [x for x in structure if isinstance(x, Op)]
     plans[key] = _loaded(plan, functions, device, ops, is_verified, is_traced)
-    tiers.charge_for_plan(len(ops), backend.loaded_kernels() - known)
+    tiers.charge_for_plan(len(ops), backend.loaded_kernels() - known, plans[key].cost)
     return plans[key]
 
 

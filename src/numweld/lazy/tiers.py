@@ -21,14 +21,14 @@ DISPATCH = 30_000  # an operation that is not recorded natively
 RECIPE = 100_000  # the first operation on some layouts
 _FLUSH = 12_000
 _PLAN, _PLANNED_NODE = 700_000, 40_000
-_KERNEL = 30_000_000
+_KERNEL = 20_000_000
 
 _FIRST_STAKE = 250_000_000  # that may be spent on plans and kernels before they have saved anything
 _STAKE_PER_PLACE = 10_000_000
+_RUNS_FORESEEN = 4  # a plan that would pay in this many runs takes nothing from the stake
 _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
-_UNREPEATED = 4  # work that has not come round again must be this many times as long
+_UNREPEATED = 3  # work that has not come round again must be this many times as long
 _LONGEST_WAIT = 256  # times the first
-_BEYOND_THE_CACHE = 1 << 22  # bytes
 _MOST_CODES = 256
 
 
@@ -55,11 +55,13 @@ def stays_on_numpy(size: int) -> bool:
     account, known = _account, len(_account.places)
     place = account.places.setdefault(_place(), known)
     account.new_places += place == known
-    account.work += size - thresholds.SMALL  # what is barely large has little to gain
+    # What is barely large has little to gain, and what does not fit the cache has more.
+    account.work += size - thresholds.SMALL + size * (8 * size >= thresholds.IN_THE_CACHE)
     # Starting where a loop comes round gives the first turn the same kernels as the others.
     comes_round, account.last_place = place <= account.last_place, place
-    enough = thresholds.WORTH_FUSING + thresholds.WORTH_FUSING_A_PLACE * account.new_places
-    if size < thresholds.ALWAYS_FUSED and account.work < enough * (1 if comes_round else _UNREPEATED):
+    enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)
+    enough += thresholds.WORTH_FUSING_A_PLACE * account.new_places
+    if size < thresholds.ALWAYS_FUSED and account.work < enough:
         return True
     account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
     account.stake += thresholds.WORTH_FUSING * account.wait / 4
@@ -89,8 +91,9 @@ def charge(nanoseconds: float) -> None:
             _go_back()
 
 
-def charge_for_plan(nodes: int, new_kernels: int) -> None:
-    _account.stake -= _PLAN + _PLANNED_NODE * nodes + _KERNEL * new_kernels
+def charge_for_plan(nodes: int, new_kernels: int, cost_of_a_run: float) -> None:
+    spent = _PLAN + _PLANNED_NODE * nodes + _KERNEL * new_kernels
+    _account.stake -= max(0, spent + _RUNS_FORESEEN * min(cost_of_a_run, 0))
 
 
 def _go_back() -> None:
@@ -121,7 +124,7 @@ def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int]) -> float:
 
 
 def _moving(nbytes: int) -> float:
-    return nbytes * (0.07 if nbytes > _BEYOND_THE_CACHE else 0.025)
+    return nbytes * (0.07 if nbytes > thresholds.IN_THE_CACHE else 0.025)
 
 
 config.stays_on_numpy = stays_on_numpy

@@ -2,9 +2,12 @@
 
 import functools
 
+from numweld import thresholds
 from numweld.fusion import moves
 from numweld.fusion.moves import Region
+from numweld.graph.costs import cost
 from numweld.graph.node import STRUCTURAL, Node, Op, op, window
+from numweld.graph.scalar import PRIMITIVES
 from numweld.lazy import liveness, pending
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
@@ -50,8 +53,14 @@ def _is_worth_a_pass(old: Node, new: Node, region: Region, site: Site, device: D
     # A field, such as `f[:, :, k]`, shares its cache lines with the other fields, so writing it costs a pass anyway.
     gap = region[1][-1] if region[1] else 1
     if 1 < gap <= device.most_fields and 2 * gap * new.op.size >= old.op.size:
-        return True
+        return old.op.nbytes <= thresholds.IN_THE_CACHE or not _calls_a_routine(new)
     return old.buffer is None and _is_boundary(new, region, site)
+
+
+def _calls_a_routine(new: Node) -> bool:
+    """Whether it needs `exp` or the like. Several of those side by side leave a kernel short of registers."""
+    ops = {node.op for node in liveness.reach([new], set()) if node.op.name not in STRUCTURAL}
+    return any(cost(op.name, op.detail, op.dtype) >= PRIMITIVES["exp"] for op in ops)
 
 
 def _is_boundary(new: Node, region: Region, site: Site) -> bool:

@@ -14,7 +14,7 @@ from numweld.runtime.device import Allocator, Bytes
 _word_at = ctypes.c_size_t.from_address
 _PAGE = 4096
 _POOLED_FROM = 1 << 17  # below this, malloc reuses its own blocks well
-_KEPT_BY_MALLOC = 1 << 24
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _LARGEST_IN_THE_HEAP = -1, -3, 1 << 25
 _SPARE_BYTES, _SPARE_BLOCKS = 1 << 26, 32  # kept in case their sizes are wanted again, even as the pool grows
 _STAGGER = 320  # arrays with the same offset in their pages map to the same cache sets
 
@@ -66,9 +66,10 @@ class HostPool:
         self._loans: dict[int, _Loan] = {}  # by id, since a weak reference calls back only if it is still alive
         self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
-        # glibc returns freed memory to the system at once, until it has seen a large block freed. It then keeps twice
-        # that much. Our large blocks are seldom freed, so without this, NumPy's small arrays would keep faulting.
-        numpy.empty(_KEPT_BY_MALLOC, numpy.uint8)
+        # glibc soon returns freed memory to the system, so the arrays that NumPy makes would keep faulting.
+        if configure := getattr(ctypes.CDLL(None), "mallopt", None):
+            configure(_M_MMAP_THRESHOLD, _LARGEST_IN_THE_HEAP)
+            configure(_M_TRIM_THRESHOLD, min(self._most_cached // 2, 1 << 30))
 
     def allocate(self, nbytes: int) -> tuple[Bytes, int]:
         """An array and its address."""
