@@ -15,6 +15,8 @@ if(SKBUILD_STATE STREQUAL "editable")
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/src/numweld")
   file(WRITE "${PROJECT_BINARY_DIR}/numweld.pth" "${PROJECT_SOURCE_DIR}/src\n")
   install(FILES "${PROJECT_BINARY_DIR}/numweld.pth" DESTINATION .)
+  # As pip does for an ordinary install. Where Python may not write bytecode, every start would compile the package.
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m compileall -q "${PROJECT_SOURCE_DIR}/src/numweld")
 else()
   install(TARGETS _native DESTINATION numweld)
 endif()

@@ -56,7 +56,7 @@ static inline Results results_of(Front *front, Py_ssize_t count)
 /* Counts a call on large arrays in the NumPy tier. A library's own work on a host array is not the program's. */
 static int is_for_numpy(Survey *survey)
 {
-    int is_library = survey->has_handle ? 0 : caller_expects_numpy();
+    int is_library = survey->has_handle || survey->largest < config.small ? 0 : caller_expects_numpy();
     return is_library ? is_library : stays_on_numpy(survey->largest);
 }
 
@@ -79,12 +79,12 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
     }
     if (!survey.is_unusual) {
         int is_numpys = front->growth == NO_KERNEL || survey.unfusable;
-        /* An operand that is large is counted here. If only the result is, Python finds its true size. */
-        Py_ssize_t limit = survey.largest >= small && config.on_numpy ? config.always_fused : small;
+        int is_counted = !is_numpys && config.on_numpy && survey.arrays;
+        Py_ssize_t limit = is_counted ? config.always_fused : small;
         if (!is_numpys && (survey.largest < limit || !survey.arrays)) {
             is_numpys = (front->growth == BROADCAST && survey.arrays < 2) ||
                         !(result_size(front, args, count, names) >= (survey.arrays ? limit : Py_MAX(limit, 2)));
-            if (is_numpys && limit != small && (is_numpys = is_for_numpy(&survey)) < 0)
+            if (is_numpys && is_counted && (is_numpys = is_for_numpy(&survey)) < 0)
                 return NULL;
         }
         if (is_numpys) {
@@ -95,6 +95,9 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
                 return unlock(PyObject_Vectorcall(front->general, args, flagged_count, names));
             PyObject *result = call_on_views(front->native, args, count, names, survey.hosts | survey.reachable,
                                              results_of(front, count), small);
+            if (result && is_counted && survey.largest < small && IS_HANDLE(result) && config.on_numpy &&
+                stays_on_numpy(HANDLE(result)->size) < 0)
+                Py_CLEAR(result);
             return writes ? unlock(result) : result;
         }
     }
@@ -145,6 +148,24 @@ static inline PyObject *call_quickly(PyObject *function, PyObject *const *args, 
     return (call ? call : PyObject_Vectorcall)(function, args, count, NULL);
 }
 
+/* Whether it is a stored matrix times a vector that BLAS takes as they lie, as `policy.why_numpy_multiplies` finds. */
+static int is_for_blas(PyObject *a, PyObject *b)
+{
+    int is_left = IS_HANDLE(a) && HANDLE(a)->ndim == 2;
+    PyObject *left = is_left ? a : b, *vector = is_left ? b : a;
+    Handle *matrix = HANDLE(left);
+    if (!config.default_is_host || config.has_choice || config.thorough || !IS_HANDLE(left) || matrix->ndim != 2 ||
+        !is_within_reach(matrix, 0) || matrix->size < config.small ||
+        !(IS_HANDLE(vector) ? HANDLE(vector)->ndim == 1 && is_within_reach(HANDLE(vector), 0)
+                            : IS_REAL(vector) && FIELDS(vector)->nd == 1))
+        return 0;
+    npy_intp *strides = matrix->shape + 2;
+    return (matrix->dtype->type_num == NPY_DOUBLE || matrix->dtype->type_num == NPY_FLOAT) &&
+           matrix->dtype == (IS_HANDLE(vector) ? HANDLE(vector)->dtype : FIELDS(vector)->descr) &&
+           Py_MIN(strides[0], strides[1]) == PyDataType_ELSIZE(matrix->dtype) &&
+           Py_MIN(matrix->shape[0], matrix->shape[1]) > 8;
+}
+
 /* The commonest calls take few steps here: a large handle with a recipe, or up to three small host arrays, numbers
    or shapes. */
 PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names)
@@ -153,6 +174,10 @@ PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     if (names || count > 3 || front->growth == SQUARE)
         return any_call(front, args, flagged_count, names);
+    if (front->multiplies && count == 2 && is_for_blas(args[0], args[1])) {
+        unsigned viewed = (PyArray_CheckExact(args[0]) ? 0 : 1) | (PyArray_CheckExact(args[1]) ? 0 : 2);
+        return call_on_views(front->native, args, 2, NULL, viewed, AS_OURS, config.small);
+    }
     if (front->recipes && count && !config.on_numpy && starts_large(args)) {
         PyObject *result = try_recipe(front, args, count);
         if (result != Py_None)
@@ -223,12 +248,12 @@ PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_
 
 static int front_init(Front *front, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"native",  "general",  "growth",   "extents", "pure_up_to",
-                            "recipes", "rewrites", "in_place", "ufunc",   NULL};
+    static char *names[] = {"native",   "general",  "growth", "extents",    "pure_up_to", "recipes",
+                            "rewrites", "in_place", "ufunc",  "multiplies", NULL};
     PyObject *native, *general, *extents, *recipes = NULL, *rewrites = NULL, *ufunc = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pO", names, &native, &general, &front->growth,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pOp", names, &native, &general, &front->growth,
                                      &PyFrozenSet_Type, &extents, &front->pure_up_to, &PyDict_Type, &recipes,
-                                     &PyDict_Type, &rewrites, &front->in_place, &ufunc))
+                                     &PyDict_Type, &rewrites, &front->in_place, &ufunc, &front->multiplies))
         return -1;
     Py_XSETREF(front->native, Py_NewRef(native));
     Py_XSETREF(front->general, Py_NewRef(general));

@@ -4,6 +4,8 @@ Names are looked up on first use, so importing this package loads no compiler an
 """
 
 import builtins as _builtins
+import functools as _functools
+import gc as _gc
 import importlib as _importlib
 import importlib.machinery as _machinery
 import importlib.util as _util
@@ -75,15 +77,28 @@ def _look_up(name: str) -> _typing.Any:
     elif _is_ours(name):
         return _importlib.import_module(f"{__name__}.{name}")
     else:
-        found = _importlib.import_module(f"{__name__}.arrays.api.modules").attribute("", name)
+        found = _arrays().attribute("", name)
     globals()[name] = found
     return found
+
+
+def _arrays() -> _typing.Any:
+    """An import makes little garbage, and looking for it would take a tenth of the time."""
+    is_collecting = _gc.isenabled() and f"{__name__}.arrays" not in _sys.modules
+    if is_collecting:
+        _gc.disable()
+    try:
+        return _importlib.import_module(f"{__name__}.arrays.api.modules")
+    finally:
+        if is_collecting:
+            _gc.enable()
 
 
 def __dir__() -> list[str]:
     return sorted({*_OWN, *_OWN_MODULES, "errors", *dir(_importlib.import_module("numpy"))})
 
 
+@_functools.cache
 def _is_ours(name: str) -> _builtins.bool:
     """Whether it is one of our own modules, such as `errors`, rather than a name of NumPy's."""
     return _machinery.PathFinder.find_spec(name, _sys.modules[__name__].__path__) is not None

@@ -89,7 +89,8 @@ class Front:
 
     `growth` and `extents` say how to guess the result's size: see `dispatch/fronts.py`. With up to `pure_up_to`
     positional arguments, `native` changes and keeps none. `rewrites` has cheaper forms for a float array and a number.
-    An operator may name the `ufunc` that it comes to for plain numbers, which saves NumPy a step.
+    An operator may name the `ufunc` that it comes to for plain numbers, which saves NumPy a step. One that
+    `multiplies` gives NumPy a stored matrix times a vector.
     """
 
     _native: Any
@@ -104,6 +105,7 @@ class Front:
         rewrites: Mapping[Any, Any] = ...,
         in_place: bool = ...,
         ufunc: _Hook | None = ...,
+        multiplies: bool = ...,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     @classmethod

@@ -12,6 +12,7 @@ WORTH_A_THREAD = 1 << 17  # elements to sort, search or mask; NumPy does fewer i
 MOST_PIECES = 16  # in a fused concatenation, which tests every element against each piece
 ONE_PASS_VARIANCE = 4096  # elements in a row; a shorter one stays in registers from one pass to the next
 GPU_SVD = 1 << 18  # elements in a matrix whose SVD is quicker on a GPU than on the host
+FEW_PLACES = 4096  # a histogram with this many bins fits in a GPU block's shared memory
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
 
 # When `numweld run` stops giving large work to NumPy (`lazy/tiers.py`). These are elements.

@@ -1,7 +1,6 @@
 """The back-end interface: how to map a loop nest onto a device, and how to compile the result."""
 
 import hashlib
-import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -142,12 +141,3 @@ def binaries(sources: list[str], compiler: str, compile: Callable[[str], bytes])
                 found[source] = binary
     packs.offer(compiler, found)
     return [found[source] or b"" for source in sources]
-
-
-def power_of_two_below(n: float) -> int:
-    """The largest power of two that is at most `n`, and at least 1."""
-    return 1 << max(0, int(n).bit_length() - 1)
-
-
-def power_of_two_above(n: float) -> int:
-    return 1 << max(0, math.ceil(n) - 1).bit_length()

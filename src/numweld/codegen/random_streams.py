@@ -16,7 +16,7 @@ import numpy
 from numpy.typing import NDArray
 
 from numweld import thresholds
-from numweld.codegen.backend import power_of_two_above
+from numweld.codegen.rounding import power_of_two_above
 from numweld.codegen.targets import backend_for
 from numweld.graph.random import mt19937
 from numweld.graph.random.samplers import Sampler

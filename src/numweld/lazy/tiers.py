@@ -19,7 +19,7 @@ REASON = "compiling would not have paid yet, or fusing has cost more than it sav
 # What fusing costs.
 DISPATCH = 30_000  # an operation that is not recorded natively
 RECIPE = 100_000  # the first operation on some layouts
-_FLUSH = 12_000
+_FLUSH = 20_000
 _PLAN, _PLANNED_NODE = 700_000, 40_000
 _KERNEL = 20_000_000
 

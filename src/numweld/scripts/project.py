@@ -37,12 +37,12 @@ def _root_above(start: Path) -> Path:
 
 
 def _configured(file: Path) -> dict[str, bool]:
-    import tomllib
-
     try:
         data = file.read_bytes()
         if b"numweld" not in data:  # It has no settings of ours, so its faults need not stop the program.
             return {}
+        import tomllib
+
         tools: Any = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
     except (OSError, ValueError) as error:
         raise ScriptError(f"{str(file)!r} cannot be read for its [tool.numweld]: {error}") from None

@@ -28,6 +28,7 @@ class UserCode:
         self._mains = ("__main__", "__mp_main__") if main else ("__mp_main__",)
         self._path = list(sys.path)
         self._cache: dict[tuple[str, str | None], bool] = {}
+        self._folders: dict[str, bool] = {}
 
     def includes(self, namespace: Mapping[str, Any]) -> bool:
         """Whether the code that has these globals is the user's."""
@@ -38,13 +39,25 @@ class UserCode:
         return self._cache[key]
 
     def _decide(self, name: str, file: str | None) -> bool:
+        if name.partition(".")[0] in NEVER_REDIRECTED:
+            return False
+        if name not in self._mains and not self._project.choices and (file is None or self._is_elsewhere(file)):
+            return False
         # A sibling may be a link, or reached by one.
         paths = [] if file is None else [Path(os.path.abspath(file)), Path(file).resolve()]
-        if name.partition(".")[0] in NEVER_REDIRECTED or any(_NUMWELD in path.parents for path in paths):
+        if any(_NUMWELD in path.parents for path in paths):
             return False
         if (chosen := self._choice(name, paths)) is not None:
             return chosen
         return name in self._mains or any(_is_source_in(root, path) for path in paths for root in self._roots)
+
+    def _is_elsewhere(self, file: str) -> bool:
+        """A quick test that most of a library's hundreds of modules pass: no file in that folder is the user's."""
+        folder = os.path.dirname(os.path.abspath(file))
+        if folder not in self._folders:
+            places = Path(folder, "_"), Path(os.path.dirname(file), "_").resolve()
+            self._folders[folder] = not any(_is_in_sources(root, place) for root in self._roots for place in places)
+        return self._folders[folder] and not os.path.islink(file)
 
     def _choice(self, name: str, paths: list[Path]) -> bool | None:
         """By the longest name that fits. A file counts by its place too, as test runners name modules their own way."""
@@ -71,12 +84,17 @@ class UserCode:
 
 def _is_source_in(root: Path, file: Path) -> bool:
     """Whether it is in or below `root`, and not part of an environment or a package that is installed there."""
-    if root not in file.parents:
-        return False
     below = [parent for parent in file.parents if root in parent.parents]
-    if any(parent.name in _LIBRARY_FOLDERS or parent == _STANDARD_LIBRARY for parent in below):
+    return _is_in_sources(root, file) and not any(_is_recorded(file, parent) for parent in (*below, root))
+
+
+def _is_in_sources(root: Path, file: Path) -> bool:
+    """As `_is_source_in`, by its folders' names alone."""
+    if file.parts[: len(root.parts)] != root.parts:
         return False
-    return not any(_is_recorded(file, parent) for parent in (*below, root))
+    if _LIBRARY_FOLDERS.intersection(file.parts[len(root.parts) : -1]):
+        return False
+    return not (root in _STANDARD_LIBRARY.parents and _STANDARD_LIBRARY in file.parents)
 
 
 def _is_recorded(file: Path, target: Path) -> bool:

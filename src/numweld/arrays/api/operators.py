@@ -33,7 +33,7 @@ def warm_path(ufunc: Any) -> dict[str, Any]:
     """What a front needs to settle the calls of a ufunc, as the keywords of `Front`."""
     found = {"growth": Growth.BROADCAST, "extents": NO_EXTENTS, "pure_up_to": ufunc.nin}
     if ufunc is numpy.matmul:
-        return found | {"recipes": matmul.recipes}
+        return found | {"recipes": matmul.recipes, "multiplies": True}
     if ufunc is numpy.power:  # its formula depends on the value of its exponent, and not only on its type
         return found | {"recipes": {}, "rewrites": {2: (_front(numpy.square, numpy.square),)}}
     if ufunc is numpy.divide:  # by a power of two, it has the bits of a multiplication in every float type
@@ -61,7 +61,7 @@ def _in_place(ufunc: Any, native: Function) -> Front:
     return Front(
         native,
         general,
-        **warm_path(ufunc),
+        **warm_path(ufunc) | {"multiplies": False},
         in_place=True,
         ufunc=None if ufunc in (numpy.power, numpy.matmul) else ufunc,
     )

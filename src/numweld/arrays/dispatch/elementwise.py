@@ -45,6 +45,8 @@ def apply(rule: Rule, inputs: Sequence[Any], out: Array | None = None) -> Array:
     if recipe is not None and (recipe.lead is not None if out is None else not is_wrapper(out)):
         result = record(recipe, inputs, out, None)
         if result is not None:
+            if config.is_tiered and recipe.size >= config.small:
+                tiers.charge(tiers.DISPATCH / 2)
             return result
     try:
         return _apply_anywhere(rule, inputs, out)

@@ -15,7 +15,6 @@ from numweld.arrays.dispatch.registry import GPU_LIBRARY, function_for, implemen
 from numweld.arrays.functions import sorting
 from numweld.arrays.indexing import advanced
 from numweld.arrays.indexing.bounds import bounds
-from numweld.codegen.cuda.scatter_kernels import FEW_PLACES
 from numweld.codegen.targets import backend_for
 from numweld.graph.node import filled
 from numweld.lazy.lock import lock
@@ -34,7 +33,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
         raise Declined("a bin is negative")
     length = int(minlength) if most < minlength else max(int(minlength), int(bins.max()) + 1)
     bins = bins.astype("int64", "C", copy=False)
-    if weights is not None and length <= FEW_PLACES and bins.size >= thresholds.WORTH_A_TALLY:
+    if weights is not None and length <= thresholds.FEW_PLACES and bins.size >= thresholds.WORTH_A_TALLY:
         operands = bins, arrays[1].astype(float, "C", copy=False), length
         with lock:  # it launches kernels of our own
             rows = library.call_now("tally", lambda xp, *args: backend_for(device).tally(*args), device, *operands)

@@ -74,7 +74,8 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     if reason is None:
         plan = sum_over(_aligned(*key), (summed,), layout.dtype)
         is_flat = layouts.access(plan.layout, layouts.loop_order_of(layout)).flat
-        may_go_to_numpy = device.is_host and policy.sums_down_columns(a, b)  # the layouts alone do not settle it
+        # The layouts alone do not settle whether BLAS gets these.
+        may_go_to_numpy = device.is_host and (a.ndim + b.ndim == 3 or policy.sums_down_columns(a, b))
         if (shape or config.like_cupy) and is_flat and not may_go_to_numpy:
             then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
             known = Recipe(plan.multiply, layout, plan.accesses, then, largest)

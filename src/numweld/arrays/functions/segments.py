@@ -11,7 +11,7 @@ from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import library, policy, reduction
 from numweld.arrays.dispatch.registry import function_for
 from numweld.arrays.indexing.bounds import bounds
-from numweld.codegen.backend import power_of_two_above
+from numweld.codegen.rounding import power_of_two_above
 
 _SHORTEST_PIECE, _LONGEST_PIECE = 8, 1024
 _IDEMPOTENT = "maximum minimum fmax fmin logical_and logical_or bitwise_and bitwise_or".split()  # noqa: SIM905

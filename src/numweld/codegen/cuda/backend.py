@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from numweld import thresholds
-from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll, power_of_two_above, power_of_two_below
+from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll
 from numweld.codegen.cuda import generator, nvrtc, scatter_kernels
+from numweld.codegen.rounding import power_of_two_above, power_of_two_below
 from numweld.graph.kernel import Kernel
 from numweld.runtime.device import Device, Geometry
 

@@ -9,8 +9,8 @@ from numweld.codegen.cuda.expressions import PRELUDE
 from numweld.graph.formulas import memory_type
 from numweld.runtime import selection
 from numweld.runtime.device import DType
+from numweld.thresholds import FEW_PLACES
 
-FEW_PLACES = 4096  # a histogram with this many bins fits in a block's shared memory
 TALLIES = 2048
 _BLOCK = 256
 _MOST_BLOCKS = 1 << 11

@@ -8,11 +8,12 @@ from typing import Any
 import numpy
 
 from numweld import thresholds
-from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll, power_of_two_above
+from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll
 from numweld.codegen.llvm import generator, halves
 from numweld.codegen.llvm.compiler import Compiler, few_passes
 from numweld.codegen.llvm.memory import WIDEST_STRIDE
 from numweld.codegen.llvm.vectors import Processor
+from numweld.codegen.rounding import power_of_two_above
 from numweld.graph.kernel import Kernel
 from numweld.runtime.cpu.device import CpuDevice
 from numweld.runtime.device import Geometry
