@@ -16,8 +16,8 @@ FEW_PLACES = 4096  # a histogram with this many bins fits in a GPU block's share
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
 
 # When `numweld run` stops giving large work to NumPy (`lazy/tiers.py`). These are elements.
-WORTH_FUSING = 3 << 23  # that NumPy works through in about half the time of loading the compiler
-WORTH_FUSING_A_PLACE = 1 << 18  # more for each operation in the source, since each lengthens a compile
+WORTH_FUSING = 3 << 26  # in the cache, that NumPy works through in the time of loading LLVM and a few compiles
+WORTH_FUSING_A_PLACE = 1 << 19  # more for each operation in the source, since each lengthens a compile
 ALWAYS_FUSED = 1 << 24  # in one operation
 
 # When pending work runs, and what is stored (`lazy/`).
@@ -53,4 +53,5 @@ WORTH_A_JUMP = 1 << 17  # words of MT19937 that a GPU makes in a row in the time
 # When a Python loop is compiled (`loops/`). These are seconds, since compiling changes no bit of a result.
 HOT_LOOP = 2e-3  # that Python has spent on a loop, or is about to
 SHORT_LOOP = 4e-5  # in a run of a loop that costs less than entering machine code does
-COMPILE_ALLOWANCE = 0.22  # that a process may spend compiling loops before they have earned it
+COMPILE_ALLOWANCE = 0.2  # that a process may spend compiling loops before they have earned it
+LONG_COMPILE = 0.1  # one that is better done in another process, while Python goes on with the loop

@@ -1,7 +1,7 @@
 """Under `numweld run`, large work starts on NumPy, is fused once that should pay, and goes back when it does not.
 
 The two tiers may differ in the last bits. So every figure here is worked out from sizes and counts, and none is read
-from a clock or depends on the cache. They are nanoseconds on a typical core, where NumPy takes about one an element.
+from a clock or depends on the cache. They are nanoseconds on a typical core.
 """
 
 import sys
@@ -23,12 +23,13 @@ _FLUSH = 20_000
 _PLAN, _PLANNED_NODE = 700_000, 40_000
 _KERNEL = 20_000_000
 
-_FIRST_STAKE = 250_000_000  # that may be spent on plans and kernels before they have saved anything
+_FIRST_STAKE = 200_000_000  # that may be spent on plans and kernels before they have saved anything
 _STAKE_PER_PLACE = 10_000_000
 _RUNS_FORESEEN = 4  # a plan that would pay in this many runs takes nothing from the stake
 _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
-_UNREPEATED = 3  # work that has not come round again must be this many times as long
-_LONGEST_WAIT = 256  # times the first
+_OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
+_UNREPEATED = 2  # work that has not come round again must be this many times as long
+_LONGEST_WAIT = 64  # times the first
 _MOST_CODES = 256
 
 
@@ -56,15 +57,15 @@ def stays_on_numpy(size: int) -> bool:
     place = account.places.setdefault(_place(), known)
     account.new_places += place == known
     # What is barely large has little to gain, and what does not fit the cache has more.
-    account.work += size - thresholds.SMALL + size * (8 * size >= thresholds.IN_THE_CACHE)
+    account.work += _OUT_OF_CACHE * size if 8 * size >= thresholds.IN_THE_CACHE else size - thresholds.SMALL
     # Starting where a loop comes round gives the first turn the same kernels as the others.
-    comes_round, account.last_place = place <= account.last_place, place
+    comes_round, account.last_place = place < account.last_place, place
     enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)
     enough += thresholds.WORTH_FUSING_A_PLACE * account.new_places
     if size < thresholds.ALWAYS_FUSED and account.work < enough:
         return True
     account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
-    account.stake += thresholds.WORTH_FUSING * account.wait / 4
+    account.stake += thresholds.WORTH_FUSING * account.wait / 16
     account.balance, config.on_numpy = _SLACK, False
     _trace("fuses large work")
     return False

@@ -17,6 +17,7 @@ from numweld.loops.budget import budget
 from numweld.loops.sources import Position, Source
 
 _PACKAGE = __name__.partition(".")[0] + "."
+_FEW_RUNS = 3
 _MANY_RUNS = 64  # after which the mean length of a run is known
 _MANY_TURNS = 1000
 _LONG_RUN = 100_000  # iterations; such a loop is hot before it starts
@@ -51,6 +52,7 @@ class Site:
     __slots__ = (
         "_gap",
         "_last",
+        "_paused_until",
         "_runs",
         "driver",
         "due",
@@ -70,7 +72,7 @@ class Site:
         self.due = 0.0  # the seconds, spent and foreseen, at which to try compiling
         self.driver: Any = None
         self._runs = 0
-        self._last = self._gap = 0.0
+        self._last = self._gap = self._paused_until = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return portable((Site, (self.source, self.position)), "type('Site', (), {'on': False, 'outcomes': None})()")
@@ -85,9 +87,15 @@ class Site:
                 print(refusals[-1], file=sys.stderr)
         self.on = False
 
+    def pause(self, seconds: float) -> None:
+        """Leave the loop to Python for a while."""
+        self._paused_until = budget.clock() + seconds
+
     def enter(self, items: Any, closure: Any = None) -> Iterable[Any]:
         """What a `for` loop iterates over in place of `items`: the items that are left to Python."""
         self._runs += 1
+        if self._runs == _FEW_RUNS:
+            self.due = 0.0
         length = sequences.length_of(items)
         if length is None:
             is_long = type(items) in (list, dict, set, str) and len(items) >= _MANY_TURNS
@@ -121,7 +129,8 @@ class Site:
             # One stretch foretells little, since it may have paid for an import. So the quicker of two is taken.
             earlier, pace = pace, seconds / count
             foreseen = min(earlier, pace) * min(length - position, 64 * position)
-            count *= 2 if seconds < thresholds.HOT_LOOP or self.seconds > 16 * self.due else 1
+            is_late = self.seconds > 16 * self.due and budget.clock() > self._paused_until + 1
+            count *= 2 if seconds < thresholds.HOT_LOOP or is_late else 1
         yield rest
 
     def turn(self, closure: Any = None) -> bool:
@@ -137,6 +146,8 @@ class Site:
         return self.driver.run(sys._getframe(1), closure, None, 0, foreseen) is None
 
     def _is_ready(self, foreseen: float) -> bool:
+        if self._paused_until and budget.clock() < self._paused_until:
+            return False
         if not self.driver and self.seconds + foreseen < thresholds.HOT_LOOP:
             self.due = thresholds.HOT_LOOP
         elif _is_traced():
@@ -151,15 +162,20 @@ class Site:
             return self.give_up(found[1], (self.source.file, found[0]))
         if reason := syntax.scope_obstacle(self.source.tree, loop):
             return self.give_up(reason)
-        # Wait for the loop around this one, which would compile this one again; and until NumPy's import would pay.
-        is_inner = self.outer and self.outer.on
-        self.due = thresholds.HOT_LOOP * (100 if "numpy" not in sys.modules else 16 if is_inner else 1)
+        # Wait until the imports could pay; and for the loop around this one, which would compile this one again.
+        # Only a nest of loops that is run again and again is likely to cost more than can be foreseen.
+        is_loaded = f"{_PACKAGE}loops.driver" in sys.modules
+        imports = 1 if is_loaded else 10 if "numpy" in sys.modules and self._is_repeated() else 100
+        self.due = thresholds.HOT_LOOP * (imports + 15 * bool(self.outer and self.outer.on))
         if seconds < self.due:
             return None
         with budget.charged():
             from numweld.loops.driver import Driver
 
         self.driver = Driver(self, loop)
+
+    def _is_repeated(self) -> bool:
+        return self.outer._is_repeated() if self.outer and self.outer.on else self._runs >= _FEW_RUNS
 
     def has_outcome(self) -> bool:
         return id(sys._getframe(1)) in self.outcomes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from numweld import settings
+from numweld import settings, thresholds
 from numweld.codegen.llvm.loop_builder import VECTOR_LOOP
 from numweld.lazy.lock import lock
 from numweld.loops import arrays, syntax
@@ -18,6 +18,7 @@ from numweld.loops.sites import Site
 from numweld.loops.versions import Values, Version
 
 _MOST_VERSIONS, _MOST_WAITS = 6, 32
+_BETWEEN_POLLS = 0.01  # seconds
 _PER_LINE, _PER_VECTOR_LOOP = 1.2e-4, 8e-3  # guesses at the seconds that LLVM takes
 
 
@@ -71,15 +72,27 @@ class Specialiser:
         return None if found is None else _checked(version, found, frame)
 
     def _load(self, version: Version, foreseen: float) -> None:
-        """From a cache, or else by compiling if the budget allows. If not, try again when the loop has cost more."""
+        """From a cache, or else by compiling. If that is not done now, try again when the loop has cost more."""
         site, source = self._site, version.program.source
+        if version.job is not None and version.job.poll() is None:
+            return site.pause(_BETWEEN_POLLS)
         cost = _PER_LINE * source.count("\n") + _PER_VECTOR_LOOP * source.count(VECTOR_LOOP)
         with budget.charged():
             from numweld.codegen.llvm import loop_compiler
-        may_compile = cost <= budget.allowed(site.seconds, foreseen)
-        with budget.charged():
-            version.function = loop_compiler.load(source, may_compile)
-        budget.refund(min(cost, foreseen) if version.function and may_compile else 0.0)
+
+            version.function = loop_compiler.load(source, may_compile=False)
+        may_compile = not version.function and cost <= budget.allowed(site.seconds, foreseen)
+        if not version.function and version.job is None and (cost > thresholds.LONG_COMPILE or not may_compile):
+            with budget.charged():
+                from numweld.codegen.llvm import background
+
+                version.job = background.start(source)
+            if version.job is not None:
+                return site.pause(cost / 2)
+        if may_compile:
+            with budget.charged():
+                version.function = loop_compiler.load(source, may_compile=True)
+            budget.refund(min(cost, foreseen))
         site.due = 0.0 if version.function else 1.25 * (site.seconds + foreseen)
 
 

@@ -20,6 +20,7 @@ class Version:
     def __init__(self, program: Program, wraps: bool) -> None:
         self.program, self.wraps = program, wraps
         self.function: Any = None  # until it has been compiled
+        self.job: Any = None  # the process that was started to compile it, if any
         self._settled: dict[Reference, tuple[Any, Any]] = {}  # modules and functions that have matched, unwrapped too
         self.entry_cost = 1500 + 350 * (len(program.inputs) + len(program.slots))  # in units of work
         self._read = {name: slot for name, slot in program.slots.items() if slot.is_read}

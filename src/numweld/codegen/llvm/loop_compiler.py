@@ -23,9 +23,8 @@ _compile = Compiler(all_passes)
 
 def load(source: str, may_compile: bool) -> Function | None:
     """None if it is in no cache, and may not be compiled. Hold the lock: the linker is not thread-safe."""
-    name = f"numweld_loop_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+    name, source = _named(source)
     if name not in _loaded:
-        source = source.replace(NAME, name)
         binary = cache.read(_compile.name, source)
         if binary is None:
             if not may_compile:
@@ -37,3 +36,14 @@ def load(source: str, may_compile: bool) -> Function | None:
             print(source, file=sys.stderr)
         _loaded[name] = _SIGNATURE(linker.link(binary, name))
     return _loaded[name]
+
+
+def store(source: str) -> None:
+    """Compile it into the disk cache."""
+    _, source = _named(source)
+    cache.write(_compile.name, source, _compile(source))
+
+
+def _named(source: str) -> tuple[str, str]:
+    name = f"numweld_loop_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+    return name, source.replace(NAME, name)
