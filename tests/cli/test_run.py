@@ -39,12 +39,13 @@ AS_PYTHON = {
 SHOW = "import os\nprint(repr(os.environ['CUDA_VISIBLE_DEVICES']), os.environ['NUMWELD_DEVICE'], flush=True)\ninput()"
 
 
+@pytest.mark.parametrize("flags", [[], ["--gpus", "0"]], ids=["in this process", "in another"])
 @pytest.mark.parametrize("name", AS_PYTHON)
-def test_as_under_python(tmp_path, name):
+def test_as_under_python(tmp_path, name, flags):
     outdated = "import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)"
     write(tmp_path / "a b", {"main.py": AS_PYTHON[name], "broken.py": "import absent", "outdated.py": outdated})
     argv = "a b/main.py", "--compare", "-h", "--", "$HOME *", ""
-    ours, theirs = run(tmp_path, *argv, input="typed"), call(tmp_path, sys.executable, *argv, input="typed")
+    ours, theirs = run(tmp_path, *flags, *argv, input="typed"), call(tmp_path, sys.executable, *argv, input="typed")
     device, _, stderr = ours.stderr.partition("\n")
     assert device.startswith("numweld: using cpu (")
     assert (ours.returncode, ours.stdout, stderr) == (theirs.returncode, theirs.stdout, theirs.stderr)

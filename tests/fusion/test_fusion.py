@@ -121,3 +121,16 @@ def test_a_temporary_that_is_reduced_to_a_scalar_is_never_stored(line):
 
 def allocate(nbytes):
     return numpy.empty(nbytes, "uint8") if np.Device() == "cpu" else pytest.importorskip("cupy").cuda.Memory(nbytes)
+
+
+@pytest.mark.parametrize("fields", [2, 3, 5, 9, 12])
+def test_writes_to_the_fields_of_an_interleaved_array_share_a_kernel_on_the_cpu(fields):
+    def program(np, f):
+        for k in range(fields):
+            f[:, :, k] = np.roll(f[:, :, k], k - 2, k % 2) * k
+        for k in range(0, fields, 2):
+            f[1:-1, 1:-1, k] += 1
+        return f
+
+    profile = check(program, sample((190, 201, fields)))
+    assert profile.kernels <= 2 or np.Device() != "cpu"

@@ -83,11 +83,13 @@ def test_a_wanted_value_is_never_published(plan):
         verify(plan._replace(commands=tuple(commands)))
 
 
-def test_liveness_overlooks_an_array(monkeypatch):
+def test_liveness_overlooks_an_array(monkeypatch, new_plans):
     x = np.array(numpy.ones(LARGE + 1))
     np.synchronize(x)
     y = x + 1
+    new_plans()
     with monkeypatch.context() as patch, pytest.raises(InvalidPlan, match="still reads"):
-        patch.setattr(liveness, "choose_outputs", lambda listing, unwanted: ([0], []))
+        patch.setattr(liveness, "choose_outputs", lambda listing, unwanted: ([0], [], False))
         np.synchronize(y)
+    new_plans()
     assert (x[0], y[0]) == (1, 2)

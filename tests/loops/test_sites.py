@@ -8,6 +8,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import cloudpickle
 import numpy
@@ -52,6 +53,19 @@ def test_a_long_loop_is_compiled_with_the_shipped_settings():
     assert printed == "140000000 True\n"
 
 
+def test_a_long_compile_is_done_in_another_process_while_the_loop_goes_on(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMWELD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMWELD_THREADS", "2")
+    monkeypatch.setattr(loop_compiler.Compiler, "__call__", lambda *args: pytest.fail("it was compiled here"))
+    total = defined(TOTAL.replace("% 7", "% 13"))["total"]
+    with eagerly() as fared, mock.patch.object(thresholds, "LONG_COMPILE", 0):
+        for _ in range(5000):
+            assert total(200_000) == 1_200_001
+            if fared().entries:
+                break
+    assert fared().entries
+
+
 def test_the_budget_bets_little_on_a_loop_that_has_cost_little(monkeypatch):
     monkeypatch.setattr(budget, "perf_counter", lambda: now)
     now = 0.0
@@ -77,7 +91,7 @@ def test_code_that_is_not_loaded_is_found_on_disk(monkeypatch, tmp_path):
 
 
 def _linked_once(link):
-    return lambda binary, name: loop_compiler.linker.address(name) or link(binary, name)
+    return lambda binary, name: loop_compiler.linker._engine().get_function_address(name) or link(binary, name)
 
 
 def test_an_instrumented_function_pickles():

@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501
 
+import contextlib
 import functools
 import json
 import operator
@@ -9,6 +10,8 @@ import operator
 import numpy
 
 import numweld as np
+from numweld._native import config
+from numweld.lazy import tiers
 
 # NumPy 2.4 itself leaks a reference to the default dtype in `zeros` and `empty`, so those name one.
 LINES = """
@@ -25,6 +28,9 @@ far[3]; far[1:5]; far[:0]; far.shape; far.strides; len(far); far.__class__; isin
 near[1, 2]; near[1, :5]; near[1, :10] + a; near[1, :10] += a; near[1, 2] = 3; near[k]; near[0][k]; a[order[:2]]; near[1] = near[2]
 np.einsum("ii->i", near[:3, :3]); np.sum(near[1]); np.add(a, b, out=near[0, :10]); memoryview(near[1:]); list(near[:2])
 y = far[far > 9]; y + 1; len(y); y[:]; y += 1; z = far[far > 0]; z.dtype
+x = np.arange(1000.0); w = x % 3 > 0; x[w] = x[w]; x[w] = 1; x[w] = x[w][::-1]; x.reshape(500, 2)[w[:500]]; x[x < 0]
+near @ near[0]; near[0] @ near[:, 1:]; near @ numpy.ones(300, "f8"); np.nonzero(far > 0); len(far[far > 0]); (far * far).sum()
+with on_numpy(): x = near + 1; x *= x; x[1:] = near[1:]; x[x > 0] = x[x > 0]; x[order]; x.sum(0); a[:, None] - many; np.sort(x)
 library.keep(a, [far, (a, {"k": b})], np.sum, np.ndarray, np, key=a); library - a; library[near]; library.x = b; library[a] = b
 json.dumps([1, 2]); list(map(library.keep, [a], [near])); functools.partial(library.keep, a)(near); type(a); operator.add(a, b)
 """.strip().splitlines()
@@ -32,6 +38,8 @@ FAILING = """
 a + m[:3, :3]
 a[99]
 a[k] = m
+x = np.arange(1000.0); x[x > 1] = x
+with on_numpy(): near + far
 far[10**9]
 near[1, 10**9] = 1
 near[1, :3] += a
@@ -53,10 +61,27 @@ class Library:
     fail = eval("lambda self, *args: 1 / 0", {"__name__": "some_library"})
 
 
+@contextlib.contextmanager
+def on_numpy():
+    tiers._account.work = 0
+    config.is_tiered, config.on_numpy, config.unwatched_work = True, True, 150_000
+    try:
+        yield
+    finally:
+        config.end_tiers()
+
+
 def names():
     made = {"a": np.ones(10), "b": np.ones(10), "m": np.eye(10), "k": np.array([1, 2]), "words": np.array(["a"] * 3)}
     made |= {"s": np.float64(2), "real": numpy.ones(10), "many": np.ones(9000), "rng": np.random.default_rng(0)}
     made |= {"far": np.ones(1 << 16) + 1, "wide": np.ones((7000, 10)) + 1, "library": Library()}
     made |= {"near": np.array([[1.0] * 300] * 300), "order": np.array([1] * 40_000)}
     np.synchronize(made["far"], made["wide"])
-    return made | {"np": np, "numpy": numpy, "json": json, "functools": functools, "operator": operator}
+    return made | {
+        "np": np,
+        "numpy": numpy,
+        "json": json,
+        "functools": functools,
+        "operator": operator,
+        "on_numpy": on_numpy,
+    }

@@ -12,12 +12,14 @@ from oracle import assert_same, sample
 
 import numweld
 from numweld import thresholds
+from numweld._native import config
 from numweld.arrays.dispatch import policy
 from numweld.arrays.functions import fft, matmul
 from numweld.fusion.plan import make_plan
 from numweld.graph.verifier import verify
-from numweld.lazy import plan_cache, replay
+from numweld.lazy import plan_cache, replay, tiers
 from numweld.lazy.tape import tape
+from numweld.runtime import selection
 
 EXPECTED_ERRORS = TypeError, ValueError, IndexError, OverflowError
 
@@ -37,6 +39,11 @@ SCALED = {
     "CPU_DRAW_BATCH": 1 << 12,
     "GPU_DRAW_BATCH": 1 << 12,
     "WORTH_A_JUMP": 1 << 12,
+    "FEW_PLACES": thresholds.FEW_PLACES,  # GPU kernels are written for this one
+    "WORTH_FUSING": 1 << 12,
+    "WORTH_FUSING_A_PLACE": 16,
+    "ALWAYS_FUSED": 1 << 12,
+    "IN_THE_CACHE": 1 << 12,
     "FIRST_CUT": 24,
     "LAST_CUT": 96,
     "LARGE_VALUE": 512,
@@ -62,9 +69,11 @@ class Script(NamedTuple):
     tolerance: float  # as a share of the largest element; 0 means bit for bit
     fuse: str
     scaled: bool
+    tiered: bool = False  # whether it starts on NumPy, as under `numweld run`
 
     def __str__(self):
-        return "\n".join([f"# NUMWELD_FUSE={self.fuse}{', with scaled thresholds' * self.scaled}", *self.lines])
+        settings = f"# NUMWELD_FUSE={self.fuse}{', with scaled thresholds' * self.scaled}{', in tiers' * self.tiered}"
+        return "\n".join([settings, *self.lines])
 
 
 class InvalidScript(Exception):
@@ -123,8 +132,12 @@ def settings_of(script):
     try:
         with mock.patch.dict(os.environ, NUMWELD_FUSE=script.fuse), _thresholds(script.scaled):
             _forget_decisions()
+            tiers._account = tiers._Account()
+            config.is_tiered = config.on_numpy = script.tiered and selection.default_device().is_host
+            config.unwatched_work = 0
             yield
     finally:
+        config.end_tiers()
         tape.owners = []  # a failure's traceback keeps its arrays, and the next script must not run their work
         _forget_decisions()
 

@@ -25,7 +25,8 @@ def program(seed):
     rng = random.Random(seed)
     style, scaled = rng.choice([Exact, Exact, Smooth]), rng.random() < 0.85
     steps = rng.choice([2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 12, 25])
-    return style(rng, scaled).write(steps, rng.choice(["auto"] * 9 + ["always"] * 10 + ["never"]))
+    written = style(rng, scaled).write(steps, rng.choice(["auto"] * 9 + ["always"] * 10 + ["never"]))
+    return written._replace(tiered=written.fuse == "auto" and rng.random() < 0.5)
 
 
 def check(seed, other_backend=None):

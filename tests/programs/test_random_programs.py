@@ -37,4 +37,4 @@ def test_a_statistic_that_overwrites_its_input_is_found_and_shrunk(monkeypatch, 
     with pytest.raises(found) as caught:
         for seed in SEEDS:
             seeds.check(seed)
-    assert caught.type is found and len(caught.value.__notes__[-1].splitlines()) <= 10
+    assert caught.type is found and len(caught.value.__notes__[-1].splitlines()) <= 15

@@ -139,6 +139,8 @@ class profile:
     def _table(self) -> Table:
         small = f"arrays of under {config.small:,} elements go to NumPy at once, which counts as host time"
         notes = [small] if config.small else []
+        if config.is_tiered:
+            notes.append("so does large work while fusing would not pay; NUMWELD_DEVICE=cpu fuses it from the start")
         notes.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
         if self.bytes_spilled:
             notes.append(f"{format_size(self.bytes_spilled)} spilled to the host, since the GPU was full")

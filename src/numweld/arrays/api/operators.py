@@ -58,13 +58,9 @@ def _in_place(ufunc: Any, native: Function) -> Front:
             return fallback.call(native, (a, b), {}, "`@=` takes only a matrix")
         return ufuncs.call(ufunc, (a, b), {"out": a}, native)
 
-    return Front(
-        native,
-        general,
-        **warm_path(ufunc) | {"multiplies": False},
-        in_place=True,
-        ufunc=None if ufunc in (numpy.power, numpy.matmul) else ufunc,
-    )
+    options = warm_path(ufunc)
+    options.update(in_place=True, multiplies=False, ufunc=None if ufunc in (numpy.power, numpy.matmul) else ufunc)
+    return Front(native, general, **options)
 
 
 def _power() -> Front:

@@ -1,0 +1,74 @@
+"""Under `numweld run`, large work starts on NumPy, and is fused where that pays, by counts alone."""
+
+import sys
+
+import pytest
+from scripts.running import call, run, write
+
+from numweld.hardware.gpus import has_real_gpu
+
+pytestmark = pytest.mark.skipif(has_real_gpu(), reason="a script that gets a GPU has no tiers")
+
+STEPS = """
+    import sys
+    import numpy as np
+
+    {prelude}
+    x = np.linspace(0, 1, 1_000_000)
+    for step in range(int(sys.argv[1])):
+        x = np.sin(x) * 0.5 + np.sqrt(x)
+    print(float(x.sum()).hex(), "llvmlite" in sys.modules)
+"""
+
+
+def steps(folder, count, prelude="", **variables):
+    write(folder, {"steps.py": STEPS.format(prelude=prelude)})
+    done = run(folder, "steps.py", str(count), env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"} | variables)
+    assert done.returncode == 0, done.stderr
+    return *done.stdout.split(), done.stderr.count("fuses large work"), done.stderr.count("back to NumPy")
+
+
+def test_a_little_large_work_has_numpys_bits_and_loads_no_compiler(tmp_path):
+    ours = steps(tmp_path, 3)
+    assert ours == (*call(tmp_path, sys.executable, "steps.py", "3").stdout.split(), 0, 0)
+
+
+def test_a_long_loop_is_fused_at_the_same_turn_cold_and_warm(tmp_path):
+    cold, warm = (steps(tmp_path, 20, NUMWELD_CACHE_DIR=tmp_path / "cache") for _ in range(2))
+    assert cold == warm and cold[1:] == ("True", 1, 0)
+    wanted = call(tmp_path, sys.executable, "steps.py", "20").stdout.split()[0]
+    assert float.fromhex(cold[0]) == pytest.approx(float.fromhex(wanted), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("prelude", "variables"),
+    [
+        ("", {"NUMWELD_DEVICE": "cpu"}),
+        ("", {"NUMWELD_MEMORY_LIMIT": "1GB"}),
+        ("np.Device('cpu')", {}),
+        ("import threading; threading.Thread().start()", {}),
+        ("import os; os.fork() and sys.exit(os.wait()[1])", {}),
+        ("np.ones(1 << 24)", {}),
+    ],
+)
+def test_what_fuses_from_the_start(tmp_path, prelude, variables):
+    assert steps(tmp_path, 1, prelude, **variables)[1] == "True"
+
+
+def test_work_that_fusing_slows_goes_back_to_numpy_with_the_same_values(tmp_path):
+    source = """
+        import numpy as np
+
+        np.ones(1 << 24)
+        x, total = np.arange(40_000) % 1000, 0
+        for k in range(400):
+            chosen = x[x > k]
+            x[x > k] = chosen[::-1]
+            total += int(x[chosen].sum())
+        print(total, x[::997])
+    """
+    write(tmp_path, {"masks.py": source})
+    done = run(tmp_path, "masks.py", env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"})
+    assert done.stdout == call(tmp_path, sys.executable, "masks.py").stdout
+    fused, back, rest = done.stderr.partition("back to NumPy")
+    assert "cpu runs" in fused and back and rest.count("cpu runs") < 5
