@@ -54,10 +54,10 @@ static inline Results results_of(Front *front, Py_ssize_t count)
 }
 
 /* Counts a call on large arrays in the NumPy tier. A library's own work on a host array is not the program's. */
-static int is_for_numpy(Survey *survey)
+static int is_for_numpy(Front *front, Survey *survey)
 {
     int is_library = survey->has_handle || survey->largest < config.small ? 0 : caller_expects_numpy();
-    return is_library ? is_library : stays_on_numpy(survey->largest);
+    return is_library ? is_library : stays_on_numpy(survey->largest, front->is_slow);
 }
 
 static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size_t flagged_count, PyObject *names)
@@ -84,7 +84,7 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
         if (!is_numpys && (survey.largest < limit || !survey.arrays)) {
             is_numpys = (front->growth == BROADCAST && survey.arrays < 2) ||
                         !(result_size(front, args, count, names) >= (survey.arrays ? limit : Py_MAX(limit, 2)));
-            if (is_numpys && is_counted && (is_numpys = is_for_numpy(&survey)) < 0)
+            if (is_numpys && is_counted && (is_numpys = is_for_numpy(front, &survey)) < 0)
                 return NULL;
         }
         if (is_numpys) {
@@ -96,7 +96,7 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
             PyObject *result = call_on_views(front->native, args, count, names, survey.hosts | survey.reachable,
                                              results_of(front, count), small);
             if (result && is_counted && survey.largest < small && IS_HANDLE(result) && config.on_numpy &&
-                stays_on_numpy(HANDLE(result)->size) < 0)
+                stays_on_numpy(HANDLE(result)->size, 0) < 0)
                 Py_CLEAR(result);
             return writes ? unlock(result) : result;
         }
@@ -249,11 +249,12 @@ PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_
 static int front_init(Front *front, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"native",   "general",  "growth", "extents",    "pure_up_to", "recipes",
-                            "rewrites", "in_place", "ufunc",  "multiplies", NULL};
+                            "rewrites", "in_place", "ufunc",  "multiplies", "is_slow",    NULL};
     PyObject *native, *general, *extents, *recipes = NULL, *rewrites = NULL, *ufunc = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pOp", names, &native, &general, &front->growth,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pOpp", names, &native, &general, &front->growth,
                                      &PyFrozenSet_Type, &extents, &front->pure_up_to, &PyDict_Type, &recipes,
-                                     &PyDict_Type, &rewrites, &front->in_place, &ufunc, &front->multiplies))
+                                     &PyDict_Type, &rewrites, &front->in_place, &ufunc, &front->multiplies,
+                                     &front->is_slow))
         return -1;
     Py_XSETREF(front->native, Py_NewRef(native));
     Py_XSETREF(front->general, Py_NewRef(general));

@@ -113,7 +113,7 @@ typedef struct {
     PyObject *native, *ufunc, *general, *recipes, *rewrites, *extents, *dict;
     Growth growth;
     unsigned extent_places;
-    int pure_up_to, in_place, multiplies;
+    int pure_up_to, in_place, multiplies, is_slow;
 } Front;
 
 extern PyTypeObject FrontType;

@@ -67,13 +67,14 @@ static int is_plainly_new(PyArrayObject *array)
 }
 
 /* Counts a large operation while `config.on_numpy` holds, as `lazy/tiers.py` does. -1 is an error. */
-int stays_on_numpy(Py_ssize_t size)
+int stays_on_numpy(Py_ssize_t size, int is_slow)
 {
     if (size < config.small)
         return 1;
     if (config.unwatched_work >= size && size < config.always_fused)
         return config.unwatched_work -= size, 1;
-    PyObject *number = PyLong_FromSsize_t(size), *answer = number ? CALL(config.stays_on_numpy, number) : NULL;
+    PyObject *number = PyLong_FromSsize_t(size),
+             *answer = number ? CALL(config.stays_on_numpy, number, is_slow ? Py_True : Py_False) : NULL;
     Py_XDECREF(number), Py_XDECREF(answer);
     return answer ? answer == Py_True : -1;
 }

@@ -15,7 +15,7 @@ typedef struct {
 } Call;
 
 int is_within_reach(Handle *x, int writing);
-int stays_on_numpy(Py_ssize_t size);
+int stays_on_numpy(Py_ssize_t size, int is_slow);
 PyObject *blank_view(int ndim);
 PyObject *plain_view(PyObject *x);
 void rebase(PyObject *view, PyObject *host);

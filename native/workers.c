@@ -33,6 +33,7 @@ struct Workers {
     _Atomic int sharing, sleepers, is_stopping;
     _Atomic unsigned jobs;
     int threads; /* the caller, and the helpers that have started */
+    int is_busy; /* the GIL guards these two */
     pthread_mutex_t mutex;
     pthread_cond_t wakeup;
     Share shares[MOST_THREADS];
@@ -104,22 +105,16 @@ static void start_helpers(Workers *workers, int threads)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static PyObject *run_kernel(Workers *workers, PyObject *const *args, Py_ssize_t count)
+static void share_out(Workers *workers, Kernel *kernel, void *arguments, int64_t items, int64_t per_chunk,
+                      int64_t threads)
 {
-    if (count != 5)
-        return PyErr_Format(PyExc_TypeError, "run takes a kernel, its arguments, items, items per chunk and threads");
-    Kernel *kernel = (Kernel *)PyLong_AsVoidPtr(args[0]);
-    void *arguments = PyLong_AsVoidPtr(args[1]);
-    int64_t items = PyLong_AsLongLong(args[2]), per_chunk = PyLong_AsLongLong(args[3]);
-    int64_t threads = PyLong_AsLongLong(args[4]);
-    if (PyErr_Occurred())
-        return NULL;
     per_chunk = Py_MAX(per_chunk, 1 + (items >> 31));
     int64_t chunks = (items + per_chunk - 1) / per_chunk;
-    threads = Py_MIN(Py_MIN(threads, chunks), MOST_THREADS);
+    threads = workers->is_busy ? 1 : Py_MIN(Py_MIN(threads, chunks), MOST_THREADS);
     if (workers->threads < threads)
         start_helpers(workers, (int)threads);
     threads = Py_MIN(threads, workers->threads);
+    workers->is_busy += threads > 1;
     Py_BEGIN_ALLOW_THREADS;
     if (threads > 1) {
         workers->kernel = kernel, workers->arguments = arguments;
@@ -137,11 +132,52 @@ static PyObject *run_kernel(Workers *workers, PyObject *const *args, Py_ssize_t 
     } else if (items > 0)
         kernel(arguments, 0, items);
     Py_END_ALLOW_THREADS;
+    workers->is_busy -= threads > 1;
+}
+
+static PyObject *run_kernel(Workers *workers, PyObject *args)
+{
+    long long kernel, arguments, items, per_chunk, threads;
+    if (!PyArg_ParseTuple(args, "LLLLL", &kernel, &arguments, &items, &per_chunk, &threads))
+        return NULL;
+    share_out(workers, (Kernel *)kernel, (void *)arguments, items, per_chunk, threads);
     Py_RETURN_NONE;
 }
 
+typedef struct {
+    PyObject *function, *error_type, *error, *traceback;
+} Calls;
+
+static void call_kernel(void *arguments, int64_t start, int64_t stop)
+{
+    Calls *calls = arguments;
+    PyGILState_STATE state = PyGILState_Ensure();
+    for (; start < stop && !calls->error_type; start++) {
+        PyObject *result = PyObject_CallFunction(calls->function, "L", (long long)start);
+        if (!result && !calls->error_type)
+            PyErr_Fetch(&calls->error_type, &calls->error, &calls->traceback);
+        PyErr_Clear();
+        Py_XDECREF(result);
+    }
+    PyGILState_Release(state);
+}
+
+static PyObject *call_each(Workers *workers, PyObject *args)
+{
+    Calls calls = {NULL};
+    long long count, threads;
+    if (!PyArg_ParseTuple(args, "OLL", &calls.function, &count, &threads))
+        return NULL;
+    share_out(workers, call_kernel, &calls, count, 1, Py_IsInitialized() ? threads : 1); /* not while Python closes */
+    PyErr_Restore(calls.error_type, calls.error, calls.traceback);
+    return calls.error_type ? NULL : Py_NewRef(Py_None);
+}
+
+/* Helpers that are in another thread's job are left to it. */
 static PyObject *stop_helpers(Workers *workers, PyObject *nothing)
 {
+    if (workers->is_busy)
+        Py_RETURN_NONE;
     workers->is_stopping = 1;
     wake(workers);
     for (; workers->threads > 1; workers->threads--)
@@ -176,7 +212,8 @@ PyTypeObject WorkersType = {
     .tp_new = new_workers,
     .tp_methods =
         (PyMethodDef[]){
-            {"run", (PyCFunction)(void *)run_kernel, METH_FASTCALL},
+            {"run", (PyCFunction)run_kernel, METH_VARARGS},
+            {"call", (PyCFunction)call_each, METH_VARARGS},
             {"stop", (PyCFunction)stop_helpers, METH_NOARGS},
             {NULL},
         },

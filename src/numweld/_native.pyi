@@ -76,6 +76,8 @@ class Workers:
     """Threads that share the chunks of one kernel at a time."""
 
     def run(self, kernel: int, arguments: int, items: int, per_chunk: int, threads: int, /) -> None: ...
+    def call(self, function: Callable[[int], object], count: int, threads: int, /) -> None:
+        """Call it with each number below `count`, or until it raises."""
     def stop(self) -> None: ...
 
 COPY_KERNEL: int  # its arguments are the addresses of a target and a source, and its items are bytes
@@ -90,7 +92,7 @@ class Front:
     `growth` and `extents` say how to guess the result's size: see `dispatch/fronts.py`. With up to `pure_up_to`
     positional arguments, `native` changes and keeps none. `rewrites` has cheaper forms for a float array and a number.
     An operator may name the `ufunc` that it comes to for plain numbers, which saves NumPy a step. One that
-    `multiplies` gives NumPy a stored matrix times a vector.
+    `multiplies` gives NumPy a stored matrix times a vector. One that `is_slow` counts for more in the NumPy tier.
     """
 
     _native: Any
@@ -106,6 +108,7 @@ class Front:
         in_place: bool = ...,
         ufunc: _Hook | None = ...,
         multiplies: bool = ...,
+        is_slow: bool = ...,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     @classmethod

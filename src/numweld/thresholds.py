@@ -16,6 +16,7 @@ FEW_PLACES = 4096  # a histogram with this many bins fits in a GPU block's share
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted
 
 # When `numweld run` stops giving large work to NumPy (`lazy/tiers.py`). These are elements.
+SMALL_IN_TIERS = 1 << 14  # in place of SMALL: these gain in long expressions, and otherwise go back to NumPy
 WORTH_FUSING = 3 << 26  # in the cache, that NumPy works through in the time of loading LLVM and a few compiles
 WORTH_FUSING_A_PLACE = 1 << 19  # more for each operation in the source, since each lengthens a compile
 ALWAYS_FUSED = 1 << 24  # in one operation

@@ -40,6 +40,7 @@ SCALED = {
     "GPU_DRAW_BATCH": 1 << 12,
     "WORTH_A_JUMP": 1 << 12,
     "FEW_PLACES": thresholds.FEW_PLACES,  # GPU kernels are written for this one
+    "SMALL_IN_TIERS": 96,
     "WORTH_FUSING": 1 << 12,
     "WORTH_FUSING_A_PLACE": 16,
     "ALWAYS_FUSED": 1 << 12,

@@ -7,6 +7,7 @@ import numpy
 import pytest
 
 from numweld._native import COPY_KERNEL, Workers
+from numweld.runtime.cpu.thread_pool import ThreadPool
 from numweld.runtime.host_memory import address_of
 
 
@@ -37,3 +38,11 @@ def test_no_chunk_is_run_twice_and_helpers_start_again(workers):
         assert sorted(seen) == [(start, min(start + 10, 995)) for start in range(0, 995, 10)]
         assert len({*os.listdir("/proc/self/task")} - before) == 3
         workers.stop()
+
+
+def test_calls_of_python_that_nest_and_raise():
+    pool = ThreadPool()
+    assert pool.map(lambda n: sum(pool.map(abs, range(n), 3)), range(50), 3) == [n * (n - 1) // 2 for n in range(50)]
+    with pytest.raises(ZeroDivisionError):
+        pool.map(lambda n: 1 / (n % 7), range(1, 50), 3)
+    assert pool.map(abs, [], 3) == []

@@ -68,8 +68,10 @@ def _outer_work(node: Node) -> int | None:
     if node.op.nbytes < thresholds.LARGE_VALUE:
         return None
     small, work, broadcasts, cone = node.op.size // 8, 0, False, [node]
+    if _leads_to_a_buffer(node, small):
+        return None
     seen = {node}
-    while cone:  # depth first, which soonest finds a large buffer under a long chain
+    while cone:
         member = cone.pop()
         op = member.op
         each = op.detail[2] if op.name == "reduce" else max(1, cost(op.name, op.detail, op.dtype))
@@ -77,8 +79,19 @@ def _outer_work(node: Node) -> int | None:
         if member.buffer is not None or work > _COSTLY:
             return None
         broadcasts = broadcasts or (op.name == "view" and 0 in op.detail[1])
-        args = member.args[::-1] if op.name == "update" else member.args  # its old value is the shorter way down
-        larger = [arg for arg in args if arg.__class__ is Node and arg.op.size > small and arg not in seen]
+        larger = [arg for arg in member.args if arg.__class__ is Node and arg.op.size > small and arg not in seen]
         seen.update(larger)
         cone += dict.fromkeys(larger)
     return work if broadcasts else None
+
+
+def _leads_to_a_buffer(node: Node, small: int) -> bool:
+    """A quick look down one path, by the first operand that is larger than `small`. It settles most values."""
+    while node.buffer is None:
+        for arg in node.args:
+            if arg.__class__ is Node and arg.op.size > small:
+                node = arg
+                break
+        else:
+            return False
+    return True

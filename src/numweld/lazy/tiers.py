@@ -28,6 +28,7 @@ _STAKE_PER_PLACE = 10_000_000
 _RUNS_FORESEEN = 4  # a plan that would pay in this many runs takes nothing from the stake
 _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
 _OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
+_SLOW = 12  # times as long for a function such as `exp`
 _UNREPEATED = 2  # work that has not come round again must be this many times as long
 _LONGEST_WAIT = 64  # times the first
 _MOST_CODES = 256
@@ -48,7 +49,7 @@ _account = _Account()
 _positions: dict[int, tuple[CodeType, list[object]]] = {}  # by id, since a code object is slow to hash
 
 
-def stays_on_numpy(size: int) -> bool:
+def stays_on_numpy(size: int, is_slow: bool = False) -> bool:
     """Count a large operation while `config.on_numpy` holds. False if it is the first to be fused."""
     if size < thresholds.ALWAYS_FUSED and config.unwatched_work >= size:
         config.unwatched_work -= size
@@ -57,7 +58,8 @@ def stays_on_numpy(size: int) -> bool:
     place = account.places.setdefault(_place(), known)
     account.new_places += place == known
     # What is barely large has little to gain, and what does not fit the cache has more.
-    account.work += _OUT_OF_CACHE * size if 8 * size >= thresholds.IN_THE_CACHE else size - thresholds.SMALL
+    account.work += _OUT_OF_CACHE * size if 8 * size >= thresholds.IN_THE_CACHE else size - thresholds.SMALL // 2
+    account.work += _SLOW * size * is_slow
     # Starting where a loop comes round gives the first turn the same kernels as the others.
     comes_round, account.last_place = place < account.last_place, place
     enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)

@@ -1,4 +1,4 @@
-"""Share calls that release the GIL among a few threads.
+"""Share long calls that release the GIL, such as compiles and transfers, among threads that end with them.
 
 `concurrent.futures` would do, but it refuses work once the main thread has ended, when a program may still be running.
 """

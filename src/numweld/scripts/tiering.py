@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 
-from numweld import settings
+from numweld import settings, thresholds
 from numweld._native import config
 
 
@@ -13,6 +13,7 @@ def begin() -> None:
     if settings.DEVICE.get() != "cpu" or settings.FUSE.get() != "auto" or settings.MEMORY_LIMIT.is_set():
         return
     config.is_tiered = config.on_numpy = True
+    thresholds.SMALL = thresholds.SMALL_IN_TIERS  # the arrays are not loaded yet
     start = threading.Thread.start
 
     @functools.wraps(start)

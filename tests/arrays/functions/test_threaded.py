@@ -19,11 +19,13 @@ def shared(monkeypatch):
     """Five threads share even these arrays, on the CPU. The list has the number of pieces in each job."""
     monkeypatch.setenv("NUMWELD_THREADS", "5")
     monkeypatch.setattr(thresholds, "WORTH_A_THREAD", 1 << 12)
-    jobs, parallel_map = [], threaded_sorts.parallel_map
-    for module in (threaded_fft, threaded_sorts):
-        monkeypatch.setattr(
-            module, "parallel_map", lambda f, items, n: jobs.append(len(items)) or parallel_map(f, items, n)
-        )
+    jobs = []
+
+    def counted(share):
+        return lambda function, items, threads: jobs.append(len(items)) or share(function, items, threads)
+
+    monkeypatch.setattr(threaded_sorts, "parallel_map", counted(threaded_sorts.parallel_map))
+    monkeypatch.setattr(threaded_fft.pool, "map", counted(threaded_fft.pool.map))
     with np.Device("cpu"):
         yield jobs
 

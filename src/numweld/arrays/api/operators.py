@@ -11,6 +11,7 @@ from numweld.arrays.dispatch import fallback
 from numweld.arrays.dispatch.fronts import NO_EXTENTS, Growth
 from numweld.arrays.functions import matmul, ufuncs
 from numweld.arrays.indexing.masks import whole
+from numweld.graph.scalar import ROUTINES
 
 Function = Callable[..., Any]
 
@@ -32,6 +33,7 @@ _OTHERS = {
 def warm_path(ufunc: Any) -> dict[str, Any]:
     """What a front needs to settle the calls of a ufunc, as the keywords of `Front`."""
     found = {"growth": Growth.BROADCAST, "extents": NO_EXTENTS, "pure_up_to": ufunc.nin}
+    found["is_slow"] = ufunc.__name__.replace("arc", "a") in ROUTINES
     if ufunc is numpy.matmul:
         return found | {"recipes": matmul.recipes, "multiplies": True}
     if ufunc is numpy.power:  # its formula depends on the value of its exponent, and not only on its type

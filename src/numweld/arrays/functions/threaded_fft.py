@@ -6,7 +6,7 @@ import numpy
 
 from numweld import settings, thresholds
 from numweld.arrays.core.layouts import Shape
-from numweld.runtime.threads import parallel_map
+from numweld.runtime.cpu.thread_pool import pool
 
 _PIECE = 1 << 17  # elements that stay in a core's cache from one axis to the next
 
@@ -33,7 +33,7 @@ def transform(xp: Any, out: Any, x: Any, kind: str, lengths: Shape, axes: Shape,
     axis = max(free, key=lambda k: abs(x.strides[k]))
     step = max(1, min(_PIECE * x.shape[axis] // x.size, x.shape[axis] // threads))
     before = [slice(None)] * axis
-    parallel_map(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
+    pool.map(fill, [(*before, slice(start, start + step)) for start in range(0, x.shape[axis], step)], threads)
 
 
 def _axis_by_axis(out: Any, x: Any, kind: str, lengths: Shape, axes: Shape, norm: str | None) -> None:

@@ -12,7 +12,7 @@ import numpy
 from numweld import cgroups, settings
 from numweld.runtime import host_memory, out_of_memory
 from numweld.runtime.cpu import linker
-from numweld.runtime.cpu.thread_pool import ThreadPool
+from numweld.runtime.cpu.thread_pool import pool
 from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
 
 # The bytes of each live buffer. The callback is written in C: an interrupt inside a Python finaliser would be lost.
@@ -61,7 +61,7 @@ class CpuStream(Stream):
         ctypes.memmove(target.address, source.address, source.nbytes)
 
     def launch(self, function: int, geometry: Geometry, arguments: int) -> None:
-        self.device.pool.run(function, arguments, *geometry)
+        pool.run(function, arguments, *geometry, self.device.threads)
 
     def view(self, buffer: Buffer, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Any:
         memory = buffer.memory
@@ -104,7 +104,6 @@ class CpuDevice(Device):
     def __init__(self) -> None:
         self.default_stream = CpuStream(self)
         self.threads = settings.THREADS.get()
-        self.pool = ThreadPool(self.threads)
         self.limit = settings.MEMORY_LIMIT.get()
 
     def properties(self) -> dict[str, Any]:
