@@ -196,8 +196,8 @@ static int can_set_directly(PyObject *x, Key *key, PyObject *value)
 {
     if (IS_HANDLE(value) && (HANDLE(value)->size >= numpy_limit() || !is_within_reach(HANDLE(value), 0)))
         return 0;
-    if (!IS_HANDLE(x))
-        return !key->has_handle || !key->is_unusual;
+    if (!IS_HANDLE(x)) /* an array of objects may keep the value itself */
+        return (!key->has_handle || !key->is_unusual) && (is_fusable(x) || !IS_HANDLE(value));
     Handle *handle = HANDLE(x);
     if (key->is_unusual || !is_within_reach(handle, 1) ||
         !(IS_HANDLE(value) || IS_REAL(value) || is_plain_value(value)))

@@ -86,8 +86,11 @@ static PyObject *array_as_ours(Call *call, PyObject *result)
     for (Py_ssize_t k = 0; k < call->count; k++) {
         PyObject *given = call->given[k], *passed = call->passed[k];
         if (passed == result && (given != passed || call->results == AS_OURS_OR_GIVEN))
-            found = Py_NewRef(given);
-        else if (!base || given == passed || call->results == AS_IS)
+            return Py_DECREF(result), Py_NewRef(given);
+    }
+    for (Py_ssize_t k = 0; k < call->count; k++) {
+        PyObject *given = call->given[k], *passed = call->passed[k];
+        if (!base || given == passed || call->results == AS_IS)
             continue;
         else if (IS_HOST(unwrapped(given)) && base == passed && Py_REFCNT(result) == 1)
             return rebase(result, unwrapped(given)), claim(result);

@@ -231,3 +231,10 @@ def test_an_out_of_band_pickle_shares_memory(either_way, n):
         return twin
 
     check(program, sample(n))
+
+
+def test_out_is_returned_when_an_operand_shares_its_memory():
+    whole = np.array(numpy.ones(1 << 16))
+    whole[0] = 1
+    source, out = whole[:9], whole[9:18]
+    assert np.add(source, source, out) is out and np.add(source, 1, out=out) is out

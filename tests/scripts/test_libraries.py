@@ -61,16 +61,18 @@ def outcomes(tmp_path_factory):
         for started in [
             pool.submit(call, folder, sys.executable, "main.py", "numpy", *sizes, env=variables),
             pool.submit(run, folder, "main.py", "run", *sizes, env=variables),
+            pool.submit(run, folder, "main.py", "tiers", *sizes, env=variables | {"NUMWELD_DEVICE": "auto"}),
             pool.submit(call, folder, sys.executable, "changed.py", "import", *sizes, env=variables),
         ]:
             assert started.result().returncode == 0, started.result().stderr
-    return {way: pickle.loads((folder / way).read_bytes()) for way in ("numpy", "run", "import")}
+    return {way: pickle.loads((folder / way).read_bytes()) for way in ("numpy", "run", "tiers", "import")}
 
 
-def test_under_numweld_run_every_library_works_at_any_size(outcomes):
+@pytest.mark.parametrize("way", ["run", "tiers"])
+def test_under_numweld_run_every_library_works_at_any_size(outcomes, way):
     assert len(outcomes["numpy"]) == 2 * len(CASES) > 40
     assert {case: x for case, x in outcomes["numpy"].items() if isinstance(x, Exception)} == {}
-    assert {case: x for case, x in outcomes["run"].items() if x != outcomes["numpy"][case]} == {}
+    assert {case: x for case, x in outcomes[way].items() if x != outcomes["numpy"][case]} == {}
 
 
 def test_with_the_import_changed_small_arrays_work_and_large_ones_are_never_misread(outcomes):
