@@ -8,12 +8,12 @@ Each process has loaded its library, its compiler, BLAS and FFT before the clock
 import multiprocessing
 import sys
 import tempfile
-import time
 
 import click
 from answers import Case, prepare, relative_error
 from catalogue import GROUPS, PROGRAMS, named
 from peers import PEERS, empty_caches
+from timing import timed
 from workloads import CPU_SIZE, GPU_SIZE
 
 TOGETHER = 14  # processes that start side by side, since starting takes far longer than running
@@ -21,6 +21,12 @@ TOGETHER = 14  # processes that start side by side, since starting takes far lon
 
 def first_run(label, on_gpu, case, started, turn, found):
     """Put the milliseconds in `found`, unless the answer is wrong."""
+
+    def run():
+        nonlocal state
+        for _ in range(program.steps):
+            state = step(*state)
+
     with tempfile.TemporaryDirectory() as folder:
         try:
             empty_caches(folder)
@@ -31,16 +37,12 @@ def first_run(label, on_gpu, case, started, turn, found):
         finally:
             started.wait()
         with turn:
-            start = time.perf_counter()
-            for _ in range(program.steps):
-                state = step(*state)
-            peer.wait(state)
-            taken = 1e3 * (time.perf_counter() - start)
+            _, seconds = timed(run, wait=lambda _: peer.wait(state))
             peer.release()
         started.wait()
         pairs = zip(state, case.answers(), strict=True)
         if all(relative_error(peer.to_numpy(x), answer) <= program.rtol for x, answer in pairs):
-            found.value = taken
+            found.value = 1e3 * seconds
 
 
 def first_runs(runs, on_gpu):

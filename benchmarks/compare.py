@@ -16,7 +16,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 import traceback
 from pathlib import Path
 
@@ -25,6 +24,7 @@ import numpy
 from answers import CORES, Case, prepare, relative_error
 from catalogue import GROUPS, PROGRAMS, named
 from peers import PEERS, empty_caches
+from timing import timed
 from workloads import CPU_SIZE, GPU_SIZE
 
 
@@ -51,9 +51,8 @@ def measure(peer, name, inputs, answers, repeats):
     times, found = [], []
     for turn in range(1 + repeats):
         state = fresh()
-        start = time.perf_counter()
-        result = run(state)
-        times.append(1e3 * (time.perf_counter() - start))
+        result, seconds = timed(run, state)
+        times.append(1e3 * seconds)
         if turn == repeats or (turn == 0 and is_numweld):  # Its warm runs may take other kernels than its first.
             found += errors(result)
         del state, result
@@ -151,9 +150,8 @@ def main(context, names, labels, size, repeats, kept, profiled, as_json):
         raise click.ClickException(f"a peer is not installed: {error}") from None
     say(f"{device} ({device.properties['name']}), {CORES} cores, size {size}, {repeats} warm runs")
     folder = kept or context.with_resource(tempfile.TemporaryDirectory(dir=_room_for(40 * size * len(names))))
-    cases, start = [Case(folder, name, size) for name in names], time.perf_counter()
-    prepare(cases)
-    say(f"NumPy's answers took {time.perf_counter() - start:.0f} s\n{heading(peers)}")
+    cases = [Case(folder, name, size) for name in names]
+    say(f"NumPy's answers took {timed(prepare, cases)[1]:.0f} s\n{heading(peers)}")
     for peer in peers.values():
         peer.start()
     results = {}

@@ -1,12 +1,12 @@
 """SciPy's functions on large arrays. Run it with `python`, and with `numweld run`, and compare the times."""
 
 import statistics
-import time
 
 import numpy as np
 from scipy import fft, ndimage, signal, sparse, special
 from scipy.sparse.linalg import cg
 from scipy.spatial.distance import cdist
+from timing import timed
 
 SIDE = 2048
 
@@ -28,13 +28,6 @@ CALLS = {
 }
 
 
-def seconds(call):
-    """With a sum of the result, which waits for it."""
-    start = time.perf_counter()
-    call().sum()
-    return time.perf_counter() - start
-
-
 for name, call in CALLS.items():
-    first, *later = (seconds(call) for _ in range(4))
+    first, *later = (timed(call, wait=lambda result: result.sum())[1] for _ in range(4))
     print(f"{name:24} first {first * 1e3:8.1f} ms, then {statistics.median(later) * 1e3:8.2f} ms", flush=True)

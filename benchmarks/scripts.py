@@ -24,16 +24,11 @@ LONG = 20  # seconds on NumPy; a longer script is timed only once
 
 def timed(command, script, cache=""):
     """The seconds that the script takes, and what it prints."""
-    done = []
-
-    def run():
-        variables = os.environ | {"NUMWELD_CACHE_DIR": cache}
-        done.append(subprocess.run([*command, script.name], cwd=script.parent, env=variables, capture_output=True))
-
-    (seconds,) = timing.seconds(run, 1)
-    if done[0].returncode:
-        raise click.ClickException(f"{script.name} failed:\n{done[0].stderr.decode(errors='replace')}")
-    return seconds, done[0].stdout.decode(errors="replace")
+    options = {"cwd": script.parent, "env": os.environ | {"NUMWELD_CACHE_DIR": cache}, "capture_output": True}
+    done, seconds = timing.timed(lambda: subprocess.run([*command, script.name], **options))
+    if done.returncode:
+        raise click.ClickException(f"{script.name} failed:\n{done.stderr.decode(errors='replace')}")
+    return seconds, done.stdout.decode(errors="replace")
 
 
 def measure(script, rounds, rtol):
@@ -59,8 +54,9 @@ def measure(script, rounds, rtol):
 @click.option("--rtol", default=1e-5, help="The relative tolerance for the numbers that a script prints.")
 def main(folder, names, rounds, rtol):
     found = {script.stem: script for script in sorted(folder.resolve().glob("[!_]*.py"))}
-    if missing := [name for name in names if name not in found] or not found:
-        raise click.UsageError(f"{folder} has no {'Python script' if missing is True else missing[0] + '.py'}")
+    for name in names or found or ["*"]:
+        if name not in found:
+            raise click.UsageError(f"{str(folder)!r} has no script {name}.py")
     click.echo(f"{'seconds':28}{'NumPy':>9}{'first':>9}{'warm':>9}{'× first':>9}{'× warm':>9}")
     ratios, faults = [], 0
     for name in names or found:

@@ -6,9 +6,9 @@ python benchmarks/spilling.py [--data 6GiB] [--limit 2GiB] [--steps 3] [stencil]
 import argparse
 import math
 import os
-import time
 
 import numpy
+import timing
 
 import numweld
 from numweld.settings import format_size, parse_size
@@ -36,10 +36,7 @@ def kmeans(np, values, steps):
 
 def timed(program, np, values, steps):
     """It includes the copy of the data from the host, and numweld's compiles."""
-    start = time.perf_counter()
-    result = program(np, values, steps)
-    numweld.synchronize(result)
-    return result, time.perf_counter() - start
+    return timing.timed(program, np, values, steps, wait=numweld.synchronize)
 
 
 def main():

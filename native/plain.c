@@ -35,6 +35,8 @@ PyObject *plain_view(PyObject *x)
         return view_of_array(x);
     Handle *own = HANDLE(x);
     PyObject *host = SLOT(own->storage, Storage_host), *node = SLOT(own->storage, Storage_node);
+    if (host == Py_None && (node == Py_None || SLOT(node, Node_buffer) == Py_None))
+        return CALL(config.export, x); /* a signal handler has changed it since the caller looked */
     char *data = host != Py_None ? FIELDS(host)->data : PyLong_AsVoidPtr(SLOT(SLOT(node, Node_buffer), Buffer_address));
     /* A reference to a node keeps its buffer from being given away. */
     PyObject *view = new_view(own->dtype, own->ndim, own->shape, own->shape + own->ndim, data + own->offset,

@@ -4,9 +4,9 @@
 
 enum { ESCAPES = 1, IS_HELD = 2, IS_UNWANTED = 4, HAS_SITE = 8, IS_SET_ASIDE_OR_RECOMPUTED = 16 };
 
-/* They are kept from one call to the next. `places` is a hash table of slots, each plus one. */
+/* They are kept from one call to the next. `places` is a hash table of slots, each plus one, and is left empty. */
 static struct {
-    intptr_t *words, *uses, *places;
+    intptr_t *words, *uses, *places, **filled;
     Py_ssize_t length, room;
 } walk;
 
@@ -26,6 +26,7 @@ static Py_ssize_t slot_of(PyObject *nodes, PyObject *node)
         if (PyList_Append(nodes, node) < 0)
             return -1;
         *place = PyList_GET_SIZE(nodes);
+        walk.filled[*place - 1] = place;
         walk.uses[*place - 1] = 1; /* by `nodes` */
     }
     return *place - 1;
@@ -69,7 +70,6 @@ static int write_key(PyObject *roots, PyObject *unwanted, PyObject *nodes, PyObj
     Py_ssize_t most = walk.room / 4;
     if (PyList_GET_SIZE(roots) >= most)
         return 0;
-    memset(walk.places, 0, walk.room * sizeof(intptr_t));
     for (Py_ssize_t k = 0; k < PyList_GET_SIZE(roots); k++)
         if (slot_of(nodes, PyList_GET_ITEM(roots, k)) < 0)
             return -1;
@@ -97,11 +97,12 @@ static int write_key(PyObject *roots, PyObject *unwanted, PyObject *nodes, PyObj
 
 static int make_room(Py_ssize_t room)
 {
-    intptr_t *memory = PyMem_RawMalloc(3 * room * sizeof(intptr_t));
+    intptr_t *memory = PyMem_RawCalloc(4 * room, sizeof(intptr_t));
     if (!memory)
         return PyErr_NoMemory(), -1;
     PyMem_RawFree(walk.words);
     walk.words = memory, walk.uses = memory + room, walk.places = memory + 2 * room, walk.room = room;
+    walk.filled = (intptr_t **)(memory + 3 * room);
     return 0;
 }
 
@@ -112,11 +113,15 @@ PyObject *replay_key(PyObject *module, PyObject *const *args, Py_ssize_t count)
     PyObject *nodes = PyList_New(0), *scalars = PyList_New(0), *result = NULL;
     int status = nodes && scalars && (walk.room || make_room(1024) == 0) ? 0 : -1;
     while (!status && !(status = write_key(args[0], args[1], nodes, scalars)))
-        if (make_room(2 * walk.room) < 0 || PyList_SetSlice(nodes, 0, PY_SSIZE_T_MAX, NULL) < 0 ||
-            PyList_SetSlice(scalars, 0, PY_SSIZE_T_MAX, NULL) < 0)
-            status = -1;
-    if (status > 0)
-        result = Py_BuildValue("y#OO", walk.words, walk.length * (Py_ssize_t)sizeof(intptr_t), nodes, scalars);
+        if ((status = make_room(2 * walk.room)) == 0) {
+            PyList_SetSlice(nodes, 0, PY_SSIZE_T_MAX, NULL); /* emptying a list cannot fail */
+            PyList_SetSlice(scalars, 0, PY_SSIZE_T_MAX, NULL);
+        }
+    for (Py_ssize_t slot = 0; nodes && slot < PyList_GET_SIZE(nodes); slot++)
+        *walk.filled[slot] = 0;
+    if (status > 0) /* the bytes come first, since making a tuple may run a finaliser that flushes */
+        result = Py_BuildValue("NOO", PyBytes_FromStringAndSize((char *)walk.words, walk.length * sizeof(intptr_t)),
+                               nodes, scalars);
     Py_XDECREF(nodes), Py_XDECREF(scalars);
     return result;
 }

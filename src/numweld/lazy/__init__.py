@@ -1,1 +1,1 @@
-"""What is pending: the tape, liveness, storages, writes, the plan cache and the executor."""
+"""What is pending: the tape, liveness, storages, writes, the plan cache, replays, the executor and the tiers."""

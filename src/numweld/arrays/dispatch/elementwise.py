@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from numweld.arrays.core import layouts, residency, values
-from numweld.arrays.core.array import SCALARS, Array, is_wrapper, layout_of, recipe_key
+from numweld.arrays.core.array import INTEGERS, SCALARS, Array, is_wrapper, layout_of, recipe_key
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
@@ -124,7 +124,7 @@ def _converter(source: type, dtype: DType, size: int) -> Callable[[Any], Any] | 
     """What turns a scalar into a node's operand, if anything must."""
     if source is dtype.type and dtype.kind != "c":
         return None
-    if dtype.char == "d" and source in (float, int):
+    if dtype.char == "d" and (source is float or source in INTEGERS):
         return None if source is float else float
     if source in (bool, int, float) and dtype.kind != "c":
         return dtype.type

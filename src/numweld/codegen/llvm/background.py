@@ -20,7 +20,7 @@ def start(source: str) -> "subprocess.Popen[bytes] | None":
     if len(_running) >= settings.THREADS.get() - 1:
         return None
     # The script's folder, which comes first, could hide a module of Python's own.
-    path = [__file__.rsplit("/", 4)[0], *sys.path[not sys.flags.safe_path :]]
+    path = [__file__.rsplit("/", 4)[0], *map(str, sys.path[not sys.flags.safe_path :])]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(path), settings.REDIRECT.name: ""}
     try:
         with open(os.memfd_create("numweld"), "w+") as given:

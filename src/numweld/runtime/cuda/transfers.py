@@ -17,7 +17,7 @@ from numweld.runtime.threads import parallel_map
 _SLOT = 4 << 20
 _DIRECT_BELOW = 512 << 10  # up to here, the driver's own staging is as quick
 _ONE_BUFFER_BELOW = 16 << 20
-_POOL_AFTER = 64 << 20  # bytes of one-buffer copies; a program that makes fewer should not wait for LLVM to load
+_POOL_AFTER = 64 << 20  # bytes of one-buffer copies; a program that makes fewer need not pin memory or start threads
 _MOST_BUFFERS = 8
 
 Copy = Callable[[int, int, int], object]
