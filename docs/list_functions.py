@@ -34,7 +34,7 @@ numbers. Fields of one size always are, and `align=True` aligns any. Work on who
 Operators and indexing are fused. Writes through index arrays, and `a[mask]` when its length is needed, use the library.
 Dot products, matrix-vector products, products with a side of at most 4, stacks of matrices up to 8×8 and integer
 products are fused, as are einsums with no large inner product. On the CPU, BLAS takes a narrow product if its
-matrix is a slice or NumPy's own, or is stored and either meets a vector or is summed down its columns.
+matrix is a slice or NumPy's own, or is stored and either meets a stored vector or is summed down its columns.
 The CPU shares large FFTs, sorts, searches and masks among its cores, with NumPy's results. One long FFT, and a long
 `argsort` that has equal keys and is not stable, take one core.
 A ufunc's `outer` runs where the ufunc does. `reduce` and `accumulate` are fused for sums, products, extremes and logic;

@@ -154,8 +154,8 @@ static int is_for_blas(PyObject *a, PyObject *b)
     int is_left = IS_HANDLE(a) && HANDLE(a)->ndim == 2;
     PyObject *left = is_left ? a : b, *vector = is_left ? b : a;
     Handle *matrix = HANDLE(left);
-    if (!config.default_is_host || config.has_choice || config.thorough || !IS_HANDLE(left) || matrix->ndim != 2 ||
-        !is_within_reach(matrix, 0) || matrix->size < config.small ||
+    if (!config.default_is_host || config.has_choice || config.thorough || PyList_GET_SIZE(config.watchers) ||
+        !IS_HANDLE(left) || matrix->ndim != 2 || !is_within_reach(matrix, 0) || matrix->size < config.small ||
         !(IS_HANDLE(vector) ? HANDLE(vector)->ndim == 1 && is_within_reach(HANDLE(vector), 0)
                             : IS_REAL(vector) && FIELDS(vector)->nd == 1))
         return 0;

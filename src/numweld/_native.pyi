@@ -22,6 +22,7 @@ class _Config:
     default_is_host: bool
     has_choice: bool  # whether any thread has ever chosen a device or a stream
     stream_on: _Hook
+    watchers: list[Any]  # who must be told of each library call
     our_folders: tuple[str, ...]  # whose code is never the user's
 
     # lazy/

@@ -24,7 +24,8 @@ COUNT = """
     warnings.simplefilter("ignore")
     Redirect(os.getcwd())
     space = names() | {"__name__": "__main__"}
-    watched = [*space.values(), np.ndarray, type(space["far"]), numpy.dtype(float), numpy.ndarray, None, NotImplemented]
+    watched = [*space.values(), np.ndarray, type(space["far"]), numpy.ndarray, None, NotImplemented]
+    watched += [numpy.dtype(float)] * (numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.0")  # 2.1 itself leaks it
 
     def repeat(code, times):
         for _ in range(times):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple, Protocol
 
+from numweld._native import config
 from numweld.runtime.device import Stream
 from numweld.runtime.sites import Site, describe, user_site
 
@@ -33,6 +34,7 @@ class Watcher(Protocol):
 
 # An unwatched program pays one test of this list per launch.
 watchers: list[Watcher] = []
+config.watchers = watchers
 recent_launches: deque[tuple[str, Site | None]] = deque(maxlen=8)
 _UNWATCHED = nullcontext()
 

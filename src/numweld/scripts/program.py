@@ -2,6 +2,7 @@
 
 import builtins
 import importlib.util
+import linecache
 import os
 import runpy
 import sys
@@ -58,7 +59,9 @@ def run_as_main(argv: Sequence[str], compiled: Callable[[str | bytes, str], Code
     """Run it in this process, with the `sys.argv`, `sys.path` and `__main__` that Python would give it."""
     module = ModuleType("__main__")
     names = vars(module)
-    names.update(__loader__=BuiltinImporter, __builtins__=builtins, __annotations__={})
+    names.update(__loader__=BuiltinImporter, __builtins__=builtins)
+    if sys.version_info < (3, 14):
+        names.update(__annotations__={})
     sys.modules["__main__"] = module
     if "__mp_main__" in sys.modules:  # `multiprocessing` looks there for the classes that its workers send back.
         sys.modules["__mp_main__"] = module
@@ -68,7 +71,10 @@ def run_as_main(argv: Sequence[str], compiled: Callable[[str | bytes, str], Code
     if argv[0] == "-m":
         runpy._run_module_as_main(argv[1])  # type: ignore[attr-defined]  # This is the call that Python makes.
     elif argv[0] == "-c":
-        exec(compiled(argv[1], "<string>"), names)
+        command = compiled(argv[1], "<string>")
+        if hasattr(linecache, "_getline_from_code"):  # since 3.13.3, a traceback shows the command's lines
+            linecache._register_code(command, argv[1], "<string>")  # type: ignore[attr-defined]
+        exec(command, names)
     elif argv[0] == "-" and os.isatty(0):
         import code
 

@@ -106,6 +106,8 @@ class Router:
                 | ast.Attribute(attr="__class__", ctx=ast.Load())
             ):
                 return lambda: self._call("type", node)
+            case ast.Call(func=ast.Attribute(attr="resize"), args=[_], keywords=[]):
+                return None  # an array's own counts references, and since Python 3.14 a route would add one too many
             case ast.Call(func=callee) if not isinstance(getattr(callee, "value", callee), ast.Constant):
                 given = [*node.args, *(keyword.value for keyword in node.keywords)]
                 return None if all(map(self._is_no_array, given)) else self._around([node], "func")

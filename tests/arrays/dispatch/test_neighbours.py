@@ -61,6 +61,8 @@ def test_numpys_own_functions_take_our_arrays(either_way, n):
 
 @sizes
 def test_dlpack_with_numpy(either_way, n):
+    if not numpy.from_dlpack(numpy.ones(1)).flags.writeable:
+        pytest.skip("this NumPy takes every DLPack array as read-only")
     with np.Device("cpu"):
         x = np.zeros(n) + 1
     host = numpy.from_dlpack(x)

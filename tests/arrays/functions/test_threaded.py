@@ -39,7 +39,14 @@ def _check(line):
         "z": sample(SHAPE, "c8"),
         "m": sample(SHAPE, "?"),
     }
-    return check(lambda np, *given: eval(line, {"np": np, **dict(zip(inputs, given, strict=True))}), *inputs.values())
+
+    def program(np, *given):
+        return eval(line, {"np": np, **dict(zip(inputs, given, strict=True))})
+
+    is_exact = (
+        "fft" not in str(line) or numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.0"
+    )  # 2.1 rounds rows otherwise
+    return check(program, *inputs.values(), atol=0 if is_exact else 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -122,8 +122,9 @@ def test_powers(fused, dtype, exponent):
         b **= exponent
         return [*results, b]
 
-    exact = exponent in (2, 0.5, -1) and dtype[0] == "f"
-    check(program, sample(60, dtype, special=exact), rtol=0 if exact else 1e-6 if dtype == "f4" else 1e-14)
+    special = exponent in (2, 0.5, -1) and dtype[0] == "f"
+    exact = special and (exponent != 0.5 or numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.0")  # it was no root then
+    check(program, sample(60, dtype, special=special), rtol=0 if exact else 1e-6 if dtype == "f4" else 1e-14)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

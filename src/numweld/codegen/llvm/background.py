@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 from numweld import settings
+from numweld.runtime.memfd import create_memfd
 
 _CODE = "import sys; from numweld.codegen.llvm import loop_compiler; loop_compiler.store(sys.stdin.read())"
 _running: list["subprocess.Popen[bytes]"] = []
@@ -23,7 +24,7 @@ def start(source: str) -> "subprocess.Popen[bytes] | None":
     path = [__file__.rsplit("/", 4)[0], *map(str, sys.path[not sys.flags.safe_path :])]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(path), settings.REDIRECT.name: ""}
     try:
-        with open(os.memfd_create("numweld"), "w+") as given:
+        with open(create_memfd("loop"), "w+") as given:
             given.write(source)
             given.seek(0)
             command, nowhere = [sys.executable, "-S", "-P", "-c", _CODE], subprocess.DEVNULL
