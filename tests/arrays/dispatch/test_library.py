@@ -59,7 +59,7 @@ def test_a_loop_of_library_calls_repeats_a_few_plans(new_plans):
     [
         "np.tanh((a * 2) @ v + v)",
         "((a + 1) @ v[:, None]) * 2",
-        "(v * 2) @ a.T - 1",
+        "(v * 2) @ (a + 1).T - 1",
         "(a - 1) @ a[:, :3] + 1",
         "a.reshape(-1, 4, 4) @ (a.reshape(-1, 4, 4) + 1) * 2",
         "np.einsum('ij,ij->i', a + 1, a) / 2",
