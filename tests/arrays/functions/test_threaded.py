@@ -43,9 +43,8 @@ def _check(line):
     def program(np, *given):
         return eval(line, {"np": np, **dict(zip(inputs, given, strict=True))})
 
-    is_exact = (
-        "fft" not in str(line) or numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.0"
-    )  # 2.1 rounds rows otherwise
+    # NumPy 2.1 rounds a transform's rows otherwise when they are taken in pieces.
+    is_exact = "fft" not in str(line) or numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.0"
     return check(program, *inputs.values(), atol=0 if is_exact else 1e-5)
 
 
