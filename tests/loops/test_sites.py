@@ -58,7 +58,7 @@ def test_a_long_compile_is_done_in_another_process_while_the_loop_goes_on(monkey
     monkeypatch.setenv("NUMWELD_THREADS", "2")
     monkeypatch.setattr(loop_compiler.Compiler, "__call__", lambda *args: pytest.fail("it was compiled here"))
     total = defined(TOTAL.replace("% 7", "% 13"))["total"]
-    with eagerly() as fared, mock.patch.object(thresholds, "LONG_COMPILE", 0):
+    with eagerly() as fared, mock.patch.object(budget.Budget, "allowed", lambda *args: 0):
         for _ in range(5000):
             assert total(200_000) == 1_200_001
             if fared().entries:

@@ -82,7 +82,8 @@ class Specialiser:
 
             version.function = loop_compiler.load(source, may_compile=False)
         may_compile = not version.function and cost <= budget.allowed(site.seconds, foreseen)
-        if not version.function and version.job is None and (cost > thresholds.LONG_COMPILE or not may_compile):
+        is_worth_waiting_for = may_compile and cost <= max(thresholds.LONG_COMPILE, foreseen)
+        if not version.function and version.job is None and not is_worth_waiting_for:
             with budget.charged():
                 from numweld.codegen.llvm import background
 
