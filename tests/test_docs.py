@@ -85,6 +85,6 @@ def test_every_setting_is_described():
 def test_the_chart_shows_the_current_figures():
     pytest.importorskip("matplotlib")
     script = runpy.run_path(str(ROOT / "docs/draw_chart.py"))
-    wanted = [ratio for heading in script["PANELS"] for ratio in script["ratios"](heading).values()]
-    assert len(wanted) == 28
+    wanted = [ratio for column in zip(*script["ratios"]().values(), strict=True) for ratio in column]
+    assert len(wanted) == 20
     assert list(map(float, re.findall(r">(\d+\.\d)×<", (ROOT / "docs/speed.svg").read_text()))) == wanted

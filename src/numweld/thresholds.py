@@ -55,4 +55,3 @@ WORTH_A_JUMP = 1 << 17  # words of MT19937 that a GPU makes in a row in the time
 HOT_LOOP = 2e-3  # that Python has spent on a loop, or is about to
 SHORT_LOOP = 4e-5  # in a run of a loop that costs less than entering machine code does
 COMPILE_ALLOWANCE = 0.2  # that a process may spend compiling loops before they have earned it
-LONG_COMPILE = 0.1  # one that is better done in another process, while Python goes on with the loop

@@ -42,7 +42,7 @@ def eagerly(persists=True):
         return Compiled(sum(x.entries for x in drivers), sum(x.exits for x in drivers), sites.refusals[before:])
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.multiple(thresholds, HOT_LOOP=0, SHORT_LOOP=0, LONG_COMPILE=math.inf))
+        stack.enter_context(mock.patch.multiple(thresholds, HOT_LOOP=0, SHORT_LOOP=0))
         stack.enter_context(mock.patch.object(budget.Budget, "allowed", lambda *args: math.inf))
         stack.enter_context(mock.patch.object(driver.Driver, "__init__", noted))
         if persists:

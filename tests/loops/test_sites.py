@@ -53,7 +53,7 @@ def test_a_long_loop_is_compiled_with_the_shipped_settings():
     assert printed == "140000000 True\n"
 
 
-def test_a_long_compile_is_done_in_another_process_while_the_loop_goes_on(monkeypatch, tmp_path):
+def test_a_compile_beyond_the_budget_is_done_in_another_process_while_the_loop_goes_on(monkeypatch, tmp_path):
     monkeypatch.setenv("NUMWELD_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("NUMWELD_THREADS", "2")
     monkeypatch.setattr(loop_compiler.Compiler, "__call__", lambda *args: pytest.fail("it was compiled here"))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from numweld import settings, thresholds
+from numweld import settings
 from numweld.codegen.llvm.loop_builder import VECTOR_LOOP
 from numweld.lazy.lock import lock
 from numweld.loops import arrays, syntax
@@ -81,19 +81,17 @@ class Specialiser:
             from numweld.codegen.llvm import loop_compiler
 
             version.function = loop_compiler.load(source, may_compile=False)
-        may_compile = not version.function and cost <= budget.allowed(site.seconds, foreseen)
-        is_worth_waiting_for = may_compile and cost <= max(thresholds.LONG_COMPILE, foreseen)
-        if not version.function and version.job is None and not is_worth_waiting_for:
+        if not version.function and cost <= budget.allowed(site.seconds, foreseen):
+            with budget.charged():
+                version.function = loop_compiler.load(source, may_compile=True)
+            budget.refund(min(cost, foreseen))
+        if not version.function and version.job is None:
             with budget.charged():
                 from numweld.codegen.llvm import background
 
                 version.job = background.start(source)
             if version.job is not None:
                 return site.pause(cost / 2)
-        if may_compile:
-            with budget.charged():
-                version.function = loop_compiler.load(source, may_compile=True)
-            budget.refund(min(cost, foreseen))
         site.due = 0.0 if version.function else 1.25 * (site.seconds + foreseen)
 
 
