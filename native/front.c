@@ -152,10 +152,12 @@ static inline PyObject *call_quickly(PyObject *function, PyObject *const *args, 
 static int is_for_blas(PyObject *a, PyObject *b)
 {
     int is_left = IS_HANDLE(a) && HANDLE(a)->ndim == 2;
-    PyObject *left = is_left ? a : b, *vector = is_left ? b : a;
-    Handle *matrix = HANDLE(left);
-    if (!config.default_is_host || config.has_choice || config.thorough || PyList_GET_SIZE(config.watchers) ||
-        !IS_HANDLE(left) || matrix->ndim != 2 || !is_within_reach(matrix, 0) || matrix->size < config.small ||
+    PyObject *larger = is_left ? a : b, *vector = is_left ? b : a;
+    Handle *matrix = HANDLE(larger);
+    /* A profile must be told of the call. In the NumPy tier that would have it counted, and so change later bits. */
+    int is_watched = PyList_GET_SIZE(config.watchers) && !config.on_numpy;
+    if (!config.default_is_host || config.has_choice || config.thorough || is_watched || !IS_HANDLE(larger) ||
+        matrix->ndim != 2 || !is_within_reach(matrix, 0) || matrix->size < config.small ||
         !(IS_HANDLE(vector) ? HANDLE(vector)->ndim == 1 && is_within_reach(HANDLE(vector), 0)
                             : IS_REAL(vector) && FIELDS(vector)->nd == 1))
         return 0;

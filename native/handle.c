@@ -73,8 +73,7 @@ PyObject *handle_view(Handle *x, PyArrayObject *whole, PyArrayObject *view)
     return (PyObject *)made;
 }
 
-/* A handle for a new dense array that nothing else refers to, on the CPU. It is the common case of `ownership.owned`.
- */
+/* A CPU handle for a new dense array that nothing else refers to: the common case of `ownership.owned`. */
 PyObject *handle_owning(PyArrayObject *array)
 {
     npy_intp size = size_of((PyObject *)array);

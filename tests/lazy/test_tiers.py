@@ -72,3 +72,19 @@ def test_work_that_fusing_slows_goes_back_to_numpy_with_the_same_values(tmp_path
     assert done.stdout == call(tmp_path, sys.executable, "masks.py").stdout
     fused, back, rest = done.stderr.partition("back to NumPy")
     assert "cpu runs" in fused and back and rest.count("cpu runs") < 5
+
+
+def test_a_profile_does_not_move_the_change_of_tier(tmp_path):
+    source = """
+        import numpy as np
+
+        a, v = np.ones((1000, 1000)), np.ones(1000)
+        for step in range(30):
+            a = np.exp(-a) + (a @ v)[0] * 1e-6
+        print(float(a.sum()).hex())
+    """
+    write(tmp_path, {"steps.py": source})
+    variables = {"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"}
+    runs = [run(tmp_path, *flags, "steps.py", env=variables) for flags in ([], ["--profile"])]
+    plain, profiled = [(done.stdout, done.stderr.count("cpu runs")) for done in runs]
+    assert plain == profiled and plain[1]
