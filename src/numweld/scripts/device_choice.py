@@ -19,6 +19,7 @@ def lease_for_script(name: str, gpus: int | str | None, **request: Any) -> tuple
     asked = settings.DEVICE.get()
     on_cpu = Lease(name, {}, None), {settings.DEVICE.name: "cpu"}
     if asked == "cpu" or gpus == 0:
+        os.environ[settings.DEVICE.name] = "cpu"  # Either way the CPU was named, so the script fuses from the start.
         return on_cpu
     demand = f"NUMWELD_DEVICE asks for {asked}"
     if asked == "auto" and request.get("fallback") == "none":
