@@ -1,4 +1,4 @@
-"""Loops that mix fused work with matrix products and FFTs, beside CuPy on a GPU or NumPy on the CPU.
+"""Loops of short steps, some with matrix products and FFTs, beside CuPy on a GPU or NumPy on the CPU.
 
     python benchmarks/library.py [NAME ...]
 
@@ -46,12 +46,47 @@ def pairwise(np, x, m):
     return (dx * w) @ m
 
 
+def reaction(np, u, v):
+    """A step of 30 operations on whole arrays."""
+    for _ in range(1000):
+        uvv, gap = u * v * v, u - v
+        rate = 0.035 * (1 - u) - uvv + 0.01 * np.tanh(gap)
+        loss = uvv - 0.1 * v + 0.01 * gap / (1 + gap * gap)
+        u = np.minimum(np.maximum(u + 0.1 * rate, 0), 1)
+        v = np.sqrt(np.abs(v + 0.1 * loss) ** 2 + 1e-9) * 0.999
+    return u + v
+
+
+def cavity(np, u, v):
+    """A step of 30 operations, written as slice assignments with boundary rows."""
+    for _ in range(1000):
+        c = u[1:-1, 1:-1]
+        u[1:-1, 1:-1] = (
+            c + 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * c) - 0.01 * v[1:-1, 1:-1]
+        )
+        u[0, :] = u[1, :]
+        u[-1, :] = 1
+        u[:, 0] = u[:, 1]
+        u[:, -1] = u[:, -2]
+        c = v[1:-1, 1:-1]
+        v[1:-1, 1:-1] = (
+            c + 0.1 * (v[2:, 1:-1] + v[:-2, 1:-1] + v[1:-1, 2:] + v[1:-1, :-2] - 4 * c) + 0.01 * u[1:-1, 1:-1]
+        )
+        v[0, :] = 0
+        v[-1, :] = v[-2, :]
+        v[:, 0] = v[:, -2]
+        v[:, -1] = 0
+    return u + v
+
+
 LOOPS = {
     "matvec": (matvec, 200, [(RANDOM((1024, 1024)) - 0.5) / 32, RANDOM(1024), RANDOM(1024)]),
     "spectral": (spectral, 200, [RANDOM((256, 256)) + 0j, 1 - RANDOM((256, 256)) / 100]),
     "real_spectral": (real_spectral, 200, [RANDOM((256, 256)), 1 - RANDOM((256, 129)) / 100]),
     "layers": (layers, 200, [RANDOM((256, 256)), (RANDOM((256, 256)) - 0.5) / 8]),
     "pairwise": (pairwise, 1, [RANDOM(4096), RANDOM((4096, 1))]),
+    "reaction": (reaction, 1000, [RANDOM((512, 512)), RANDOM((512, 512))]),
+    "cavity": (cavity, 1000, [RANDOM((512, 512)), RANDOM((512, 512))]),
 }
 
 
