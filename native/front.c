@@ -237,7 +237,7 @@ PyObject *front_call(PyObject *self, PyObject *const *args, size_t flagged_count
 PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     unsigned viewed = 0;
-    if (count < 1 || count > MOST_ARGUMENTS || !config.default_is_host || config.has_choice)
+    if (count < 1 || count > MOST_ARGUMENTS || !(config.default_is_host || config.on_numpy) || config.has_choice)
         Py_RETURN_NOTIMPLEMENTED;
     for (Py_ssize_t k = 1; k < count; k++) {
         PyObject *x = unwrapped(args[k]);

@@ -73,7 +73,7 @@ PyObject *handle_view(Handle *x, PyArrayObject *whole, PyArrayObject *view)
     return (PyObject *)made;
 }
 
-/* A CPU handle for a new dense array that nothing else refers to: the common case of `ownership.owned`. */
+/* A handle for a new dense array that nothing else refers to: the common case of `ownership.owned`. */
 PyObject *handle_owning(PyArrayObject *array)
 {
     npy_intp size = size_of((PyObject *)array);
@@ -86,9 +86,10 @@ PyObject *handle_owning(PyArrayObject *array)
     Handle *made = storage ? blank(storage, 0, NULL) : NULL;
     if (storage)
         SET_SLOT(storage, Storage_host, host);
-    if (made && take_axes_of(made, array) < 0)
+    PyObject *noted = !made || config.default_is_host ? Py_NewRef(Py_None) : CALL(config.note_if_on_gpu, storage);
+    if (made && (!noted || take_axes_of(made, array) < 0))
         Py_CLEAR(made);
-    Py_DECREF(host), Py_XDECREF(storage);
+    Py_DECREF(host), Py_XDECREF(storage), Py_XDECREF(noted);
     return (PyObject *)made;
 }
 

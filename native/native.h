@@ -25,7 +25,7 @@
     X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
-    X(owner_of) X(cross) X(override) X(stays_on_numpy) X(watchers)
+    X(owner_of) X(cross) X(override) X(stays_on_numpy) X(watchers) X(note_if_on_gpu)
 
 typedef struct {
     PyObject_HEAD

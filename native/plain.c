@@ -111,7 +111,7 @@ static PyObject *array_as_ours(Call *call, PyObject *result)
         int is_library = caller_expects_numpy();
         if (is_library > 0)
             return result;
-        if (!is_library && config.default_is_host && !config.has_choice && is_plainly_new((PyArrayObject *)result)) {
+        if (!is_library && config.default_device && !config.has_choice && is_plainly_new((PyArrayObject *)result)) {
             Py_SETREF(result, handle_owning((PyArrayObject *)result));
             return result;
         }

@@ -33,6 +33,7 @@ class _Config:
     always_fused: int  # an operation with this many elements ends that
     unwatched_work: int  # elements that NumPy may be given before `stays_on_numpy` is asked
     stays_on_numpy: _Hook
+    note_if_on_gpu: Any
     def end_tiers(self) -> None:
         """Fuse from now on."""
     tape: object

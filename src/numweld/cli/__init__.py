@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    # A parser, a lease and a second Python take as long as many a script. With no options and no GPU, none is needed.
+    # A parser and a second Python take as long as many a script. With no options, neither is needed.
     if sys.argv[1:2] == ["run"] and not (sys.argv[2:] or "-")[0].startswith("-"):
         from numweld.scripts import in_process
 

@@ -1,7 +1,6 @@
 """The flags of every command that takes a lease."""
 
 import functools
-import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,13 +66,3 @@ choice_options = _all_of(
     click.option("--share", is_flag=True, help="Accept a GPU that a process without a lease is computing on."),
     click.option("--idle-timeout", type=SECONDS, help="End the job once its GPUs have been idle for this long."),
 )
-
-
-def show_lease_messages() -> None:
-    """Say on standard error why a job is waiting, or is on the CPU."""
-    log = logging.getLogger("numweld.leases")
-    if not log.handlers:
-        handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("numweld: %(message)s"))
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)

@@ -15,8 +15,9 @@ from click.core import ParameterSource
 from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
 from numweld.cli._infer_output import Output, listed_skips
 from numweld.cli._infer_runs import classify_photos, time_runs
-from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options
 from numweld.errors import ModelError
+from numweld.leases.messages import show_lease_messages
 from numweld.leases.request import LeaseOptions
 from numweld.leases.wording import plain
 from numweld.models import Model, photos, samples

@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from numweld.cli._deadlines import SECONDS, TIMED_OUT
-from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options
 from numweld.leases import exit_like, run_command
 from numweld.leases.background import fork_job
 from numweld.leases.grants import grant
+from numweld.leases.messages import show_lease_messages
 from numweld.leases.request import checked_request
 
 

@@ -11,10 +11,11 @@ import click
 
 from numweld import settings
 from numweld.cli import _wheels_output as output
-from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options
 from numweld.errors import ScriptError, WheelError
 from numweld.hardware.gpus import has_real_gpu
 from numweld.leases import exit_like, run_command
+from numweld.leases.messages import show_lease_messages
 from numweld.scripts.device_choice import lease_for_script
 from numweld.scripts.launch import launch
 from numweld.scripts.program import check_script

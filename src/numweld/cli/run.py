@@ -12,10 +12,11 @@ import click
 from click.core import ParameterSource
 
 from numweld.cli._deadlines import SECONDS, TIMED_OUT, show_report
-from numweld.cli._lease_options import choice_options, lease_options, show_lease_messages
+from numweld.cli._lease_options import choice_options, lease_options
 from numweld.cli._run_output import run_document, show_run
 from numweld.errors import ScriptError
 from numweld.leases import exit_like, run_command
+from numweld.leases.messages import show_lease_messages
 from numweld.scripts import program
 from numweld.scripts.comparison import compare
 from numweld.scripts.device_choice import lease_for_script

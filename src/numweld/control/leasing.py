@@ -10,6 +10,7 @@ from typing import Self
 
 from numweld.control import reruns
 from numweld.hardware import gpus as hardware
+from numweld.hardware.cuda_packages import missing_extra
 from numweld.lazy import pending
 from numweld.lazy.lock import lock
 from numweld.lazy.tape import tape
@@ -88,7 +89,7 @@ class lease:
         self._held.callback(self._lease.release)
         self._held.callback(self._tidy)
         # A declared inventory may name GPUs that CUDA cannot open, and the holder may want them only for torch.
-        if self._lease.devices == ["cpu"] or (hardware.has_real_gpu() and not selection.missing_extra()):
+        if self._lease.devices == ["cpu"] or (hardware.has_real_gpu() and not missing_extra()):
             self._held.enter_context(selection.preferring(self._lease.devices[0]))
 
     def release(self) -> None:

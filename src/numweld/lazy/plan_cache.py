@@ -69,7 +69,7 @@ def new_plan(key: Key) -> LoadedPlan:
         del plans[next(iter(plans))]
     ops = [x for x in structure if isinstance(x, Op)]
     plans[key] = _loaded(plan, functions, device, ops, is_verified, is_traced)
-    tiers.charge_for_plan(len(ops), backend.loaded_kernels() - known, plans[key].cost)
+    tiers.charge_for_plan(len(ops), backend.loaded_kernels() - known, plans[key].cost, device.is_host)
     return plans[key]
 
 
@@ -89,7 +89,7 @@ def _loaded(
         tuple(slots),
         commands,
         allocates,
-        tiers.cost_of_flush(ops, traffic) if is_large else 0,
+        tiers.cost_of_flush(ops, traffic, device.is_host) if is_large or not device.is_host else 0,
         is_large,
         Call in map(type, commands),
         is_verified,

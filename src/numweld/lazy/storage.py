@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from numweld._native import share_slots
 from numweld.errors import DeviceError
 from numweld.graph.node import Node, leaf
-from numweld.lazy import pending
+from numweld.lazy import pending, tiers
 from numweld.lazy.lock import lock
 from numweld.lazy.tape import note_if_on_gpu
 from numweld.runtime import host_memory, out_of_memory, selection
@@ -68,6 +68,7 @@ class Storage:
                 pending.make_room(self.host.nbytes)
                 with self.stream as stream:
                     self.parked = stream.take(self.host.view(numpy.uint8))
+                self._charge_for_move()
             self.hold(self.parked, self.host.dtype)
         return self.node
 
@@ -103,7 +104,12 @@ class Storage:
                     self.host = stream.fetch(buffer, 0, buffer.nbytes).view(self.node.op.dtype)
                 self.parked = buffer if self.device.is_host else None
                 self.node.owner = self.node = None
+                self._charge_for_move()
             return self.host
+
+    def _charge_for_move(self) -> None:
+        if not self.device.is_host:
+            tiers.charge_for_copy(self.host.nbytes)
 
     def lend(self) -> NDArray[numpy.uint8]:
         """Its bytes for others to use. It stays on the host while any view of them lives."""

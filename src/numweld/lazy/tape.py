@@ -67,3 +67,4 @@ class Tape:
 
 
 config.tape = tape = Tape()
+config.note_if_on_gpu = note_if_on_gpu

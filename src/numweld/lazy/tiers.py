@@ -12,6 +12,7 @@ from numweld import settings, thresholds
 from numweld._native import config
 from numweld.graph.costs import cost
 from numweld.graph.node import Op
+from numweld.runtime import selection
 from numweld.runtime.sites import describe, user_site
 
 REASON = "compiling would not have paid yet, or fusing has cost more than it saved"
@@ -23,7 +24,14 @@ _FLUSH = 20_000
 _PLAN, _PLANNED_NODE = 700_000, 40_000
 _KERNEL = 20_000_000
 
+# And on a GPU.
+_GPU_KERNEL = 60_000_000
+_LAUNCH, _GPU_CALL, _COPY = 5_000, 50_000, 20_000
+_COPIED_BYTE, _GPU_BYTE = 0.1, 0.001
+_CALLED_ELEMENT = 10  # that the host's library would take, as for a product, an FFT or a sort
+
 _FIRST_STAKE = 200_000_000  # that may be spent on plans and kernels before they have saved anything
+_GPU_STAKE = 1_000_000_000  # more, since the arrays must first get there
 _STAKE_PER_PLACE = 10_000_000
 _RUNS_FORESEEN = 4  # a plan that would pay in this many runs takes nothing from the stake
 _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
@@ -64,10 +72,12 @@ def stays_on_numpy(size: int, is_slow: bool = False) -> bool:
     comes_round, account.last_place = place < account.last_place, place
     enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)
     enough += thresholds.WORTH_FUSING_A_PLACE * account.new_places
+    is_for_gpu = not selection.current_device().is_host
+    enough += thresholds.WORTH_A_GPU * (is_for_gpu and account.wait == 1)
     if size < thresholds.ALWAYS_FUSED and account.work < enough:
         return True
     account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
-    account.stake += thresholds.WORTH_FUSING * account.wait / 16
+    account.stake += thresholds.WORTH_FUSING * account.wait / 16 + _GPU_STAKE * (is_for_gpu and account.wait == 1)
     account.balance, config.on_numpy = _SLACK, False
     _trace("fuses large work")
     return False
@@ -94,8 +104,15 @@ def charge(nanoseconds: float) -> None:
             _go_back()
 
 
-def charge_for_plan(nodes: int, new_kernels: int, cost_of_a_run: float) -> None:
-    spent = _PLAN + _PLANNED_NODE * nodes + _KERNEL * new_kernels
+def charge_for_copy(nbytes: int) -> None:
+    """To a GPU or from it. Its bytes come from the stake, since much work may follow one copy."""
+    if config.is_tiered and not config.on_numpy:
+        _account.stake -= _COPIED_BYTE * nbytes
+        charge(_COPY)
+
+
+def charge_for_plan(nodes: int, new_kernels: int, cost_of_a_run: float, is_host: bool) -> None:
+    spent = _PLAN + _PLANNED_NODE * nodes + (_KERNEL if is_host else _GPU_KERNEL) * new_kernels
     _account.stake -= max(0, spent + _RUNS_FORESEEN * min(cost_of_a_run, 0))
 
 
@@ -114,16 +131,23 @@ def _trace(change: str) -> None:
         print(f"numweld: {change} from {describe(user_site())}", file=sys.stderr)
 
 
-def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int]) -> float:
+def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int], is_host: bool) -> float:
     """What to `charge` for a graph of `ops`, whose kernels each move the bytes in `traffic`."""
     saved = 0.0
     for op in ops:
         if op.name in ("reduce", "scan"):
             saved += 0.5 * op.detail[1] * op.detail[2] * op.detail[3]
-        elif op.name not in ("leaf", "window", "view", "empty", "call"):
+        elif op.name == "call":
+            saved -= 0 if is_host else cost_of_gpu_call(op.size)
+        elif op.name not in ("leaf", "window", "view", "empty"):
             saved += _moving(op.nbytes if op.name == "copy" else 2 * op.nbytes)
             saved += 0.05 * op.size * cost(op.name, op.detail, op.dtype)
-    return _FLUSH + sum(map(_moving, traffic)) / 2 - saved
+    return _FLUSH + sum(_moving(n) / 2 if is_host else _LAUNCH + _GPU_BYTE * n for n in traffic) - saved
+
+
+def cost_of_gpu_call(size: int) -> float:
+    """What to `charge` when the GPU's library works on `size` elements."""
+    return _GPU_CALL - _CALLED_ELEMENT * size
 
 
 def _moving(nbytes: int) -> float:

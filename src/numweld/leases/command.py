@@ -7,7 +7,8 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
@@ -38,6 +39,18 @@ def run_command(lease: Lease, command: Sequence[str], environment: Mapping[str, 
     the lease's lock too. `environment` adds variables. `OSError` means that it could not be started.
     """
     variables = {**os.environ, **(environment or {}), **lease.child_environment()}
+    status = _attend(lease, lambda: _spawn(command, variables, lease.child_descriptors()))
+    assert status is not None
+    return status
+
+
+def fork_command(lease: Lease, environment: Mapping[str, str]) -> int | None:
+    """As `run_command`, but the command is the rest of this program, in a child. There the answer is None."""
+    variables = {**environment, **lease.child_environment()}
+    return _attend(lease, lambda: _fork(variables, lease.child_descriptors()))
+
+
+def _attend(lease: Lease, start: Callable[[], int]) -> int | None:
     # A signal that is ignored, as under nohup, is left so, and the command inherits that.
     relayed = {number for number in _RELAYED if signal.getsignal(number) not in (signal.SIG_IGN, None)}
     early: list[int] = []
@@ -54,7 +67,11 @@ def run_command(lease: Lease, command: Sequence[str], environment: Mapping[str, 
             undo.callback(signal.signal, number, signal.signal(number, relay))
         undo.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
         lease.status = _CANNOT_START
-        pid = _spawn(command, variables, lease.child_descriptors())
+        if not (pid := start()):
+            undo.close()
+            for pending in early:  # The parent's relay may have come before this process had its own handlers back.
+                signal.raise_signal(pending)
+            return None
         if lease.expired is not None:  # Just now, when there was no process to end.
             relay(signal.SIGKILL)
         for pending in early:
@@ -91,6 +108,18 @@ def _spawn(command: Sequence[str], variables: dict[str, str], locks: tuple[int, 
     finally:
         for copy in copies.values():
             os.close(copy)
+
+
+def _fork(variables: dict[str, str], locks: tuple[int, ...]) -> int:
+    copies = [fcntl.fcntl(lock, fcntl.F_DUPFD, _FIRST_SAFE_DESCRIPTOR) for lock in locks]  # A fork closes the others.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # The lease's thread is safe to fork.
+        pid = os.fork()
+    if not pid:
+        os.environ.update(variables)
+        return 0
+    for copy in copies:
+        os.close(copy)
+    return pid
 
 
 def _relay_until_exit(pid: int, relayed: set[signal.Signals]) -> None:

@@ -1,17 +1,19 @@
 """Which devices exist, and which device and stream each thread is using."""
 
-import importlib.util
 import os
 import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from numweld import settings
 from numweld._native import config
 from numweld.errors import DeviceError
+from numweld.hardware.cuda_packages import missing_extra
 from numweld.runtime.cpu.device import CpuDevice
+from numweld.runtime.cuda.dormant import DormantGpu
 from numweld.runtime.cuda.starting import starting
 from numweld.runtime.device import Device, Stream
 
@@ -42,6 +44,11 @@ def current_stream() -> Stream:
         is_chosen = current.preferred and not _has_left_gpu
         current.stream = stream_on(device_named(current.preferred[-1]) if is_chosen else default_device())
     return current.stream
+
+
+def current_device() -> Device:
+    """Unlike its stream, this leaves a dormant GPU as it is."""
+    return default_device() if current.stream is None and not current.preferred else current_stream().device
 
 
 def stream_on(device: Device) -> Stream:
@@ -108,7 +115,9 @@ def device_named(name: str) -> Device:
     name = name if name == "cpu" else f"cuda:{int(match[1] or 0)}"
     with _opening:
         if name not in _devices:
-            _devices[name] = CpuDevice() if name == "cpu" else _open_gpu(int(match[1] or 0))
+            _devices[name] = CpuDevice() if name == "cpu" else _open_gpu(_dormant_gpu(int(match[1] or 0)))
+        elif isinstance(device := _devices[name], DormantGpu):
+            _open_gpu(device)
         return _devices[name]
 
 
@@ -118,7 +127,7 @@ def replace_cpu(device: Device) -> None:
 
 
 def opened() -> list[Device]:
-    return list(_devices.values())
+    return [device for device in _devices.values() if not isinstance(device, DormantGpu)]
 
 
 def gpu_count() -> int:
@@ -130,18 +139,6 @@ def gpu_count() -> int:
     return cupy.cuda.runtime.getDeviceCount()
 
 
-def missing_extra() -> str | None:
-    """What to install before a GPU can be used, if anything."""
-    if all(importlib.util.find_spec(name) for name in ("cupy", "cuda")) and importlib.util.find_spec("cuda.bindings"):
-        return None
-    from numweld.hardware import gpus
-
-    driver = gpus.driver()
-    too_old_for_13 = any(gpu.capability and gpu.capability < (7, 5) for gpu in gpus.visible_gpus())
-    major = 12 if too_old_for_13 or (driver and driver.cuda[0] < 13) else 13
-    return f'pip install "cupy-cuda{major}x[ctk]" "cuda-bindings=={major}.*" (numweld\'s `cuda{major}` extra)'
-
-
 def _has_gpu() -> bool:
     from numweld.hardware import gpus  # a program that is on the CPU need not load it
 
@@ -149,15 +146,48 @@ def _has_gpu() -> bool:
 
 
 def _best_device() -> Device:
-    if _has_gpu():
-        try:
-            return device_named("cuda:0")
-        except DeviceError as error:
-            warnings.warn(f"numweld is using the CPU. {error}", RuntimeWarning, stacklevel=1)
+    if not _has_gpu():
+        return device_named("cpu")
+    if config.is_tiered and not missing_extra():  # its work starts on NumPy, and may never leave
+        return _devices.setdefault("cuda:0", _dormant_gpu(0))
+    try:
+        return device_named("cuda:0")
+    except DeviceError as error:
+        _warn_of_cpu(error)
     return device_named("cpu")
 
 
-def _open_gpu(ordinal: int) -> Device:
+def _warn_of_cpu(error: DeviceError) -> None:
+    warnings.warn(f"numweld is using the CPU. {error}", RuntimeWarning, stacklevel=1)
+
+
+def _dormant_gpu(ordinal: int) -> Any:
+    return DormantGpu(ordinal, _wake)
+
+
+def _wake(gpu: DormantGpu) -> None:
+    with _opening:
+        try:
+            _open_gpu(gpu)
+        except DeviceError as error:
+            _turn_into_cpu(gpu)
+            _warn_of_cpu(error)
+
+
+def wake_default() -> None:
+    """Call it before a second thread starts, which could otherwise meet a GPU that is half awake."""
+    if isinstance(_default, DormantGpu):
+        _wake(_default)
+
+
+def _turn_into_cpu(gpu: Any) -> None:
+    del _devices[gpu.name]
+    gpu.become(CpuDevice)
+    _devices.setdefault("cpu", _set_default(gpu))
+
+
+def _open_gpu(gpu: Any) -> Device:
+    ordinal = gpu.ordinal
     if not _has_gpu():
         raise DeviceError(f"cuda:{ordinal} was asked for, but this process sees no NVIDIA GPU. Try `numweld doctor`.")
     if command := missing_extra():
@@ -170,7 +200,8 @@ def _open_gpu(ordinal: int) -> Device:
                 load()
         count = gpu_count()
         if ordinal < count:
-            return CudaDevice(ordinal)
+            gpu.become(CudaDevice, ordinal)
+            return gpu
     except (ImportError, RuntimeError, OSError) as error:
         raise DeviceError(f"CUDA did not start on cuda:{ordinal}: {error}. Try `numweld doctor`.") from error
     raise DeviceError(f"cuda:{ordinal} was asked for, but this process sees {count} GPU{'s' * (count != 1)}.")
@@ -180,7 +211,10 @@ def _leave_gpu_after_fork() -> None:
     """CUDA does not survive a fork, so the child goes on with the CPU, whichever device its parent had chosen."""
     global _opening, _has_left_gpu
     _opening = threading.RLock()
-    if any(not device.is_host for device in _devices.values()):
+    has_started = any(not device.is_host for device in opened())
+    if isinstance(_default, DormantGpu):  # so that workers do not each start CUDA, where a busier parent's would not
+        _turn_into_cpu(_default)
+    if has_started:
         _set_default(device_named("cpu"))
         current.stream, _has_left_gpu = None, True
 

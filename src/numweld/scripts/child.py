@@ -57,6 +57,10 @@ def _run(options: Options, argv: Sequence[str]) -> None:
         redirect = subprocesses.redirected(options.project, options.recording, cupy=options.cupy).redirect
         if options.is_tiered and not options.cupy:
             tiering.begin()
+        elif settings.DEVICE.get().startswith("cuda"):
+            from numweld.scripts import early_start
+
+            early_start.begin(argv)
         hide_from_debuggers(redirect.own)
         left_alone = redirect.left_alone
     with _measured(options, left_alone) if options.report else nullcontext(), _traced(options):

@@ -7,6 +7,7 @@ from typing import Any
 from numweld import settings
 from numweld.errors import DeviceError
 from numweld.hardware import gpus as hardware
+from numweld.hardware.cuda_packages import missing_extra
 from numweld.hardware.visibility import environment_showing
 from numweld.leases import Lease, acquire_for_command
 
@@ -39,8 +40,6 @@ def lease_for_script(name: str, gpus: int | str | None, **request: Any) -> tuple
 
 def _obstacle(asked: str) -> str | None:
     if hardware.has_real_gpu():
-        from numweld.runtime.selection import missing_extra
-
         command = missing_extra()
         return command and f"the GPU cannot be used until the CUDA packages are installed: {command}"
     if asked != "auto" or not hardware.all_gpus():

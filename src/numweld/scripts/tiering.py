@@ -2,24 +2,31 @@
 
 import functools
 import os
+import sys
 import threading
 
 from numweld import settings, thresholds
 from numweld._native import config
+from numweld.scripts.device_name import usable_gpu
 
 
 def begin() -> None:
-    """Do nothing where the settings ask for a GPU, a way of fusing or a limit, which only kernels' work keeps to."""
-    if settings.DEVICE.get() != "cpu" or settings.FUSE.get() != "auto" or settings.MEMORY_LIMIT.is_set():
+    """Do nothing where the settings ask for a way of fusing or a limit, which only kernels' work keeps to."""
+    if settings.FUSE.get() != "auto" or settings.MEMORY_LIMIT.is_set():
         return
     config.is_tiered = config.on_numpy = True
-    thresholds.SMALL = thresholds.SMALL_IN_TIERS  # the arrays are not loaded yet
+    if usable_gpu():  # the arrays, which read these, are not loaded yet
+        thresholds.ALWAYS_FUSED = thresholds.ALWAYS_ON_A_GPU
+    else:
+        thresholds.SMALL = thresholds.SMALL_IN_TIERS
     start = threading.Thread.start
 
     @functools.wraps(start)
     def start_thread(thread: threading.Thread) -> None:
         if not thread.name.startswith("numweld"):
             config.end_tiers()
+            if selection := sys.modules.get("numweld.runtime.selection"):
+                selection.wake_default()
         start(thread)
 
     # Threads would add to the counts in any order, and a pool's worker gets whichever task is next.

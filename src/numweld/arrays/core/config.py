@@ -15,7 +15,7 @@ def small_on(device: Device | None) -> int:
     if device is None:
         if selection.current.stream is None and not selection.current.preferred:
             return config.small
-        device = selection.current_stream().device
+        device = selection.current_device()
     return config.small if selection.is_default_kind(device) else 0
 
 

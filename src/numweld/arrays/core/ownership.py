@@ -86,7 +86,7 @@ def owned(host: NDArray[Any], device: Device | None = None) -> Array:
     """A NumPy array that nobody else refers to, as ours. It moves to the device when it is first needed there."""
     if host.size < max(1, small_on(device)) or not host.ndim or structured.storage_dtype(host.dtype) is None:
         return claim(host)
-    return _in_storage(host, device or selection.current_stream().device)
+    return _in_storage(host, device or selection.current_device())
 
 
 def is_alone(holder: list[Any], place: int) -> bool:

@@ -34,7 +34,7 @@ def home_of(x: Array) -> Device:
     """The device that `x` belongs to. A wrapper belongs wherever small arrays are being left on the host."""
     if x._host is None:
         return x._storage.device
-    device = selection.current_stream().device
+    device = selection.current_device()
     return device if selection.is_default_kind(device) else selection.default_device()
 
 

@@ -19,7 +19,7 @@ from numweld.arrays.core.recording import Recipe, record, store
 from numweld.arrays.core.residency import is_at_home
 from numweld.graph.library import LibraryCall, Strided
 from numweld.graph.node import Node, cast, op
-from numweld.lazy import pending
+from numweld.lazy import pending, tiers
 from numweld.lazy.flush import flush
 from numweld.lazy.lock import lock
 from numweld.lazy.storage import Storage, for_good
@@ -64,6 +64,7 @@ def upload(host: NDArray[Any], device: Device) -> Array:
                 buffer = stream.allocate(layout.nbytes)
                 layout.over(buffer.memory, 0)[...] = distinct
             else:
+                tiers.charge_for_copy(layout.nbytes)
                 buffer = stream.take(
                     distinct.ravel("K").view(numpy.uint8) if distinct.flags.forc else _packed(distinct, layout)
                 )
@@ -175,6 +176,7 @@ def issue(arrays: Sequence[Array]) -> set[Stream]:
         stored = [x for x in arrays if x._host is None]
         for x in stored:
             x._storage.check()
+        stored = [x for x in stored if not (config.on_numpy and residency.is_on_host(x))]
         nodes = [x._storage.value() for x in stored if residency.is_at_home(x, x._storage.device)]
         pending.compute(nodes)
         return {node.buffer.stream for node in nodes if node.buffer}
@@ -193,6 +195,8 @@ def peek(x: Array) -> NDArray[Any]:
             return residency.host_view(x)
         buffer: Any = storage.computed().buffer
         start = x._offset + layout.low
+        if not storage.device.is_host:
+            tiers.charge_for_copy(layout.span)
         with storage.stream as stream:
             return layout.over(stream.fetch(buffer, start, start + layout.span), -layout.low)
 

@@ -50,11 +50,12 @@ def call(
     if all((pure and x.size == 1) or (x.size < limit and (device.is_host or residency.is_on_host(x))) for x in stored):
         return _run(function, args, kwargs, found, pure, raw)
     values.compute(stored)
-    if not device.is_host:
+    is_expected = device.is_host or config.on_numpy
+    if not is_expected:
         _report_if_costly(name, nbytes, reason)
     if _IS_TRACED:
         print(f"numweld: NumPy runs {name} for {describe(user_site())}: {reason}", file=sys.stderr)
-    with activity.doing("library" if device.is_host else "fallback", name, nbytes, reason=reason):
+    with activity.doing("library" if is_expected else "fallback", name, nbytes, reason=reason):
         return _run(function, args, kwargs, found, pure, raw)
 
 
@@ -179,7 +180,7 @@ def _report_if_costly(name: str, nbytes: int, reason: str) -> None:
         import logging  # slow to import, and seldom needed
 
         _reported.add(site)
-        size, device = settings.format_size(nbytes), selection.current_stream().device.name
+        size, device = settings.format_size(nbytes), selection.current_device().name
         message = "numweld: %s at %s ran on the host, not on %s, with %s of arrays: %s."
         logging.getLogger("numweld").warning(message, name, describe(site), device, size, reason)
 

@@ -14,7 +14,7 @@ from numweld.arrays.dispatch import policy
 from numweld.errors import NumweldError
 from numweld.graph.library import LibraryCall, Routine, Strided
 from numweld.graph.node import op
-from numweld.lazy import library_calls, pending
+from numweld.lazy import library_calls, pending, tiers
 from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.device import Device, Stream
@@ -76,6 +76,8 @@ def call_now(name: str, function: Callable[..., Any], device: Device, *args: Any
         leaves = device_memory.leaves_of(arrays)  # holding them keeps other threads from reusing their buffers
         if writes:
             device_memory.buffer_of(arrays[0], writing=True)
+        if not device.is_host:
+            tiers.charge(tiers.cost_of_gpu_call(max((x.size for x in arrays), default=0)))
         reason = "it writes in place" if writes else "its shape or its errors depend on the values"
         with stream, activity.doing("library", name, sum(x.nbytes for x in arrays), stream, reason=reason):
             views = [device_memory.in_library(x, stream) if isinstance(x, Array) else x for x in brought]

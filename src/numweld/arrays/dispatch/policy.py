@@ -58,18 +58,21 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
                 if not storage.device.is_host or storage.small_operations > _FEW_OPERATIONS:
                     storage.to_host()
             raise Declined("it is too small to gain from a kernel")
+    device = device or selection.current_device()
     if config.is_tiered:
-        _require_fused_tier(size)
-    return device or selection.current_stream().device
+        _require_fused_tier(size, device, arrays)
+    return device
 
 
-def _require_fused_tier(size: int) -> None:
-    if size < config.small:
-        if config.on_numpy:
-            raise Declined(tiers.REASON)
-    elif config.on_numpy and tiers.stays_on_numpy(size):
+def _require_fused_tier(size: int, device: Device, arrays: Sequence[Array] = ()) -> None:
+    if config.on_numpy and (size < config.small or tiers.stays_on_numpy(size)):
+        for x in () if device.is_host else arrays:  # work has come back from the GPU, and its arrays follow
+            if (storage := storage_of(x)) is not None and storage.host is None and storage.can_move_to_host():
+                storage.settle()
+                if 2 * x.nbytes >= storage.nbytes() or _is_due_on_host(storage, x.nbytes):
+                    storage.to_host()
         raise Declined(tiers.REASON)
-    else:
+    if size >= config.small or not device.is_host:
         tiers.charge(tiers.DISPATCH)
 
 
@@ -82,9 +85,10 @@ def device_for_new(size: int, device: Device | None = None) -> Device:
     """Where to make an array that is computed from no other: on `device`, or else the current one."""
     if is_small(size, device):
         raise Declined("it is too small to gain from a kernel")
+    device = device or selection.current_device()
     if config.is_tiered:
-        _require_fused_tier(size)
-    return device or selection.current_stream().device
+        _require_fused_tier(size, device)
+    return device
 
 
 def require_no_error_checks() -> None:
@@ -113,14 +117,14 @@ def _is_between_large_steps(storage: Storage) -> bool:
     return storage.node is not None and not storage.device.is_host and tape.small_flushes < _FEW_FLUSHES
 
 
-def _is_due_on_host(storage: Storage) -> bool:
-    """Count one small operation, and say whether they have now cost as much as moving to the host would."""
+def _is_due_on_host(storage: Storage, nbytes: int = 0) -> bool:
+    """Count an operation on a small part, and say whether those have now cost as much as moving to the host."""
     node = storage.node
     if node is None:
         return True
     if node.buffer is None or storage.is_shared():
         return False
-    storage.small_operations += 1
+    storage.small_operations += 1 + nbytes // thresholds.BYTES_PER_SMALL_ACCESS
     return storage.device.is_host or storage.small_operations * thresholds.BYTES_PER_SMALL_ACCESS > node.op.nbytes
 
 
@@ -134,7 +138,7 @@ def require_gpu(arrays: Sequence[Array]) -> None:
     device = residency.device_of(arrays)
     if device is None and all(x.size < small_on(None) for x in arrays):
         return  # it is too small anyway, and asking for the current device could start CUDA
-    if not is_built_from_parts(device or selection.current_stream().device):
+    if not is_built_from_parts(device or selection.current_device()):
         raise Declined("on the CPU, NumPy's own routine is as quick")
 
 

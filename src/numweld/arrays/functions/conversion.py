@@ -7,6 +7,7 @@ import numpy
 
 from numweld.arrays.core import layouts, ownership, residency, values
 from numweld.arrays.core.array import Array, claim, layout_of, stand_in, wrap
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
@@ -126,8 +127,10 @@ def _from_host(source: Any, dtype: Any, copy: Any, order: Any, subok: Any, ndmin
     host = holder[0]
     if policy.is_small(host.size) or not host.ndim or host.dtype not in FUSABLE:
         return claim(host.copy("K")) if copy else share(host)
-    device = selection.current_stream().device
+    device = selection.current_device()
     if copy or (copy is None and not device.is_host and not _is_mapped(host)):
+        if config.on_numpy and not device.is_host:
+            return ownership.owned(host.copy("K"))
         return values.upload(host if all(host.strides) else host.copy("K"), device)
     return (
         wrap(host)

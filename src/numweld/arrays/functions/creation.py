@@ -184,5 +184,5 @@ def fill_diagonal(a: Any, val: Any) -> None:
     if not isinstance(a, Array) or a.ndim != 2 or val.__class__ not in SCALARS or not a.flags.writeable:
         raise Declined("it is not given a writeable matrix and a number")
     policy.device_for([a], a.size)
-    device = residency.device_of([a]) or selection.current_stream().device
+    device = residency.device_of([a]) or selection.current_device()
     function_for(numpy.putmask)(a, positions(len(a), device)[:, None] == positions(a.shape[1], device), val)

@@ -98,7 +98,7 @@ class DeviceGenerator:
             node = Node(op(f"random_{dtype.name}", dtype, 2 * blocks, (_UINT64,) * 4), args)
             return Node(op("view", dtype, count, ((count,), (1,), 0)), (node,)) if count % 2 else node
 
-        return values.build(selection.current_stream().device, layouts.dense(shape, dtype), make)
+        return values.build(selection.current_device(), layouts.dense(shape, dtype), make)
 
 
 def device_rng(seed: int | None = None) -> DeviceGenerator:

@@ -25,7 +25,7 @@ def call(native: Callable[..., Any], dtype: DType, arrays: dict[str, Array], opt
         raise Declined("its array is not of float32, float64 or their complex types")
     _require_finite(*arrays.values())
     module, name = native.__module__.partition("._")[0], native.__name__
-    device = residency.device_of(arrays.values()) or selection.current_stream().device
+    device = residency.device_of(arrays.values()) or selection.current_device()
     wide = "D" if any(x.dtype.kind == "c" for x in arrays.values()) else "d"
 
     def run(xp: Any, *operands: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import threading
 from collections.abc import Iterator
 
@@ -12,11 +13,20 @@ def starting(ordinal: int) -> Iterator[None]:
     thread = threading.Thread(target=_start, args=(ordinal,), name="numweld starts CUDA")
     with contextlib.suppress(RuntimeError):  # the interpreter is closing
         thread.start()
+    is_collecting = gc.isenabled()
+    gc.disable()  # imports make little garbage
     try:
         yield
     finally:
+        if is_collecting:
+            gc.enable()
         if thread.ident is not None:
             thread.join()
+
+
+def start_early(ordinal: int) -> None:
+    """The driver makes whoever needs the context wait for it."""
+    threading.Thread(target=_start, args=(ordinal,), name="numweld starts CUDA").start()
 
 
 def _start(ordinal: int) -> None:

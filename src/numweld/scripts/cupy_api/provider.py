@@ -8,13 +8,13 @@ from typing import Any
 from numweld import settings
 from numweld.errors import DeviceError
 from numweld.hardware import gpus
-from numweld.runtime import selection
+from numweld.hardware.cuda_packages import missing_extra
 
 
 @functools.cache
 def has_gpu() -> bool:
     """It starts no CUDA context, so a script may still fork after its imports."""
-    return settings.DEVICE.get() != "cpu" and gpus.has_real_gpu() and not selection.missing_extra()
+    return settings.DEVICE.get() != "cpu" and gpus.has_real_gpu() and not missing_extra()
 
 
 def provider(name: str) -> ModuleType | None:
