@@ -191,6 +191,20 @@ static int set_directly(PyObject *x, PyObject *given, Key *key, PyObject *value)
     return status;
 }
 
+/* Whether one row is set from another, other than by a statement. Python must then see who asks. */
+static int may_be_blind_swap(Handle *x, Key *key, PyObject *value)
+{
+    if (key->count != 1 || !key->integers || x->ndim < 2 || !IS_HANDLE(value) || HANDLE(value)->storage != x->storage ||
+        HANDLE(value)->offset == x->offset + x->shape[x->ndim] * PyNumber_AsSsize_t(key->items[0], NULL))
+        return 0;
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyCodeObject *code = frame ? PyFrame_GetCode(frame) : NULL;
+    PyObject *bytes = code ? PyCode_GetCode(code) : NULL;
+    int is_statement = bytes && (unsigned char)PyBytes_AS_STRING(bytes)[PyFrame_GetLasti(frame)] == config.store_subscr;
+    Py_XDECREF(code), Py_XDECREF(bytes), PyErr_Clear();
+    return !is_statement;
+}
+
 /* Whether NumPy could do the write, whatever its size. */
 static int can_set_directly(PyObject *x, Key *key, PyObject *value)
 {
@@ -202,11 +216,7 @@ static int can_set_directly(PyObject *x, Key *key, PyObject *value)
     if (key->is_unusual || !is_within_reach(handle, 1) ||
         !(IS_HANDLE(value) || IS_REAL(value) || is_plain_value(value)))
         return 0;
-    if (key->count == 1 && key->integers && handle->ndim > 1 && IS_HANDLE(value) &&
-        HANDLE(value)->storage == handle->storage &&
-        HANDLE(value)->offset != handle->offset + handle->shape[handle->ndim] * PyNumber_AsSsize_t(key->items[0], NULL))
-        return 0; /* one row is set from another, and Python must see who asks */
-    return 1;
+    return !may_be_blind_swap(handle, key, value);
 }
 
 int set_item(PyObject *x, PyObject *given, PyObject *value)
@@ -227,7 +237,10 @@ int set_item(PyObject *x, PyObject *given, PyObject *value)
             takes_selection(&key, HANDLE(x)->ndim, HANDLE(x)->shape, IS_HANDLE(value) ? HANDLE(value)->size : 0);
     if (is_numpys < 0)
         return -1;
-    if (!is_numpys)
+    if (!is_numpys && IS_HANDLE(x) && key.is_basic && key.integers < HANDLE(x)->ndim &&
+        !may_be_blind_swap(HANDLE(x), &key, value))
+        done = assign_to_slice(HANDLE(x), given, value);
+    else if (!is_numpys)
         done = IS_HANDLE(x) || is_fusable(x)
                    ? CALL(config.set_item, x, given, value)
                    : call_on_views(config.set_item, (PyObject *[]){x, given, value}, 3, NULL, 1, AS_IS, 0);

@@ -25,11 +25,11 @@
     X(stream_on) X(layout) \
     X(materialise) X(adopt) X(export) X(get_item) X(set_item) X(meet_library) X(expects_numpy) \
     X(held_back) X(run_handlers) X(tape) X(look) X(begin) X(attach) X(read) X(store) X(snapshot) X(our_folders) \
-    X(owner_of) X(cross) X(override) X(stays_on_numpy) X(watchers) X(note_if_on_gpu)
+    X(owner_of) X(cross) X(override) X(stays_on_numpy) X(watchers) X(note_if_on_gpu) X(assignments)
 
 typedef struct {
     PyObject_HEAD
-    Py_ssize_t small, always_fused, unwatched_work;
+    Py_ssize_t small, always_fused, unwatched_work, store_subscr;
     char thorough, like_cupy, has_choice, default_is_host, is_tiered, on_numpy;
 #define X(name) PyObject *name;
     CONFIG_OBJECTS(X)
@@ -45,8 +45,8 @@ extern Config config;
     X(Storage, device) X(Storage, node) X(Storage, host) X(Storage, export) X(Storage, parked) \
     X(Storage, small_operations) \
     X(Tape, owners) X(Tape, sites) X(Tape, stream) X(Tape, at_once) X(Tape, unread) X(Tape, next_look) \
-    X(Layout, shape) X(Layout, strides) X(Layout, dtype) X(Layout, writeable) X(Layout, _shape_only) \
-    X(Access, run) X(Access, flat) X(Access, views) \
+    X(Layout, shape) X(Layout, strides) X(Layout, dtype) X(Layout, writeable) X(Layout, _shape_only) X(Layout, access) \
+    X(Access, run) X(Access, flat) X(Access, views) X(Access, boundaries) X(Access, updates) \
     X(Recipe, op) X(Recipe, layout) X(Recipe, accesses) X(Recipe, lead) X(Recipe, then) X(Recipe, size)
 
 #define X(class, name) extern Py_ssize_t class##_##name;
@@ -103,7 +103,7 @@ PyObject *handle_owning(PyArrayObject *array);
 
 #include "plain.h"
 
-/* ---- front.c, indexing.c and operators.c: functions, subscripts and operators ---- */
+/* ---- front.c, indexing.c, assignment.c and operators.c: functions, subscripts and operators ---- */
 
 typedef enum { NO_KERNEL, BROADCAST, PRODUCT, SQUARE, RANGE } Growth;
 
@@ -121,6 +121,7 @@ PyObject *front_call(PyObject *front, PyObject *const *args, size_t count, PyObj
 PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *get_item(PyObject *x, PyObject *key);
 int set_item(PyObject *x, PyObject *key, PyObject *value);
+PyObject *assign_to_slice(Handle *x, PyObject *key, PyObject *value);
 int install_operators(PyObject *fronts);
 void fill_operator_slots(PyTypeObject *type);
 

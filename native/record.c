@@ -44,9 +44,19 @@ static PyObject *new_node(PyObject *op, PyObject *args)
     PyObject *node = args ? NodeClass->tp_alloc(NodeClass, 0) : NULL;
     if (!node)
         return Py_XDECREF(args), NULL;
+    /* A node refers only to older values, so it is in no cycle, and the collector need not walk the whole tape. */
+    PyObject_GC_UnTrack(node), PyObject_GC_UnTrack(args);
     SLOT(node, Node_op) = Py_NewRef(op), SLOT(node, Node_args) = args;
     SLOT(node, Node_buffer) = Py_NewRef(Py_None), SLOT(node, Node_notes) = Py_NewRef(Py_None);
     SLOT(node, Node_owner) = Py_NewRef(Py_None), SLOT(node, Node_site) = Py_NewRef(Py_None);
+    return node;
+}
+
+static PyObject *view_of(PyObject *op, PyObject *source)
+{
+    Py_INCREF(op);
+    PyObject *node = new_node(op, PyTuple_Pack(1, source));
+    Py_DECREF(op);
     return node;
 }
 
@@ -104,6 +114,18 @@ static int is_unshared(PyObject *storage)
     return SLOT(storage, Storage_export) == Py_None;
 }
 
+/* What one of an access's tables has for the place of `x` in the value `node`. It is borrowed, or NULL. */
+static PyObject *known_for(PyObject *table, Handle *x, PyObject *node)
+{
+    if (!PyDict_GET_SIZE(table) || !is_unshared(x->storage) || SLOT(SLOT(node, Node_op), Op_dtype) != (PyObject *)x->dtype)
+        return NULL;
+    PyObject *offset = PyLong_FromSsize_t(x->offset);
+    PyObject *key = offset ? PyTuple_Pack(2, offset, SLOT(SLOT(node, Node_op), Op_run)) : NULL;
+    PyObject *found = key ? PyDict_GetItem(table, key) : NULL;
+    Py_XDECREF(offset), Py_XDECREF(key);
+    return found;
+}
+
 /* The node that holds an array operand's elements in loop order; None if a trial must give up. */
 static PyObject *read_operand(PyObject *recipe, PyObject *x, PyObject *access, PyObject *device, int is_trial)
 {
@@ -127,10 +149,14 @@ static PyObject *read_operand(PyObject *recipe, PyObject *x, PyObject *access, P
         Py_XDECREF(first);
         if (view) {
             Py_SETREF(SLOT(handle->storage, Storage_small_operations), PyLong_FromLong(0));
-            return new_node(view, PyTuple_Pack(1, node));
+            return view_of(view, node);
         }
     }
-    return PyErr_Occurred() ? NULL : CALL(config.read, x, access);
+    Py_INCREF(node); /* making a key may run the collector, and any finaliser */
+    PyObject *boundary = SLOT(node, Node_buffer) == Py_None ? known_for(SLOT(access, Access_boundaries), handle, node) : NULL;
+    PyObject *found = boundary ? view_of(boundary, node) : PyErr_Occurred() ? NULL : CALL(config.read, x, access);
+    Py_DECREF(node);
+    return found;
 }
 
 /* The tuple of the node's arguments; None if a trial must give up. */
@@ -151,16 +177,37 @@ static PyObject *read_operands(PyObject *recipe, PyObject *const *operands, PyOb
     return args;
 }
 
-/* A value for all of a storage just replaces the old one. Python has the other writes. */
+/* The storage's next value, if `node` is all of it or is written as `writes.write` has written before. Else None. */
+static PyObject *next_value(Handle *out, PyObject *old, PyObject *node)
+{
+    PyObject *op = SLOT(node, Node_op);
+    if (old == Py_None || !is_unshared(out->storage) || TAPE(at_once) != Py_False ||
+        SLOT(op, Op_dtype) != (PyObject *)out->dtype)
+        Py_RETURN_NONE;
+    if (NUMBER(SLOT(old, Node_op), Op_run) == NUMBER(op, Op_run))
+        return Py_NewRef(node);
+    PyObject *access = out->layout ? SLOT(out->layout, Layout_access) : Py_None;
+    PyObject *update = access == Py_None ? NULL : Py_XNewRef(known_for(SLOT(access, Access_updates), out, old));
+    PyObject *found = update && (PyTuple_GET_ITEM(update, 1) == Py_False || SLOT(old, Node_buffer) == Py_None)
+                          ? new_node(PyTuple_GET_ITEM(update, 0), PyTuple_Pack(2, old, node))
+                      : PyErr_Occurred() ? NULL
+                                         : Py_NewRef(Py_None);
+    Py_XDECREF(update);
+    return found;
+}
+
 static int store(Handle *out, PyObject *node, PyObject *site)
 {
-    PyObject *old = SLOT(out->storage, Storage_node), *op = SLOT(node, Node_op);
-    if (old == Py_None || !is_unshared(out->storage) || TAPE(at_once) != Py_False ||
-        SLOT(op, Op_dtype) != (PyObject *)out->dtype || NUMBER(SLOT(old, Node_op), Op_run) != NUMBER(op, Op_run))
-        return succeeded(CALL(config.store, (PyObject *)out, node, site));
-    SET_SLOT(old, Node_owner, Py_None);
-    Py_SETREF(SLOT(out->storage, Storage_small_operations), PyLong_FromLong(0));
-    return attach(out->storage, node, site);
+    PyObject *old = Py_NewRef(SLOT(out->storage, Storage_node)), *value = next_value(out, old, node);
+    if (value && value != Py_None) {
+        SET_SLOT(old, Node_owner, Py_None);
+        Py_SETREF(SLOT(out->storage, Storage_small_operations), PyLong_FromLong(0));
+    }
+    Py_DECREF(old);
+    int is_done = value && (value == Py_None ? succeeded(CALL(config.store, (PyObject *)out, node, site))
+                                             : attach(out->storage, value, site));
+    Py_XDECREF(value);
+    return is_done;
 }
 
 /* The device that a trial would record on, borrowed; NULL if the case is not plain. */

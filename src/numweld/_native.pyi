@@ -34,6 +34,8 @@ class _Config:
     unwatched_work: int  # elements that NumPy may be given before `stays_on_numpy` is asked
     stays_on_numpy: _Hook
     note_if_on_gpu: Any
+    assignments: dict[Any, Any]  # recipes, by the value's layout or type and the target's layout
+    store_subscr: int  # the opcode
     def end_tiers(self) -> None:
         """Fuse from now on."""
     tape: object

@@ -28,7 +28,15 @@ FIRST_CUT = 192  # pending operations at which to look for a repeating loop
 LAST_CUT = 768  # and at which to run them whether or not they repeat
 LARGE_VALUE = 1 << 17  # bytes that are worth some work to avoid storing, or to free sooner
 IN_THE_CACHE = 1 << 22  # bytes that stay in a CPU's cache from one operation to the next
+CPU_PASS_FOR_A_FLUSH = 1 << 21  # bytes that a kernel copies in the time of a grid's flushes for its boundary rows
+GPU_PASS_FOR_A_FLUSH = 1 << 26
 LOOK_AT_MEMORY = 1 << 24  # new bytes between two looks for memory that only pending work keeps alive
+
+# When a plan runs as a CUDA graph (`lazy/graphs.py`).
+WORTH_A_GRAPH = 8  # runs of the plan; making a graph costs about as much as launching its kernels that often
+FEWEST_IN_A_GRAPH = 3  # kernels
+SHORT_KERNEL = 1 << 25  # bytes that a GPU moves in about the time that the host takes to launch a kernel
+GRAPH_MEMORY = 1 << 28  # bytes that a plan may allocate, since a graph needs them all at once
 
 # How a graph is divided into kernels (`fusion/`).
 MOST_SIBLINGS = 8  # unrelated outputs of one kernel

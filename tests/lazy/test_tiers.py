@@ -7,7 +7,7 @@ from scripts.running import call, run, write
 
 from numweld.hardware.gpus import has_real_gpu
 
-pytestmark = pytest.mark.skipif(has_real_gpu(), reason="a script that gets a GPU has no tiers")
+pytestmark = pytest.mark.skipif(has_real_gpu(), reason="`test_tiers_beside_a_gpu.py` has that case")
 
 STEPS = """
     import sys

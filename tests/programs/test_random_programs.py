@@ -16,6 +16,11 @@ def test_random_program(seed):
     seeds.check(seed, pytest.importorskip("numweld.codegen.cuda.backend").CudaBackend(None, 90))
 
 
+@pytest.mark.parametrize("seed", range(400, 500))
+def test_random_program_on_a_gpus_paths(seed, as_on_gpu):
+    seeds.check(seed)
+
+
 def test_every_threshold_is_scaled():
     """Those in seconds are not sizes: they only say when a loop is compiled."""
     sizes = {name for name, value in vars(thresholds).items() if name.isupper() and not isinstance(value, float)}

@@ -8,8 +8,8 @@ from tasks import calls
 
 import numweld
 from numweld.errors import DeviceError
-from numweld.hardware.gpus import has_real_gpu
 from numweld.hardware.cuda_packages import missing_extra
+from numweld.hardware.gpus import has_real_gpu
 from numweld.tasks import TaskTimeout, Worker
 
 pytestmark = pytest.mark.skipif(not has_real_gpu() or bool(missing_extra()), reason="needs a GPU and CuPy")

@@ -98,6 +98,10 @@ class Backend(ABC):
     def tally(self, indices: Any, weights: Any, size: int) -> Any:
         """A weighted histogram with `size` bins, as rows of partial sums for the caller to add up."""
 
+    def solve_tridiagonal(self, lower: Any, diagonal: Any, upper: Any, x: Any, bounds: Any) -> None:
+        """LAPACK's `dgtsv` in place, on a GPU's arrays. Rows are coupled only between neighbouring `bounds`."""
+        raise NotImplementedError
+
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
         """Compile and load a user's CUDA C."""
         raise DeviceError(f"The kernel {name} is CUDA C, so it needs a GPU, and this is the CPU device.")

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy
 
 from numweld.codegen.backend import Backend
-from numweld.codegen.cuda import scatter_kernels
+from numweld.codegen.cuda import scatter_kernels, tridiagonal_kernel
 from numweld.codegen.cuda.backend import CudaBackend
 from numweld.codegen.llvm.backend import CpuBackend
 from numweld.errors import DeviceError
@@ -40,6 +40,14 @@ class DryRunBackend(CpuBackend):
         """Pad to a GPU's number of rows, because the kernel that sums them depends on that number."""
         self._write_scatter(weights.dtype, "sum", size, indices.size, True)
         return numpy.pad(super().tally(indices, weights, size), [(0, scatter_kernels.TALLIES - 1), (0, 0)])
+
+    def solve_tridiagonal(self, lower: Any, diagonal: Any, upper: Any, x: Any, bounds: Any) -> None:
+        from scipy.linalg.lapack import dgtsv  # type: ignore[import-untyped]  # the script has called it
+
+        self._gpu.load([tridiagonal_kernel.SOURCE])
+        lower[:], diagonal[:], upper[:], x[:], failed_row = dgtsv(lower, diagonal, upper, x)
+        if failed_row:
+            x[:] = numpy.nan  # as the kernel's division by a pivot of zero leaves it
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> NoReturn:
         raise DeviceError(

@@ -101,6 +101,11 @@ def leaf(buffer: Buffer, dtype: DType) -> Node:
     return Node(op("leaf", dtype, buffer.nbytes // dtype.itemsize, buffer.address % 16 == 0), (), buffer)
 
 
+def forget(donor: Node) -> None:
+    """Pending work may still list a donor without using its elements. It must not find another value's buffer there."""
+    donor.op, donor.args, donor.buffer = op("empty", donor.op.dtype, donor.op.size), (), None
+
+
 def window(source: Node, start: int, size: int, dtype: DType) -> Node:
     """`size` elements of `dtype`, from `start` bytes into the leaf `source`."""
     whole = source.buffer

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from numweld.graph.node import Node, op
+from numweld.graph.node import Node, forget
 from numweld.graph.plan import Allocate, Copy, Free, Publish, Reuse, Traffic
 from numweld.lazy import library_calls
 from numweld.lazy.lock import held_back, raise_if_interrupted
@@ -34,6 +34,10 @@ def run(plan: LoadedPlan, listed: list[Node], scalars: list[Any], stream: Stream
     """Whether it ran to the end. The list of nodes is emptied, so that buffers go as soon as they are done with."""
     # A plan that overtakes another keeps the lock, or the two could overtake each other for ever.
     may_unlock = not (in_progress and _overtake(listed))
+    if (graph := plan.graph) is not None and stream is stream.device.default_stream and not activity.watchers:
+        graph.runs_to_wait -= 1  # another stream may be capturing, and a watcher is told of each kernel
+        if graph.runs_to_wait < 0 and graph.run(listed, scalars, stream):
+            return True
     if not (plan.calls_a_library and may_unlock):
         return _run(plan, listed, scalars, stream, None)
     in_progress.append(progress := Progress(listed))
@@ -93,7 +97,8 @@ def _run(plan: LoadedPlan, listed: list[Node], scalars: list[Any], stream: Strea
                 buffers[command.buffer] = stream.allocate(command.nbytes)
             elif kind is Reuse:
                 buffers[command.buffer] = buffers[command.donor]
-                _forget(nodes.pop(command.donor, None))
+                if command.donor in nodes:
+                    forget(nodes.pop(command.donor))
             elif kind is Copy:
                 stream.copy(buffers[command.buffer], buffers[command.source])
             else:
@@ -112,9 +117,3 @@ def _bytes(traffic: Traffic, buffers: dict[int, Any]) -> int:
         total += count * max(0, start + size - max(start, end)) / size
         end = max(end, start + size)
     return round(total)
-
-
-def _forget(donor: Node | None) -> None:
-    """Pending work may still list a donor without using its elements. It must not find another value's buffer there."""
-    if donor is not None:
-        donor.op, donor.buffer = op("empty", donor.op.dtype, donor.op.size), None

@@ -10,7 +10,7 @@ from numweld import settings, thresholds
 from numweld.graph.listing import Structure
 from numweld.graph.node import Op
 from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
-from numweld.lazy import tiers
+from numweld.lazy import graphs, tiers
 from numweld.runtime import selection
 from numweld.runtime.device import Device, Geometry
 
@@ -42,6 +42,7 @@ class LoadedPlan(NamedTuple):
     calls_a_library: bool
     is_verified: bool
     is_traced: bool  # whether NUMWELD_DEBUG asks for each launch to be printed
+    graph: graphs.GraphPlan | None
 
 
 Key = tuple[Device, Structure, tuple[int, ...], tuple[int, ...]]
@@ -84,6 +85,7 @@ def _loaded(
     allocates = sum(command.nbytes for command in commands if isinstance(command, Allocate))
     traffic = [x.traffic.written + sum(n for _, n in x.traffic.reads) for x in plan.commands if isinstance(x, Launch)]
     is_large = any(op.size >= thresholds.SMALL for op in ops)
+    has_graph = not (device.is_host or is_traced) and graphs.suits(plan, traffic, allocates)
     return LoadedPlan(
         tuple(plan.inputs),
         tuple(slots),
@@ -94,6 +96,7 @@ def _loaded(
         Call in map(type, commands),
         is_verified,
         is_traced,
+        graphs.GraphPlan(plan, [x for x in commands if isinstance(x, LoadedLaunch)]) if has_graph else None,
     )
 
 

@@ -49,7 +49,7 @@ class Tape:
     def live(self) -> list[Node]:
         """The pending values that the program can still read."""
         nodes: dict[Any, None] = {}
-        for storage in filter(None, map(call, self.owners)):
+        for storage in dict.fromkeys(filter(None, map(call, self.owners))):
             nodes[storage.node] = None
             note_if_on_gpu(storage)  # recording leaves it until now, since most results never live this long
         values = [node for node in nodes if node is not None and node.buffer is None]

@@ -80,6 +80,7 @@ def stays_on_numpy(size: int, is_slow: bool = False) -> bool:
     account.stake += thresholds.WORTH_FUSING * account.wait / 16 + _GPU_STAKE * (is_for_gpu and account.wait == 1)
     account.balance, config.on_numpy = _SLACK, False
     _trace("fuses large work")
+    selection.wake_default()
     return False
 
 

@@ -1,6 +1,7 @@
 """Write a value into a region of a storage: as a new pending value if the region is large, else in place."""
 
 import functools
+from typing import NamedTuple
 
 from numweld import thresholds
 from numweld.fusion import moves
@@ -8,7 +9,7 @@ from numweld.fusion.moves import Region
 from numweld.graph.costs import cost
 from numweld.graph.node import STRUCTURAL, Node, Op, op, window
 from numweld.graph.scalar import PRIMITIVES
-from numweld.lazy import liveness, pending
+from numweld.lazy import boundaries, liveness, pending
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime.device import Device, DType
@@ -16,29 +17,38 @@ from numweld.runtime.sites import Site
 
 Extents = tuple[int, ...]
 
-_MOST_SITES = 4096
-_regions_at: dict[Site, set[Region]] = {}
-_FEW_REGIONS = 6  # the faces of a cube
+
+class Update(NamedTuple):
+    """How `native/record.c` may make the same write again."""
+
+    op: Op
+    needs_pending: bool  # whether a value that is already in memory is better written in place
 
 
-def write(storage: Storage, shape: Extents, strides: Extents, start: int, new: Node, site: Site) -> None:
+def write(storage: Storage, shape: Extents, strides: Extents, start: int, new: Node, site: Site) -> Update | None:
     """`strides` are positive, descending and in elements of `new`'s dtype; `start` is in bytes."""
     old, dtype = storage.node or storage.value(), new.op.dtype
     region = shape, strides, start // dtype.itemsize
     if old.op.dtype is dtype and (storage.export is None or not storage.is_shared()):
-        replacement = None
         if new.op.size == old.op.size:
             is_fresh = new.owner is None and new.buffer is None
-            replacement = new if is_fresh else Node(op("copy", dtype, new.op.size, (dtype,)), (new,))
-        elif _is_worth_a_pass(old, new, region, site, storage.device):
-            update = _update(dtype, old.op.size, region)
-            replacement = Node(update, (old, new)) if update else None
-        if replacement is not None:
-            old.owner = None
-            storage.small_operations = 0
-            pending.attach(storage, replacement, site)
-            return
+            _replace(storage, new if is_fresh else Node(op("copy", dtype, new.op.size, (dtype,)), (new,)), site)
+            return None
+        is_field = _is_field(old, new, region, storage.device)
+        is_large = 2 * new.op.size >= old.op.size or (is_field and old.op.nbytes <= thresholds.IN_THE_CACHE)
+        is_pass = is_large or (not _calls_a_routine(new) if is_field else _is_boundary(storage, new, region, site))
+        if is_pass and (update := _update(dtype, old.op.size, region)):
+            _replace(storage, Node(update, (old, new)), site)
+            is_boundary = not is_field and boundaries.is_pass_cheap(old, storage.device)
+            return Update(update, not is_large) if is_large or is_boundary else None
     _write_in_place(storage, region, start, new, site)
+    return None
+
+
+def _replace(storage: Storage, node: Node, site: Site) -> None:
+    storage.node.owner = None
+    storage.small_operations = 0
+    pending.attach(storage, node, site)
 
 
 @functools.lru_cache(1 << 10)
@@ -46,33 +56,23 @@ def _update(dtype: DType, size: int, region: Region) -> Op | None:
     return op("update", dtype, size, region) if moves.is_invertible(region) else None
 
 
-def _is_worth_a_pass(old: Node, new: Node, region: Region, site: Site, device: Device) -> bool:
-    """Whether to make a whole new value, which fuses with its neighbours, rather than write the region in place."""
-    if 2 * new.op.size >= old.op.size:
-        return True
-    # A field, such as `f[:, :, k]`, shares its cache lines with the other fields, so writing it costs a pass anyway.
+def _is_field(old: Node, new: Node, region: Region, device: Device) -> bool:
+    """One such as `f[:, :, k]` shares its cache lines with the other fields, so writing it costs a pass anyway."""
     gap = region[1][-1] if region[1] else 1
-    if 1 < gap <= device.most_fields and 2 * gap * new.op.size >= old.op.size:
-        return old.op.nbytes <= thresholds.IN_THE_CACHE or not _calls_a_routine(new)
-    return old.buffer is None and _is_boundary(new, region, site)
+    return 1 < gap <= device.most_fields and 2 * gap * new.op.size >= old.op.size
+
+
+def _is_boundary(storage: Storage, new: Node, region: Region, site: Site) -> bool:
+    """A number joins the kernel of the pending value for nothing. Other values may need a pass of their own."""
+    is_number = new.op.name == "copy" and new.args[0].__class__ is not Node
+    is_cheap = (is_number and storage.node.buffer is None) or boundaries.is_pass_cheap(storage.node, storage.device)
+    return is_cheap and boundaries.is_fixed(region, site)
 
 
 def _calls_a_routine(new: Node) -> bool:
     """Whether it needs `exp` or the like. Several of those side by side leave a kernel short of registers."""
     ops = {node.op for node in liveness.reach([new], set()) if node.op.name not in STRUCTURAL}
     return any(cost(op.name, op.detail, op.dtype) >= PRIMITIVES["exp"] for op in ops)
-
-
-def _is_boundary(new: Node, region: Region, site: Site) -> bool:
-    """Whether a line keeps setting the same few regions to a number, as a boundary condition does. Those fuse."""
-    if new.op.name != "copy" or new.args[0].__class__ is Node:
-        return False
-    if len(_regions_at) > _MOST_SITES:
-        _regions_at.clear()
-    seen = _regions_at.setdefault(site, set())
-    if len(seen) <= _FEW_REGIONS:
-        seen.add(region)
-    return len(seen) <= _FEW_REGIONS
 
 
 def _write_in_place(storage: Storage, region: Region, start: int, new: Node, site: Site) -> None:

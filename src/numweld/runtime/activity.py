@@ -35,7 +35,8 @@ class Watcher(Protocol):
 # An unwatched program pays one test of this list per launch.
 watchers: list[Watcher] = []
 config.watchers = watchers
-recent_launches: deque[tuple[str, Site | None]] = deque(maxlen=8)
+RECENT_LAUNCHES = 8
+recent_launches: deque[tuple[str, Site | None]] = deque(maxlen=RECENT_LAUNCHES)
 _UNWATCHED = nullcontext()
 
 

@@ -1,7 +1,7 @@
 """The interface that both devices implement. Everything above `codegen/` sees only this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -113,6 +113,17 @@ class Stream(AbstractContextManager["Stream"]):
     def synchronize(self) -> None: ...
 
 
+class KernelGraph(ABC):
+    """Kernels that start in one call, and run in order. It keeps a copy of each one's arguments."""
+
+    @abstractmethod
+    def update(self, number: int) -> None:
+        """Copy one kernel's argument block again. Launches that are already queued keep the old values."""
+
+    @abstractmethod
+    def launch(self, stream: Stream) -> None: ...
+
+
 class Device(ABC):
     """The CPU, or one GPU."""
 
@@ -131,6 +142,10 @@ class Device(ABC):
     def is_limited(self) -> bool:
         """Whether someone has asked for a limit on its memory."""
         return self.limit is not None
+
+    def new_graph(self, launches: Sequence[tuple[Any, Geometry, Any, Any]]) -> KernelGraph:
+        """Each is a function, its geometry and the two parts of its `argument_block`. The host has no graphs."""
+        raise NotImplementedError
 
     def limit_changed(self) -> None:  # noqa: B027
         """Called when a lease begins or ends, which can change this process's share of the device's memory."""

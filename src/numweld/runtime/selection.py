@@ -175,7 +175,7 @@ def _wake(gpu: DormantGpu) -> None:
 
 
 def wake_default() -> None:
-    """Call it before a second thread starts, which could otherwise meet a GPU that is half awake."""
+    """Start the default GPU now, if it is dormant."""
     if isinstance(_default, DormantGpu):
         _wake(_default)
 

@@ -26,7 +26,7 @@ def begin() -> None:
         if not thread.name.startswith("numweld"):
             config.end_tiers()
             if selection := sys.modules.get("numweld.runtime.selection"):
-                selection.wake_default()
+                selection.wake_default()  # or the thread could meet a GPU that is half awake
         start(thread)
 
     # Threads would add to the counts in any order, and a pool's worker gets whichever task is next.

@@ -3,6 +3,8 @@
 import pytest
 from oracle import LARGE, check, sample
 
+from numweld.arrays.indexing import masks
+
 EQUAL = [
     "a[a > 0] = 1 / a[a > 0]",
     "a[(a > 0) & (b * 2 < 1)] = b[(a > 0) & (b * 2 < 1)] + a[(a > 0) & (b * 2 < 1)]",
@@ -40,3 +42,22 @@ def test_nothing_is_compacted(line):
 @pytest.mark.parametrize("line", UNEQUAL)
 def test_masks_that_only_look_alike(line):
     _check(line)
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.5])
+def test_a_mask_is_searched_once_until_it_changes(share, monkeypatch):
+    searches, nonzero = [], masks.nonzero
+    monkeypatch.setattr(masks, "nonzero", lambda *given: searches.append(1) or nonzero(*given))
+
+    def program(np, a, b):
+        mask, found = b[:, :, 0] > 4 - 8 * share, []
+        for turn in range(12):
+            if turn == 6:
+                mask[:100] = mask[:100][::-1]
+            chosen = a[mask][:, ::-1] + turn
+            a[mask] = chosen
+            found.append(chosen)
+        return a, found
+
+    check(program, sample((400, 400, 2)), sample((400, 400, 2), seed=1))
+    assert len(searches) == 2 or not share

@@ -63,6 +63,12 @@ OTHERS = [
     "sparse.csr_matrix(banded) * x.reshape(-1, 1)",
     "uneven.dot(x.ravel())",
     "sparse.linalg.cg(banded, x.ravel(), rtol=1e-6)",
+    *(
+        f"np.concatenate(linalg.lapack.dgtsv({bands}, b=x.ravel())[:4])"
+        for bands in ("apart(x, 5), x.ravel() + 20, apart(x[::-1], 5)", "apart(x + 9, 2), x.ravel(), apart(x + 7, 2)")
+    ),
+    "linalg.lapack.dgtsv(apart(x * 0 + 2, 5), x.ravel() * 0 + 1.5, apart(x * 0 + 1, 5), x.ravel())",
+    "linalg.solve_banded((1, 1), np.stack([x, x + 20, x]).reshape(3, -1) * (gaps % 4 > 0), x.ravel())",
     "sparse.linalg.cg(banded.todia(), x.ravel(), x.ravel() / 4, maxiter=3)",
 ]
 LEFT_TO_SCIPY = [
@@ -83,6 +89,11 @@ LEFT_TO_SCIPY = [
     "signal.convolve2d(x, w, 'wrong')",
     "spatial.distance.cdist(x, x, 'cosine')",
     "spatial.distance.cdist(x, w)",
+    "linalg.lapack.dgtsv(x.ravel()[1:], x.ravel() + 20, x.ravel()[1:], x.ravel())",
+    "linalg.lapack.dgtsv(apart(x, 5) * 0, np.floor(x.ravel()), apart(x, 5), x.ravel())[4]",
+    "linalg.lapack.dgtsv(apart(x, 5), x.ravel() + 20, apart(x, 5), np.where(x > 3.99, np.nan, x).ravel())[3]",
+    "linalg.lapack.dgtsv(apart(x, 5), x.ravel() + 20, apart(x, 5), x.ravel() * 1, overwrite_b=True)[3]",
+    "linalg.solve_banded((2, 0), np.stack([x + 20, x, x]).reshape(3, -1), x.ravel())",
     "banded @ x",
     "banded.tocsc() @ x.ravel()",
     "(banded * x.ravel()).sum()",
@@ -96,8 +107,14 @@ def _names():
     rows = numpy.concatenate([rng.integers(0, size - 9, 50000), numpy.full(30000, 7)])
     uneven = scipy.sparse.csr_array((rng.random(80000) / 10, (rows, rng.integers(0, size, 80000))), (size, size))
     banded = scipy.sparse.diags_array([-1.0, 4.0, -1.0], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
-    modules = {name: getattr(scipy, name) for name in ("fft", "ndimage", "signal", "sparse", "spatial")}
-    return {"__name__": "__main__", "banded": banded, "uneven": uneven, **modules}
+    modules = {name: getattr(scipy, name) for name in ("fft", "linalg", "ndimage", "signal", "sparse", "spatial")}
+    gaps = numpy.stack([numpy.arange(size), numpy.ones(size, int), numpy.arange(size) + 1])
+    return {"__name__": "__main__", "banded": banded, "uneven": uneven, "apart": _apart, "gaps": gaps, **modules}
+
+
+def _apart(x, length):
+    """An off-diagonal that leaves systems of this length uncoupled."""
+    return x.ravel()[1:] * (numpy.arange(1, x.size) % length > 0)
 
 
 @pytest.fixture

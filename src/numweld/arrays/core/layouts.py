@@ -143,7 +143,7 @@ def loop_order_of(target: Layout) -> LoopOrder:
 class Access:
     """Where the loops find an array's elements: from `shift` elements past its first, by `strides` in elements."""
 
-    __slots__ = ("dtype", "flat", "run", "shape", "shift", "size", "strides", "views")
+    __slots__ = ("boundaries", "dtype", "flat", "run", "shape", "shift", "size", "strides", "updates", "views")
 
     def __init__(self, source: Layout, loops: LoopOrder) -> None:
         own = [0 if n == 1 else s // source.dtype.itemsize for n, s in zip(source.shape, source.strides, strict=True)]
@@ -160,6 +160,9 @@ class Access:
         self.flat = self.strides in ((), (1,))
         self.run = run_of(self.dtype, self.size) if self.flat else 0  # a node with this `run` can be read with no view
         self.views: dict[int, Op] = {}  # by the place of the first element
+        # These two are by an array's offset and the `run` of its storage's node.
+        self.boundaries: dict[tuple[int, int], Op] = {}  # small views that leave a pending value pending
+        self.updates: dict[tuple[int, int], Any] = {}  # see `writes.Update`
 
     def is_one_to_one(self) -> bool:
         """Whether it visits no element twice: each stride is larger than all that the faster axes span."""
@@ -169,6 +172,13 @@ class Access:
                 return False
             reach += (n - 1) * stride
         return True
+
+
+def remember(known: dict[Any, Any], key: object, value: object) -> None:
+    """Keep something in one of an access's tables, which a moving slice must not grow for ever."""
+    if len(known) > 64:
+        known.clear()
+    known[key] = value
 
 
 access = functools.lru_cache(1 << 12)(Access)

@@ -4,9 +4,11 @@ from numweld import thresholds
 from numweld.arrays.core import layouts
 from numweld.arrays.core.array import Array
 from numweld.arrays.core.layouts import Access, LoopOrder
-from numweld.graph.node import Node, cast, op, window
+from numweld.graph.node import Node, Op, cast, op, window
+from numweld.lazy import boundaries, storing
 from numweld.lazy.tape import tape
 from numweld.runtime.device import DType
+from numweld.runtime.sites import user_site
 
 
 def locate(x: Array) -> tuple[Node, int]:
@@ -30,17 +32,30 @@ def locate(x: Array) -> tuple[Node, int]:
 
 
 def read(x: Array, access: Access) -> Node:
+    if _is_boundary(x):
+        node = x._storage.node
+        view = _view(access, x._offset // x._layout.itemsize)
+        layouts.remember(access.boundaries, (x._offset, node.op.run), view)
+        return Node(view, (node,))
     node, first = locate(x)
-    if access.flat and access.size == node.op.size:
-        return node
+    return node if access.flat and access.size == node.op.size else Node(_view(access, first), (node,))
+
+
+def _is_boundary(x: Array) -> bool:
+    storage, layout = x._storage, x._layout
+    if (node := storage.node) is None or not 1 < layout.size <= node.op.size // 16 or node.op.dtype is not layout.dtype:
+        return False
+    is_cheap = storage.export is None and boundaries.is_pass_cheap(node, storage.device)
+    # A value that can wait is not stored by the flush that reads it, so every later read would need a kernel too.
+    return is_cheap and not storing.can_wait(node) and boundaries.is_fixed((layout, x._offset), user_site())
+
+
+def _view(access: Access, first: int) -> Op:
     view = access.views.get(first)
     if view is None:
-        if len(access.views) > 64:
-            access.views.clear()
-        view = access.views[first] = op(
-            "view", access.dtype, access.size, (access.shape, access.strides, first + access.shift)
-        )
-    return Node(view, (node,))
+        view = op("view", access.dtype, access.size, (access.shape, access.strides, first + access.shift))
+        layouts.remember(access.views, first, view)
+    return view
 
 
 def read_along(x: Array, loops: LoopOrder, dtype: DType | None = None) -> Node:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from numweld import _native
+from numweld.arrays.core import layouts
 from numweld.arrays.core.array import Array
 from numweld.arrays.core.config import config
 from numweld.arrays.core.layouts import Access, Layout
@@ -42,9 +43,9 @@ def store(target: Array, node: Node, site: Site) -> None:
     access = layout.access or layout.own_access()
     if node.op.dtype is not layout.dtype:
         node = Node(op("copy", layout.dtype, layout.size, (layout.dtype,)), (node,))
-    writes.write(
-        target._storage, access.shape, access.strides, target._offset + access.shift * layout.itemsize, node, site
-    )
+    start = target._offset + access.shift * layout.itemsize
+    if update := writes.write(target._storage, access.shape, access.strides, start, node, site):
+        layouts.remember(access.updates, (target._offset, update.op.run), update)
 
 
 config.read, config.store = read, store

@@ -8,6 +8,7 @@ import numpy
 
 from numweld.arrays.core import residency
 from numweld.arrays.core.array import SCALARS, Array, is_same_view, is_structured, layout_of
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import elementwise
@@ -25,11 +26,14 @@ def _condition_then_result(samples: Sequence[Any], result: DType) -> Sequence[DT
 
 
 WHERE = Rule("where", _where, _condition_then_result)
+config.assignments = {}
 
 
 @functools.cache
 def _copy_as(dtype: DType) -> Rule:
-    return Rule("copy", lambda x, out=None: numpy.empty_like(x, dtype), lambda samples, result: (result,))
+    rule = Rule("copy", lambda x, out=None: numpy.empty_like(x, dtype), lambda samples, result: (result,))
+    rule.recipes = config.assignments  # one table serves all dtypes, since each key has the target's layout
+    return rule
 
 
 def converted(value: Any, dtype: DType, ndim: int) -> Any:

@@ -71,7 +71,7 @@ def _refuse_a_blind_swap(x: Array, row: Array) -> None:
     frame = sys._getframe(1).f_back
     if frame is None or storage_of(row) is not storage_of(x) or {"setitem", "__setitem__"} & {*frame.f_code.co_names}:
         return
-    if frame.f_code.co_code[frame.f_lasti] != dis.opmap["STORE_SUBSCR"]:
+    if frame.f_code.co_code[frame.f_lasti] != config.store_subscr:
         raise TypeError(
             "Compiled code is moving the rows of a large numweld array as if it were a list, which would repeat some. "
             "Give it numpy.asarray(x), or start the program with `numweld run`."
@@ -147,4 +147,4 @@ def _set_item(key: Any, value: Any, out: Any) -> None:
     out[key] = value
 
 
-config.get_item, config.set_item = _get, _put
+config.get_item, config.set_item, config.store_subscr = _get, _put, dis.opmap["STORE_SUBSCR"]

@@ -1,5 +1,6 @@
 """`a[mask]`, kept uncompacted for as long as it only meets the same mask, so that `a[m] = f(b[m])` is a select."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from numweld import thresholds
 from numweld.arrays.core import layouts, residency, values
 from numweld.arrays.core.array import SCALARS, Array, layout_of, stand_in, storage_of
 from numweld.arrays.core.declined import Declined
-from numweld.arrays.core.notes import version_of
+from numweld.arrays.core.notes import notes_of, version_of, view_key
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.core.selections import Selected, keeping_uncompacted, new_selection, selected
 from numweld.arrays.dispatch import elementwise, fallback, library, policy
@@ -18,26 +19,63 @@ from numweld.lazy.lock import lock
 from numweld.runtime.cpu.masking import Masking
 from numweld.runtime.device import Device
 
+Memo = dict[Device, Any]
+_UNKNOWN = object()
+_SPARSE = 8  # elements of a mask for each true one; one core then gathers as quickly as several read the mask
+
 
 def select(x: Array, mask: Array) -> Array:
     """`x[mask]`, for a mask over the leading axes."""
     device, version = policy.device_for([x, mask], x.size), version_of(mask)
+    compaction = functools.partial(compact, memo=_memo_of(mask))
     if version is None or not residency.is_at_home(x, device):
-        return compact(x, mask)
+        return compaction(x, mask)
     mask, x = (values.copied(y, layouts.dense(y.shape, y.dtype, layout_of(y).order), device) for y in (mask, x))
-    return new_selection(Selected(version, mask, x, compact))
+    return new_selection(Selected(version, mask, x, compaction))
 
 
-def compact(x: Array, mask: Array) -> Array:
+def compact(x: Array, mask: Array, memo: Memo | None = None) -> Array:
     try:
         device = policy.device_for([x, mask], x.size)
-        if _has_kernels(device, mask, x):
-            with lock:
+        with lock:
+            if (places := _places(mask, x, device, memo)) is not None:
+                return library.call_now("compact", _take, device, x, places, mask.ndim)
+            if _has_kernels(device, mask, x):
                 return library.call_now("compact", lambda xp, x, mask: Masking(device, mask).pack(x), device, x, mask)
         return library.call_now("compact", lambda xp, x, mask: x[mask], device, x, mask)
     except Declined as refusal:
         reason = refusal.reason
     return fallback.call(operator.getitem, (x, mask), {}, reason, pure=True)
+
+
+def _memo_of(mask: Array) -> Memo | None:
+    """Where to keep what is found out about its present values."""
+    notes = notes_of(mask)
+    return None if notes is None else notes.setdefault(("chosen", view_key(mask)), {})
+
+
+def _places(mask: Array, x: Array, device: Device, memo: Memo | None) -> Array | None:
+    """The flat indices of the true elements, which are found only once for a mask that does not change.
+
+    None if the mask itself serves better. On the CPU, it does for its first use, and if it chooses many elements.
+    """
+    if memo is None or not _is_in_c_order(x):
+        return None
+    if device not in memo and device.is_host:
+        memo[device] = _UNKNOWN
+        return None
+    if memo.get(device, _UNKNOWN) is _UNKNOWN:
+        (found,) = nonzero(mask.ravel(), device)
+        memo[device] = found if found.size and not (device.is_host and _SPARSE * found.size > mask.size) else None
+    return memo[device]
+
+
+def _take(xp: Any, x: Any, places: Any, axes: int) -> Any:
+    return x.reshape(-1, *x.shape[axes:]).take(places, axis=0)
+
+
+def _put(xp: Any, x: Any, places: Any, axes: int, value: Any) -> None:
+    x.reshape(-1, *x.shape[axes:])[places] = value
 
 
 def nonzero(mask: Array, device: Device) -> Any:
@@ -48,19 +86,28 @@ def nonzero(mask: Array, device: Device) -> Any:
 
 
 def _unpack(x: Array, mask: Array, value: Array) -> None:
-    """`x[mask] = value` on the CPU, with a value for each chosen element."""
+    """`x[mask] = value`, with a value for each chosen element."""
     device, own = residency.home_of(x), storage_of(x)
     fits = layout_of(x).writeable and value.dtype == x.dtype and own not in (storage_of(mask), storage_of(value))
-    if not (fits and x.size >= 2 * thresholds.WORTH_A_THREAD and device.is_host and residency.is_at_home(x, device)):
+    is_worth_it = x.size >= 2 * thresholds.WORTH_A_THREAD or not device.is_host
+    if not (fits and is_worth_it and residency.is_at_home(x, device)):
         raise Declined("each chosen element gets a value of its own")
-    if not (value.size and _is_in_c_order(x, mask, value)) or residency.is_shared(mask):
+    if not (value.size and _is_in_c_order(x, mask)) or residency.is_shared(mask):
         raise Declined("each chosen element gets a value of its own, and an operand is not a private array in C order")
+    if not device.is_host:
+        policy.device_for([x, mask, value], x.size)
 
     def write(xp: Any, x: Any, mask: Any, value: Any) -> None:
-        Masking(device, mask).unpack(x, value)
+        Masking(device, mask).unpack(x, xp.ascontiguousarray(value))
 
     with lock:
-        library.call_now("unpack", write, device, x, mask, value, writes=True)
+        places = _places(mask, x, device, _memo_of(mask))
+        if places is not None and value.shape == (places.size, *x.shape[mask.ndim :]):
+            library.call_now("unpack", _put, device, x, places, mask.ndim, value, writes=True)
+        elif device.is_host:
+            library.call_now("unpack", write, device, x, mask, value, writes=True)
+        else:
+            raise Declined("there is not one value for each chosen element")
 
 
 def _has_kernels(device: Device, mask: Array, *others: Array) -> bool:

@@ -13,13 +13,15 @@ from numweld.arrays.core.array import Array, classes, is_wrapper
 from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined
 from numweld.arrays.dispatch import fallback, policy
-from numweld.arrays.scipy import distances, filters, fourier, sparse
+from numweld.arrays.scipy import distances, filters, fourier, sparse, tridiagonal
 from numweld.runtime.sites import describe, user_site
 
 # By public name. Each is given SciPy's function, and then the call's arguments by their names.
 VERSIONS: dict[str, Callable[..., Any]] = {
     **fourier.VERSIONS,
     **filters.VERSIONS,
+    "scipy.linalg.lapack.dgtsv": tridiagonal.dgtsv,
+    "scipy.linalg.solve_banded": tridiagonal.solve_banded,
     "scipy.sparse.linalg.cg": sparse.conjugate_gradient,
     "scipy.spatial.distance.cdist": distances.cdist,
 }
@@ -49,12 +51,15 @@ def _our_call(function: Any, arguments: Sequence[Any], keywords: tuple[str, ...]
     if (factors := _sparse_factors(function, arguments)) is not None:
         return None if keywords else functools.partial(sparse.product, *factors)
     module, name = str(getattr(function, "__module__", "")).partition("._")[0], getattr(function, "__name__", "")
+    if is_lapack := type(function).__name__ == "fortran":  # f2py gives it no module or signature
+        module, name = "scipy.linalg.lapack", name.removeprefix("function ")
     version = VERSIONS.get(f"{module}.{name}")
     if version is None or getattr(sys.modules.get(module), name, None) is not function:
         return None
     count = len(arguments) - len(keywords)
     try:
-        named = _signature(function).bind(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
+        signature = inspect.signature(functools.partial(version, function)) if is_lapack else _signature(function)
+        named = signature.bind(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
         _signature(version).bind(function, **named.arguments)
     except TypeError:  # SciPy's error, or an argument that only SciPy takes
         return None

@@ -2,14 +2,14 @@
 
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from numweld import cgroups
 from numweld.runtime import activity, host_memory
 from numweld.runtime.cpu.device import CpuDevice, CpuStream, in_use
-from numweld.runtime.device import Buffer, Bytes, Device
+from numweld.runtime.device import Buffer, Bytes, Device, Geometry, KernelGraph, Stream
 from numweld.runtime.spilling import SpillingStream
 
 
@@ -63,6 +63,21 @@ class _CopyingStream(SpillingStream, CpuStream):
         return nullcontext()
 
 
+class _CopiedLaunches(KernelGraph):
+    def __init__(self, device: Device, launches: Sequence[tuple[Any, Geometry, Any, Any]]) -> None:
+        self._launches = launches
+        self._copies = [device.argument_block(8 * len(block)) for _, _, block, _ in launches]
+        for number in range(len(launches)):
+            self.update(number)
+
+    def update(self, number: int) -> None:
+        self._copies[number][0][:] = self._launches[number][2]
+
+    def launch(self, stream: Stream) -> None:
+        for (function, geometry, _, _), (_, arguments) in zip(self._launches, self._copies, strict=True):
+            stream.launch(function, geometry, arguments)
+
+
 class DryRunDevice(CpuDevice):
     """It reports its memory as off the host, so arrays take the GPU's code paths. `note` gets each kernel's source."""
 
@@ -76,3 +91,6 @@ class DryRunDevice(CpuDevice):
 
     def new_stream(self, handle: int | None = None) -> CpuStream:
         return _CopyingStream(self)
+
+    def new_graph(self, launches: Sequence[tuple[Any, Geometry, Any, Any]]) -> KernelGraph:
+        return _CopiedLaunches(self, launches)

@@ -5,6 +5,7 @@ import functools
 import os
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -16,8 +17,9 @@ from numweld.runtime import activity, host_memory, out_of_memory
 from numweld.runtime.cuda import spill_pool
 from numweld.runtime.cuda.batches import LARGEST, Batch
 from numweld.runtime.cuda.driver import check, driver, fault, is_fault
+from numweld.runtime.cuda.kernel_graph import CudaKernelGraph
 from numweld.runtime.cuda.transfers import Transfers
-from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, Stream
+from numweld.runtime.device import Allocator, Buffer, Bytes, Device, DType, Event, Geometry, KernelGraph, Stream
 from numweld.runtime.spilling import SpillingStream
 
 _runtime = cupy.cuda.runtime
@@ -272,6 +274,9 @@ class CudaDevice(Device):
         block = (ctypes.c_int64 * -(-nbytes // 8))()
         pointers = (ctypes.c_void_p * 1)(ctypes.addressof(block))
         return block, (ctypes.addressof(pointers), pointers)
+
+    def new_graph(self, launches: Sequence[tuple[Any, Geometry, Any, Any]]) -> KernelGraph:
+        return CudaKernelGraph(self, launches)
 
     def limit_changed(self) -> None:
         self._share = leases.memory_budget(self.ordinal)

@@ -1,10 +1,11 @@
 """A GPU that arrays can belong to before CUDA has started, while their values are still on the host."""
 
+from abc import ABC
 from collections.abc import Callable
 from typing import Any
 
 
-class DormantGpu:
+class DormantGpu(ABC):  # noqa: B024  (an object can change class only between those of one base)
     """It knows only what it is. Asking for anything more calls `wake`, which turns this very object into a device."""
 
     kind, is_host = "cuda", False
