@@ -56,8 +56,9 @@ static inline Results results_of(Front *front, Py_ssize_t count)
 /* Counts a call on large arrays in the NumPy tier. A library's own work on a host array is not the program's. */
 static int is_for_numpy(Front *front, Survey *survey)
 {
+    Pace pace = front->is_slow ? SLOW : front->multiplies && survey->has_vector ? QUICK : USUAL;
     int is_library = survey->has_handle || survey->largest < config.small ? 0 : caller_expects_numpy();
-    return is_library ? is_library : stays_on_numpy(survey->largest, front->is_slow);
+    return is_library ? is_library : stays_on_numpy(survey->largest, pace);
 }
 
 static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size_t flagged_count, PyObject *names)
@@ -96,7 +97,7 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
             PyObject *result = call_on_views(front->native, args, count, names, survey.hosts | survey.reachable,
                                              results_of(front, count), small);
             if (result && is_counted && survey.largest < small && IS_HANDLE(result) && config.on_numpy &&
-                stays_on_numpy(HANDLE(result)->size, 0) < 0)
+                stays_on_numpy(HANDLE(result)->size, USUAL) < 0)
                 Py_CLEAR(result);
             return writes ? unlock(result) : result;
         }

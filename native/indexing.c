@@ -80,7 +80,7 @@ static int takes_selection(Key *key, int ndim, npy_intp *shape, Py_ssize_t value
         return size < config.small;
     /* That size is exact only for a basic key. With no large array to go by, Python counts the access. */
     Py_ssize_t known = key->is_basic ? size : Py_MAX(key->largest, value_size);
-    return size < config.always_fused && known >= config.small ? stays_on_numpy(known, 0) : 0;
+    return size < config.always_fused && known >= config.small ? stays_on_numpy(known, USUAL) : 0;
 }
 
 /* The key with plain views in place of its handles, which are all within reach. */

@@ -11,6 +11,7 @@ static PyMemberDef config_members[] = {
     {"small", T_PYSSIZET, offsetof(Config, small)},
     {"always_fused", T_PYSSIZET, offsetof(Config, always_fused)},
     {"unwatched_work", T_PYSSIZET, offsetof(Config, unwatched_work)},
+    {"large_operations", T_PYSSIZET, offsetof(Config, large_operations)},
     {"store_subscr", T_PYSSIZET, offsetof(Config, store_subscr)},
     {"is_tiered", T_BOOL, offsetof(Config, is_tiered)},
     {"on_numpy", T_BOOL, offsetof(Config, on_numpy)},

@@ -69,15 +69,15 @@ static int is_plainly_new(PyArrayObject *array)
 }
 
 /* Counts a large operation while `config.on_numpy` holds, as `lazy/tiers.py` does. -1 is an error. */
-int stays_on_numpy(Py_ssize_t size, int is_slow)
+int stays_on_numpy(Py_ssize_t size, Pace pace)
 {
     if (size < config.small)
         return 1;
+    config.large_operations++;
     if (config.unwatched_work >= size && size < config.always_fused)
         return config.unwatched_work -= size, 1;
-    PyObject *number = PyLong_FromSsize_t(size),
-             *answer = number ? CALL(config.stays_on_numpy, number, is_slow ? Py_True : Py_False) : NULL;
-    Py_XDECREF(number), Py_XDECREF(answer);
+    PyObject *answer = PyObject_CallFunction(config.stays_on_numpy, "ni", size, (int)pace);
+    Py_XDECREF(answer);
     return answer ? answer == Py_True : -1;
 }
 

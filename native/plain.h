@@ -14,8 +14,11 @@ typedef struct {
     Results results;
 } Call;
 
+/* How long NumPy takes for each element: a matrix times a vector is quick, and a function such as `exp` is slow. */
+typedef enum { QUICK = -1, USUAL, SLOW } Pace;
+
 int is_within_reach(Handle *x, int writing);
-int stays_on_numpy(Py_ssize_t size, int is_slow);
+int stays_on_numpy(Py_ssize_t size, Pace pace);
 PyObject *blank_view(int ndim);
 PyObject *plain_view(PyObject *x);
 void rebase(PyObject *view, PyObject *host);

@@ -3,7 +3,7 @@
 /* What a call's arguments are like. The sets have a bit for each argument. */
 typedef struct {
     unsigned hosts, reachable, unfusable;
-    int arrays, has_handle, is_unusual;
+    int arrays, has_handle, has_vector, is_unusual;
     Py_ssize_t largest;
 } Survey;
 
@@ -33,9 +33,11 @@ static Survey survey_of(PyObject *const *args, Py_ssize_t count, int is_pure, un
         PyObject *x = unwrapped(args[k]);
         if (IS_REAL(x)) {
             survey.arrays++, survey.largest = Py_MAX(survey.largest, size_of(x));
+            survey.has_vector |= FIELDS(x)->nd == 1;
             survey.hosts |= IS_HOST(x) << k, survey.unfusable |= !is_fusable(x) << k;
         } else if (IS_HANDLE(x)) {
             survey.arrays++, survey.has_handle = 1, survey.largest = Py_MAX(survey.largest, HANDLE(x)->size);
+            survey.has_vector |= HANDLE(x)->ndim == 1;
             if (is_pure && HANDLE(x)->size < numpy_limit() && is_within_reach(HANDLE(x), written >> k & 1) &&
                 SLOT(HANDLE(x)->storage, Storage_device) == config.default_device)
                 survey.reachable |= 1u << k;

@@ -88,3 +88,17 @@ def test_a_profile_does_not_move_the_change_of_tier(tmp_path):
     runs = [run(tmp_path, *flags, "steps.py", env=variables) for flags in ([], ["--profile"])]
     plain, profiled = [(done.stdout, done.stderr.count("cpu runs")) for done in runs]
     assert plain == profiled and plain[1]
+
+
+def test_shapes_that_never_repeat_go_back_to_numpy(tmp_path):
+    source = """
+        import numpy as np
+
+        np.ones(1 << 24)
+        x = np.arange(1_000_000)
+        print(sum(int((x[k:] * 3).sum()) + len(repr(k)) for k in range(0, 40_000, 100)))
+    """
+    write(tmp_path, {"shrinking.py": source})
+    done = run(tmp_path, "shrinking.py", env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"})
+    assert done.stdout == call(tmp_path, sys.executable, "shrinking.py").stdout
+    assert 16 < done.stderr.count("\nplan\n") < 100

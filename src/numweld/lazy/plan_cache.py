@@ -54,15 +54,18 @@ def new_plan(key: Key) -> LoadedPlan:
     # The planner and the compilers are slow to import, and a program of small arrays never needs them.
     from numweld.codegen.targets import backend_for
     from numweld.fusion.plan import make_plan
-    from numweld.graph import printer, verifier
 
     device, structure, wanted, kept = key
     is_verified, is_traced = bool(settings.VERIFY.get()), bool(settings.DEBUG.get())
     for backend in backend_for(device).targets():  # the last is the one that runs
         plan = make_plan(backend, structure, wanted, kept)
         if is_traced:
+            from numweld.graph import printer
+
             print(printer.graph_text(structure, wanted), printer.plan_text(plan), sep="\n", file=sys.stderr)
         if is_verified:
+            from numweld.graph import verifier
+
             verifier.verify(plan)
         known = backend.loaded_kernels()
         functions = backend.functions([command.kernel for command in plan.commands if isinstance(command, Launch)])

@@ -5,6 +5,7 @@ from a clock or depends on the cache. They are nanoseconds on a typical core.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from types import CodeType
 
@@ -34,17 +35,20 @@ _FIRST_STAKE = 200_000_000  # that may be spent on plans and kernels before they
 _GPU_STAKE = 1_000_000_000  # more, since the arrays must first get there
 _STAKE_PER_PLACE = 10_000_000
 _RUNS_FORESEEN = 4  # a plan that would pay in this many runs takes nothing from the stake
+_FEW_PLANS, _PASSING_PLAN = 16, 3_000_000  # at one place; and the cost of each after those, with its recipes
 _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
 _OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
 _SLOW = 12  # times as long for a function such as `exp`
+_QUICK = 4  # times as quick, when BLAS multiplies a matrix by a vector
 _UNREPEATED = 2  # work that has not come round again must be this many times as long
-_LONGEST_WAIT = 64  # times the first
+_LONGEST_WAIT = 1024  # times the first
 _MOST_CODES = 256
 
 
 class _Account:
     def __init__(self) -> None:
         self.places: dict[object, int] = {}  # of large operations in the source, numbered as they are first met
+        self.plans = Counter[object]()  # that each place has asked for
         self.last_place = -1
         self.new_places = 0  # in this stretch on NumPy
         self.work = 0  # elements in it
@@ -57,8 +61,11 @@ _account = _Account()
 _positions: dict[int, tuple[CodeType, list[object]]] = {}  # by id, since a code object is slow to hash
 
 
-def stays_on_numpy(size: int, is_slow: bool = False) -> bool:
-    """Count a large operation while `config.on_numpy` holds. False if it is the first to be fused."""
+def stays_on_numpy(size: int, pace: int = 0) -> bool:
+    """Count a large operation while `config.on_numpy` holds. False if it is the first to be fused.
+
+    `pace` is as in `native/plain.h`: below 0 for a quick operation, and above 0 for a slow one.
+    """
     if size < thresholds.ALWAYS_FUSED and config.unwatched_work >= size:
         config.unwatched_work -= size
         return True
@@ -66,8 +73,8 @@ def stays_on_numpy(size: int, is_slow: bool = False) -> bool:
     place = account.places.setdefault(_place(), known)
     account.new_places += place == known
     # What is barely large has little to gain, and what does not fit the cache has more.
-    account.work += _OUT_OF_CACHE * size if 8 * size >= thresholds.IN_THE_CACHE else size - thresholds.SMALL // 2
-    account.work += _SLOW * size * is_slow
+    work = _OUT_OF_CACHE * size if 8 * size >= thresholds.IN_THE_CACHE else size - thresholds.SMALL // 2
+    account.work += size // _QUICK if pace < 0 else work + _SLOW * size * pace
     # Starting where a loop comes round gives the first turn the same kernels as the others.
     comes_round, account.last_place = place < account.last_place, place
     enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)
@@ -77,7 +84,9 @@ def stays_on_numpy(size: int, is_slow: bool = False) -> bool:
     if size < thresholds.ALWAYS_FUSED and account.work < enough:
         return True
     account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
-    account.stake += thresholds.WORTH_FUSING * account.wait / 16 + _GPU_STAKE * (is_for_gpu and account.wait == 1)
+    account.stake += thresholds.WORTH_FUSING * min(account.wait / 16, 4) + _GPU_STAKE * (
+        is_for_gpu and account.wait == 1
+    )
     account.balance, config.on_numpy = _SLACK, False
     _trace("fuses large work")
     selection.wake_default()
@@ -115,6 +124,10 @@ def charge_for_copy(nbytes: int) -> None:
 def charge_for_plan(nodes: int, new_kernels: int, cost_of_a_run: float, is_host: bool) -> None:
     spent = _PLAN + _PLANNED_NODE * nodes + (_KERNEL if is_host else _GPU_KERNEL) * new_kernels
     _account.stake -= max(0, spent + _RUNS_FORESEEN * min(cost_of_a_run, 0))
+    if config.is_tiered:
+        _account.plans[place := _place()] += 1
+        if _account.plans[place] > _FEW_PLANS:  # its shapes keep changing, so this one must pay in one run
+            charge(max(0, _PASSING_PLAN + _PLANNED_NODE * nodes + cost_of_a_run))
 
 
 def _go_back() -> None:

@@ -11,12 +11,14 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from numweld import settings, thresholds
+from numweld._native import config
 from numweld.embedding import portable
 from numweld.loops import sequences, syntax
 from numweld.loops.budget import budget
 from numweld.loops.sources import Position, Source
 
 _PACKAGE = __name__.partition(".")[0] + "."
+TOO_LARGE = "it works on large arrays, which are fused instead"
 _FEW_RUNS = 3
 _MANY_RUNS = 64  # after which the mean length of a run is known
 _MANY_TURNS = 1000
@@ -51,6 +53,7 @@ refusals: list[Refusal] = []
 class Site:
     __slots__ = (
         "_gap",
+        "_large_stretches",
         "_last",
         "_paused_until",
         "_runs",
@@ -72,6 +75,7 @@ class Site:
         self.due = 0.0  # the seconds, spent and foreseen, at which to try compiling
         self.driver: Any = None
         self._runs = 0
+        self._large_stretches: int | None = 0  # None after one with fewer large operations than iterations
         self._last = self._gap = self._paused_until = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -120,12 +124,15 @@ class Site:
                     return
                 if reached != position:
                     position, count, rest = reached, 1, iter(sequences.items_from(items, reached))
-            start = budget.clock()
+            start, large_operations = budget.clock(), config.large_operations
             try:
                 yield islice(rest, count)
             finally:
                 self.seconds += (seconds := budget.clock() - start)
             position += count
+            if self._large_stretches is not None:
+                is_large = config.large_operations - large_operations >= count
+                self._large_stretches = self._large_stretches + 1 if is_large else None
             # One stretch foretells little, since it may have paid for an import. So the quicker of two is taken.
             earlier, pace = pace, seconds / count
             foreseen = min(earlier, pace) * min(length - position, 64 * position)
@@ -152,6 +159,9 @@ class Site:
             self.due = thresholds.HOT_LOOP
         elif _is_traced():
             self.give_up("a debugger or a coverage tool is active")
+        elif self._large_stretches and not self.driver:  # to find that out by lowering it would take far longer
+            if self._large_stretches > 1:
+                self.give_up(TOO_LARGE)
         elif not self.driver:
             self._start_driver(self.seconds + foreseen)
         return self.on and self.driver is not None

@@ -1,6 +1,7 @@
 """What can be told of a loop or a function from its syntax tree alone."""
 
 import ast
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -78,21 +79,37 @@ def _reads_frame(node: ast.AST) -> bool:
 
 def scope_obstacle(tree: ast.AST, loop: Loop) -> str | None:
     """Why the variables of the scope that the loop is in cannot be handed to machine code and back."""
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    around = [x for x in functions if x.lineno <= loop.lineno <= (x.end_lineno or 0) and loop in ast.walk(x)]
+    around = [x for x in _path_to(loop, tree) if isinstance(x, ast.FunctionDef | ast.AsyncFunctionDef)]
     if not around:
         return "it annotates a global" if any(isinstance(node, ast.AnnAssign) for node in ast.walk(loop)) else None
-    own = list(_outside_scopes(around[-1].body))
-    if any(map(_reads_frame, walk(around[-1].body))):
+    if (hidden := _hidden_names(around[-1])) is None:
         return "its function looks at its variables by name"
-    if sys.version_info < (3, 12):
+    clashes = [x.id for x in _outside_scopes([loop] if hidden else []) if isinstance(x, ast.Name) and x.id in hidden]
+    return f"`{clashes[0]}` is also the variable of a comprehension" if clashes else None
+
+
+def _path_to(loop: Loop, node: ast.AST) -> list[ast.AST]:
+    """The statements round the loop, from the outermost, and the loop itself. Empty if it is not in `node`."""
+    if node is loop:
+        return [loop]
+    if isinstance(node, ast.stmt) and not node.lineno <= loop.lineno <= (node.end_lineno or loop.lineno):
+        return []
+    paths = (_path_to(loop, child) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+    return next(([node, *path] for path in paths if path), [])
+
+
+@functools.lru_cache(16)
+def _hidden_names(function: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str] | None:
+    """Its comprehensions' variables that would pass for globals in its frame. None if it reads that frame itself."""
+    nodes = list(walk(function.body))
+    if any(map(_reads_frame, nodes)):
         return None
-    # A comprehension's variable is in the function's frame, where it would pass for a global of the same name.
+    if sys.version_info < (3, 12) or not any(isinstance(node, _COMPREHENSIONS) for node in nodes):
+        return set()
+    own = list(_outside_scopes(function.body))
     declared = {name for node in own if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     bound = {x.id for x in own if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)} - declared
-    hidden = assigned(x for x in own if isinstance(x, _COMPREHENSIONS)) - bound - set(parameters(around[-1]))
-    clashes = [x.id for x in _outside_scopes([loop]) if isinstance(x, ast.Name) and x.id in hidden]
-    return f"`{clashes[0]}` is also the variable of a comprehension" if clashes else None
+    return assigned(x for x in own if isinstance(x, _COMPREHENSIONS)) - bound - set(parameters(function))
 
 
 def _outside_scopes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:

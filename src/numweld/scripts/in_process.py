@@ -3,6 +3,7 @@
 On the CPU it gets the command's own process. Beside a GPU it gets a fork of that, while the command holds the lease.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ def run_if_possible(argv: Sequence[str]) -> None:
         _fork_under_lease(argv)
     if not sys.flags.safe_path:
         del sys.path[0]
+    gc.freeze()  # so that no collection, and above all none at exit, walks the command's own modules
+    gc.enable()
     child.run(child.Options(project, is_tiered=asked == "auto"), argv)
     sys.exit()
 
@@ -50,6 +53,8 @@ def _fork_under_lease(argv: Sequence[str]) -> None:
         exit_like(-signal.SIGINT)
     except NumweldError as error:
         sys.exit(f"Error: {error}")
-    if status is not None:
-        exit_like(status)
-    messages.leave_messages_to_the_program()
+    if status is None:
+        return messages.leave_messages_to_the_program()
+    if status >= 0:
+        os._exit(status)  # Nothing is left to write, and tearing Python down would only keep the caller waiting.
+    exit_like(status)

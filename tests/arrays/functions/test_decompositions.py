@@ -82,3 +82,19 @@ def test_a_poor_fit_warns_as_numpys_does(either_way):
 def test_small_decompositions_have_numpys_signs_on_any_device():
     assert policy.why_numpy_decomposes("svd", (200, 200)) and policy.why_numpy_decomposes("qr", (2000, 4, 4))
     check(lambda np, a: (np.linalg.eigh(a), np.linalg.svd(a), np.linalg.qr(a)), sample((20, 20)))
+
+
+@pytest.mark.parametrize(
+    ("line", "is_by_the_library"),
+    [
+        ("np.polyfit(x + 40, y, 5, full=True)[1:4]", False),  # its condition number is about 10**8
+        ("np.polyfit(x, y, 9)", False),
+        ("np.linalg.lstsq(np.stack([x, x * 3, y * y], 1), y)[::2]", False),
+        ("np.linalg.lstsq(np.stack([x, x * 0], 1), y)", True),
+        ("np.linalg.lstsq(np.stack([x, x * x], 1) * 1e170, y * 1e170)[0]", True),
+        ("np.linalg.lstsq(np.stack([x, x * x], 1) * 1e-160, y * 1e-160)[0]", True),
+    ],
+)
+def test_a_narrow_least_squares_problem_is_fused(as_on_gpu, line, is_by_the_library):
+    seen = check(lambda np, x, y: eval(line), sample(70000), sample(70000, seed=1), rtol=1e-6, atol=1e-12)
+    assert any(entry.name == "linalg.qr" for entry in seen.entries) == is_by_the_library

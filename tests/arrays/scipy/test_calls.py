@@ -109,12 +109,7 @@ def _names():
     banded = scipy.sparse.diags_array([-1.0, 4.0, -1.0], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
     modules = {name: getattr(scipy, name) for name in ("fft", "linalg", "ndimage", "signal", "sparse", "spatial")}
     gaps = numpy.stack([numpy.arange(size), numpy.ones(size, int), numpy.arange(size) + 1])
-    return {"__name__": "__main__", "banded": banded, "uneven": uneven, "apart": _apart, "gaps": gaps, **modules}
-
-
-def _apart(x, length):
-    """An off-diagonal that leaves systems of this length uncoupled."""
-    return x.ravel()[1:] * (numpy.arange(1, x.size) % length > 0)
+    return {"__name__": "__main__", "banded": banded, "uneven": uneven, "gaps": gaps, **modules}
 
 
 @pytest.fixture
@@ -125,7 +120,8 @@ def run(as_on_gpu, tmp_path, monkeypatch):
     monkeypatch.setattr(calls, "on_gpu", lambda *args: answers.append(original(*args)) or answers[-1])
 
     def compare(call, dtype="float64", tolerance=1e-12, names=None):
-        code = rewriting.compiled(f"result = {call}", "<user>")
+        apart = "def apart(x, length): return x.ravel()[1:] * (np.arange(1, x.size) % length > 0)"  # an off-diagonal
+        code = rewriting.compiled(f"{apart}\nresult = {call}", "<user>")
 
         def program(np, x):
             scope = {**_names(), **(names or {}), "np": np, "x": x, "w": np.array(sample((3, 4), dtype, 1))}

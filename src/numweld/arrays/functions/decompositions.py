@@ -15,6 +15,7 @@ from numweld.arrays.dispatch import policy
 from numweld.arrays.dispatch.registry import GPU_LIBRARY, function_for, implements
 from numweld.arrays.functions.linalg import solve_with
 
+_NARROW, _TINY = 12, 1e-250
 _array, _concatenate = function_for(numpy.array), function_for(numpy.concatenate)
 
 
@@ -64,7 +65,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     rcond = numpy.finfo(float).eps * max(m, n) if rcond is None else float(rcond)
     if is_tall := m >= 2 * (n + columns.shape[1]):
         # The transpose of a C-ordered array is what the library works on.
-        r = qr(_concatenate([x.T.astype(wide, copy=False) for x in (a, columns)]).astype(wide, "C", copy=False).T, "r")
+        joined = _concatenate([x.T.astype(wide, copy=False) for x in (a, columns)]).astype(wide, "C", copy=False)
+        r = qr(joined.T, "r") if (r := _by_gram_schmidt(joined)) is None else r
         a, columns = r[:, :n], r[:, n:]
     if is_tall and policy.why_numpy_decomposes("svd", a.shape):
         both = values.peek(r)
@@ -76,6 +78,27 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
         for found, like in zip((x[:, 0] if b.ndim == 1 else x, residuals, s), (*samples[:2], samples[3]), strict=True)
     )
     return x, residuals, samples[2].dtype.type(rank), s
+
+
+def _by_gram_schmidt(rows: Array) -> Any:
+    """An R of `rows.T`, if that is real and narrow, by a few fused passes. None if the library should find it.
+
+    The modified method's R is as accurate as Householder's, and cuSOLVER is slow on a matrix of so few columns.
+    """
+    count = len(rows)
+    if count > _NARROW or rows.dtype != float or policy.why_numpy_decomposes("qr", rows.shape):
+        return None
+    products = []  # of each row with itself and the later ones, once the earlier ones are projected out
+    for _ in range(count):
+        first = rows[:1]
+        products.append(found := (first * rows).sum(axis=1))
+        rows = rows[1:] - (found[1:] / found[:1])[:, None] * first
+    r = numpy.zeros((count, count))
+    r[numpy.triu_indices(count)] = values.peek(as_array(_concatenate(products)))
+    squares = r.diagonal()
+    if not (numpy.isfinite(r).all() and squares.min() > _TINY):  # the library scales what would overflow or vanish
+        return None
+    return _array(r / numpy.sqrt(squares)[:, None])
 
 
 def _by_svd(a: Array, b: Array, rcond: float) -> tuple[Any, ...]:

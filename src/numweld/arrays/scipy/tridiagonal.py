@@ -31,7 +31,7 @@ def dgtsv(native: Callable[..., Any], dl: Any, d: Any, du: Any, b: Any) -> tuple
         backend_for(device).solve_tridiagonal(*copies, bounds)  # type: ignore[call-arg]
         return copies
 
-    (ends,) = numpy.nonzero((lower == 0) & (upper == 0))
+    (ends,) = numpy.nonzero(numpy.equal(lower, 0) & numpy.equal(upper, 0))
     found = library.call_now("dgtsv", solve, device, *given, ends) if ends.size else ()
     if not found:
         raise Declined("it does not fall apart into many short systems")

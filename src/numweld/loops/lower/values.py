@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from numweld.loops.references import Reference
+from numweld.loops.sites import TOO_LARGE
 
 PYTHONS: tuple[type, ...] = bool, int, float, complex
 CLASS_OF: dict[Any, type] = {numpy.dtype(code): numpy.dtype(code).type for code in "?bhilBHILfdFD"}
@@ -30,7 +31,7 @@ class TooLarge(Unsupported):
     """A statement on large arrays belongs to the recorder."""
 
     def __init__(self) -> None:
-        super().__init__("it works on large arrays, which are fused instead")
+        super().__init__(TOO_LARGE)
 
 
 class ArrayType(NamedTuple):
