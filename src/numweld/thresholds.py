@@ -20,7 +20,7 @@ SMALL_IN_TIERS = 1 << 14  # in place of SMALL: these gain in long expressions, a
 WORTH_FUSING = 3 << 26  # in the cache, that NumPy works through in the time of loading LLVM and a few compiles
 WORTH_FUSING_A_PLACE = 1 << 19  # more for each operation in the source, since each lengthens a compile
 ALWAYS_FUSED = 1 << 24  # in one operation
-WORTH_A_GPU = 1 << 30  # more than WORTH_FUSING, the first time, for starting CUDA and loading CuPy and NVRTC
+WORTH_A_GPU = 5 << 27  # more than WORTH_FUSING, the first time, for starting CUDA and loading CuPy and NVRTC
 ALWAYS_ON_A_GPU = 1 << 28  # in place of ALWAYS_FUSED
 
 # When pending work runs, and what is stored (`lazy/`).

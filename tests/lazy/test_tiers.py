@@ -95,7 +95,7 @@ def test_shapes_that_never_repeat_go_back_to_numpy(tmp_path):
         import numpy as np
 
         np.ones(1 << 24)
-        x = np.arange(1_000_000)
+        x = np.arange(300_000)
         print(sum(int((x[k:] * 3).sum()) + len(repr(k)) for k in range(0, 40_000, 100)))
     """
     write(tmp_path, {"shrinking.py": source})

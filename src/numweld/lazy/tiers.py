@@ -40,7 +40,7 @@ _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
 _OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
 _SLOW = 12  # times as long for a function such as `exp`
 _QUICK = 4  # times as quick, when BLAS multiplies a matrix by a vector
-_UNREPEATED = 2  # work that has not come round again must be this many times as long
+_UNREPEATED, _UNREPEATED_FOR_A_GPU = 2, 12  # work that has not come round again must be this many times as long
 _LONGEST_WAIT = 1024  # times the first
 _MOST_CODES = 256
 
@@ -79,14 +79,12 @@ def stays_on_numpy(size: int, pace: int = 0) -> bool:
     comes_round, account.last_place = place < account.last_place, place
     enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)
     enough += thresholds.WORTH_FUSING_A_PLACE * account.new_places
-    is_for_gpu = not selection.current_device().is_host
-    enough += thresholds.WORTH_A_GPU * (is_for_gpu and account.wait == 1)
+    if starts_gpu := account.wait == 1 and not selection.current_device().is_host:
+        enough += thresholds.WORTH_A_GPU * (1 if comes_round else _UNREPEATED_FOR_A_GPU)
     if size < thresholds.ALWAYS_FUSED and account.work < enough:
         return True
     account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
-    account.stake += thresholds.WORTH_FUSING * min(account.wait / 16, 4) + _GPU_STAKE * (
-        is_for_gpu and account.wait == 1
-    )
+    account.stake += thresholds.WORTH_FUSING * min(account.wait / 16, 4) + _GPU_STAKE * starts_gpu
     account.balance, config.on_numpy = _SLACK, False
     _trace("fuses large work")
     selection.wake_default()
