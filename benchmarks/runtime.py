@@ -110,7 +110,7 @@ def bandwidth(nbytes=1 << 30):
         seconds = median_seconds(four, 5) / 4
         with numweld.profile() as seen:
             numweld.synchronize(four())
-        assert seen.kernels >= 4
+        assert seen.kernels + seen.library_calls >= 4
         samples = {name: x[:64].copy() for name, x in names.items()}
         wanted = eval(text, {name: numweld.to_numpy(x) for name, x in samples.items()})
         assert numpy.allclose(numweld.to_numpy(eval(text, samples)), wanted, 1e-3)

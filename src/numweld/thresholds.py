@@ -11,6 +11,7 @@ LONG_CALL = 1 << 27  # multiply-adds; a CPU library call this long gains nothing
 WORTH_A_THREAD = 1 << 17  # elements to sort, search or mask; NumPy does fewer in about the time that a thread costs
 MOST_PIECES = 16  # in a fused concatenation, which tests every element against each piece
 ONE_PASS_VARIANCE = 4096  # elements in a row; a shorter one stays in registers from one pass to the next
+ONE_PASS_SCAN = 1 << 25  # bytes; a smaller array is still in a GPU's cache for a second pass
 GPU_SVD = 1 << 18  # elements in a matrix whose SVD is quicker on a GPU than on the host
 FEW_PLACES = 4096  # a histogram with this many bins fits in a GPU block's shared memory
 WORTH_A_TALLY = 1 << 15  # weights in a `bincount` that is better summed in shared memory than sorted

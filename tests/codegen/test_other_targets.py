@@ -64,9 +64,9 @@ def test_every_kind_of_loop_compiles_for_cuda(plans):
     assert {(False, False, 1), (True, False, 64), (True, True, 64)} <= kinds
 
 
-def test_scatter_and_tridiagonal_kernels_compile_for_cuda():
+def test_handwritten_kernels_compile_for_cuda():
     nvrtc = pytest.importorskip("numweld.codegen.cuda.nvrtc")
-    from numweld.codegen.cuda import scatter_kernels, tridiagonal_kernel
+    from numweld.codegen.cuda import scan_kernel, scatter_kernels, tridiagonal_kernel
 
     cases = [(kind, "c16", "") for kind in ("write", "clear32", "claim64", "write_claimed32")]
     cases += [
@@ -77,6 +77,8 @@ def test_scatter_and_tridiagonal_kernels_compile_for_cuda():
     ]
     for kind, dtype, fold in cases:
         assert nvrtc.compile(scatter_kernels.source(kind, numpy.dtype(dtype), fold), 80, nvrtc.EXACT)
+    for dtype, inner in (("f4", 1), ("f8", 3), ("i8", 100)):
+        assert nvrtc.compile(scan_kernel.source(numpy.dtype(dtype), inner), 80, nvrtc.EXACT)
     assert nvrtc.compile(tridiagonal_kernel.SOURCE, 80, nvrtc.EXACT)
 
 

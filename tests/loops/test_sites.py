@@ -14,6 +14,7 @@ import cloudpickle
 import numpy
 import pytest
 from loops.running import code_of, compare, eagerly
+from scripts.running import run, write
 
 import numweld
 from numweld import loops, thresholds
@@ -264,3 +265,18 @@ def test_a_loop_keeps_no_array_alive_whether_or_not_it_compiles(line):
             assert [reference() for reference in names["work"](weakref.ref)] == [None, None]
     finally:
         gc.enable()
+
+
+def test_a_short_run_does_not_load_the_compiler_for_a_loop_that_it_refused_before(tmp_path):
+    source = """
+        import sys, time
+
+        for step in range(50):
+            time.sleep(0.01)
+            {step: step}.pop(step)
+        print("numweld.loops.driver" in sys.modules)
+    """
+    write(tmp_path, {"naps.py": source})
+    runs = [run(tmp_path, *flags, "naps.py", env={"NUMWELD_CACHE_DIR": tmp_path}) for flags in ([], [], ["--profile"])]
+    assert [done.stdout for done in runs] == ["True\n", "False\n", "True\n"]
+    assert "stays in Python" in runs[2].stderr

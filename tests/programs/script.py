@@ -32,6 +32,7 @@ SCALED = {
     "WORTH_A_THREAD": 64,
     "MOST_PIECES": 2,
     "ONE_PASS_VARIANCE": 32,
+    "ONE_PASS_SCAN": 1 << 10,
     "GPU_SVD": 256,
     "WORTH_A_TALLY": 64,
     "PARALLEL_DRAW": 96,

@@ -102,6 +102,10 @@ class Backend(ABC):
         """LAPACK's `dgtsv` in place, on a GPU's arrays. Rows are coupled only between neighbouring `bounds`."""
         raise NotImplementedError
 
+    def cumsum(self, out: Any, x: Any, outer: int, length: int, inner: int) -> None:
+        """Along the middle axis of a GPU's dense array, in one pass."""
+        raise NotImplementedError
+
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
         """Compile and load a user's CUDA C."""
         raise DeviceError(f"The kernel {name} is CUDA C, so it needs a GPU, and this is the CPU device.")

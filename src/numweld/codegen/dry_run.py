@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy
 
 from numweld.codegen.backend import Backend
-from numweld.codegen.cuda import scatter_kernels, tridiagonal_kernel
+from numweld.codegen.cuda import scan_kernel, scatter_kernels, tridiagonal_kernel
 from numweld.codegen.cuda.backend import CudaBackend
 from numweld.codegen.llvm.backend import CpuBackend
 from numweld.errors import DeviceError
@@ -48,6 +48,11 @@ class DryRunBackend(CpuBackend):
         lower[:], diagonal[:], upper[:], x[:], failed_row = dgtsv(lower, diagonal, upper, x)
         if failed_row:
             x[:] = numpy.nan  # as the kernel's division by a pivot of zero leaves it
+
+    def cumsum(self, out: Any, x: Any, outer: int, length: int, inner: int) -> None:
+        self._gpu.load([scan_kernel.source(x.dtype, inner)])
+        shape, wide = (outer, length, inner), float if x.dtype.kind == "f" else x.dtype
+        out.ravel("K")[:] = x.ravel("K").reshape(shape).cumsum(1, wide).ravel()
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> NoReturn:
         raise DeviceError(

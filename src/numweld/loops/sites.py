@@ -21,6 +21,7 @@ _PACKAGE = __name__.partition(".")[0] + "."
 TOO_LARGE = "it works on large arrays, which are fused instead"
 _FEW_RUNS = 3
 _MANY_RUNS = 64  # after which the mean length of a run is known
+_RETRY = 1000  # times HOT_LOOP
 _MANY_TURNS = 1000
 _LONG_RUN = 100_000  # iterations; such a loop is hot before it starts
 
@@ -89,6 +90,8 @@ class Site:
             refusals.append(Refusal(file, line, culprit or (file, line), reason))
             if settings.DEBUG.get():
                 print(refusals[-1], file=sys.stderr)
+            if self.driver and not self.driver.entries:
+                self._cache().write(*self._key(), b"refused")
         self.on = False
 
     def pause(self, seconds: float) -> None:
@@ -177,12 +180,24 @@ class Site:
         is_loaded = f"{_PACKAGE}loops.driver" in sys.modules
         imports = 1 if is_loaded else 10 if "numpy" in sys.modules and self._is_repeated() else 100
         self.due = thresholds.HOT_LOOP * (imports + 15 * bool(self.outer and self.outer.on))
+        is_explained = config.watchers or settings.DEBUG.get()
+        if self.due <= seconds and not is_loaded and not is_explained and self._cache().read(*self._key()):
+            self.due = _RETRY * thresholds.HOT_LOOP  # an earlier run loaded the compiler for it in vain
         if seconds < self.due:
             return None
         with budget.charged():
             from numweld.loops.driver import Driver
 
         self.driver = Driver(self, loop)
+
+    @staticmethod
+    def _cache() -> Any:
+        from numweld.codegen import cache  # most loops never get this far
+
+        return cache
+
+    def _key(self) -> tuple[str, str]:
+        return "a loop's refusal", f"{self.source.digest} {self.position}"
 
     def _is_repeated(self) -> bool:
         return self.outer._is_repeated() if self.outer and self.outer.on else self._runs >= _FEW_RUNS

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import importlib.util
 import linecache
 import os
 import pickle
@@ -31,6 +32,10 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Source, (self._pickled, self.file, self.rewrite)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return importlib.util.source_hash(self._pickled).hex()
 
     @functools.cached_property
     def tree(self) -> ast.AST:

@@ -27,6 +27,7 @@ _TINY_MATRIX = 8  # rows and columns; libraries are slow on stacks of these
 _EINSUM_REUSE = 16  # the libraries' einsum copies its operands about, so it must have more to gain
 _TALL = 8  # rows for each column; most of such a matrix's SVD is a QR, which a GPU does well
 _BATCHED_SVD = 32  # rows and columns; cuSOLVER takes a whole stack of these at once
+_FEW_ROWS, _FEW_COLUMNS = 1 << 8, 1 << 18  # too few to fill a GPU with one scan each
 _MOST_DECOMPOSED = 1 << 30  # elements; CuPy calls cuSOLVER with 32-bit sizes
 
 
@@ -198,6 +199,17 @@ def why_numpy_decomposes(name: str, shape: Sequence[int]) -> str | None:
     if is_quicker and thresholds.SMALL <= math.prod(shape) <= _MOST_DECOMPOSED:
         return None
     return "LAPACK on the host is quicker for matrices of this size, or they are too large for the GPU's library"
+
+
+def why_one_pass_sums(x: Array, device: Device, outer: int, length: int, inner: int) -> str | None:
+    """None if a fused scan is the better way for a `cumsum` along the middle of these extents."""
+    storage = storage_of(x)
+    is_stored = storage is not None and storage.node is not None and storage.node.buffer is not None
+    if device.is_host or not is_stored or x.dtype.char not in "fdlL" or x.nbytes < thresholds.ONE_PASS_SCAN:
+        return None
+    few, piece = (_FEW_ROWS, thresholds.GPU_PIECE) if inner <= 4 else (_FEW_COLUMNS, thresholds.GPU_COLUMN_PIECE)
+    is_cut_up = outer * inner < few and length > 8 * piece
+    return "its array is stored, and a fused scan of this length would read it twice" if is_cut_up else None
 
 
 def fuses_concatenation(pieces: Sequence[Array]) -> bool:

@@ -14,10 +14,12 @@ from numweld.arrays.core.array import Array, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, LoopOrder, Shape
 from numweld.arrays.core.notes import note_bounds
-from numweld.arrays.dispatch import policy
+from numweld.arrays.dispatch import library, policy
+from numweld.codegen.targets import backend_for
 from numweld.graph import formulas
+from numweld.graph.library import Routine
 from numweld.graph.node import Node, Op, op
-from numweld.runtime.device import DType
+from numweld.runtime.device import Device, DType
 
 REDUCIBLE = frozenset(
     [numpy.add, numpy.multiply, numpy.maximum, numpy.minimum, numpy.logical_and, numpy.logical_or, numpy.logical_xor,
@@ -74,12 +76,22 @@ def scan(ufunc: Any, x: Array, axis: Any, dtype: Any = None) -> Array:
     loops = layouts.loop_order_of(layout)
     extents, place = [x.shape[k] for k in loops.order], loops.order.index(axes[0])
     detail = f"cumulative_{ufunc.__name__}", math.prod(extents[:place]), extents[place], math.prod(extents[place + 1 :])
+    is_plain_sum = ufunc is numpy.add and layout_of(x).strides == layout.strides and x.dtype == layout.dtype
+    if is_plain_sum and (reason := policy.why_one_pass_sums(x, device, *detail[1:])):
+        return library.record(_CUMSUM, device, layout, x, options=(device, *detail[1:]), reason=reason)
 
     def make(x: Array) -> Node:
         source = reading.read_along(x, loops, layout.dtype)
         return source if detail[2] == 1 else Node(op("scan", layout.dtype, layout.size, detail), (source,))
 
     return values.build(device, layout, make, x)
+
+
+def _in_one_pass(xp: Any, out: Any, x: Any, device: Device, *extents: int) -> None:
+    backend_for(device).cumsum(out, x, *extents)
+
+
+_CUMSUM = Routine("cumsum", _in_one_pass)
 
 
 def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from numweld import thresholds
 from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll
-from numweld.codegen.cuda import generator, nvrtc, scatter_kernels, tridiagonal_kernel
+from numweld.codegen.cuda import generator, nvrtc, scan_kernel, scatter_kernels, tridiagonal_kernel
 from numweld.codegen.rounding import power_of_two_above, power_of_two_below
 from numweld.graph.kernel import Kernel
 from numweld.runtime.device import Device, Geometry
@@ -95,6 +95,9 @@ class CudaBackend(Backend):
 
     def solve_tridiagonal(self, lower: Any, diagonal: Any, upper: Any, x: Any, bounds: Any) -> None:
         tridiagonal_kernel.solve(self, lower, diagonal, upper, x, bounds)
+
+    def cumsum(self, out: Any, x: Any, outer: int, length: int, inner: int) -> None:
+        scan_kernel.cumsum(self, out, x, outer, length, inner)
 
     def raw_kernel(self, source: str, name: str, options: Sequence[str]) -> Any:
         from numweld.codegen.cuda import raw_kernels  # it needs the driver, which a dry run lacks
