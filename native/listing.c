@@ -56,3 +56,22 @@ PyObject *list_nodes(PyObject *module, PyObject *args)
     }
     return PyLong_FromSsize_t(work);
 }
+
+/* Whether one path of large operands leads from a value to a buffer. `lazy/storing.py` asks it of each held value. */
+PyObject *leads_to_a_buffer(PyObject *module, PyObject *node)
+{
+    if (!Py_IS_TYPE(node, NodeClass))
+        return PyErr_Format(PyExc_TypeError, "%R is not a node", node);
+    Py_ssize_t size = NUMBER(SLOT(node, Node_op), Op_size) / 8, nbytes = NUMBER(SLOT(node, Node_op), Op_nbytes) / 4;
+    while (node && SLOT(node, Node_buffer) == Py_None) {
+        PyObject *args = SLOT(node, Node_args);
+        node = NULL;
+        for (Py_ssize_t k = 0; !node && k < PyTuple_GET_SIZE(args); k++) {
+            PyObject *arg = PyTuple_GET_ITEM(args, k);
+            if (Py_IS_TYPE(arg, NodeClass) && NUMBER(SLOT(arg, Node_op), Op_size) > size &&
+                NUMBER(SLOT(arg, Node_op), Op_nbytes) > nbytes)
+                node = arg;
+        }
+    }
+    return PyBool_FromLong(node != NULL);
+}

@@ -210,6 +210,7 @@ static PyObject *py_holds_ours(PyObject *module, PyObject *x)
 
 static PyMethodDef functions[] = {
     {"holds_ours", py_holds_ours, METH_O},
+    {"leads_to_a_buffer", leads_to_a_buffer, METH_O},
     {"list_nodes", list_nodes, METH_VARARGS},
     {"replay_key", (PyCFunction)(void *)replay_key, METH_FASTCALL},
     {"user_site", user_site, METH_NOARGS},

@@ -40,7 +40,7 @@ extern Config config;
 /* The `__slots__` of Python classes that are read and written here directly. */
 #define SLOTS(X) \
     X(Buffer, address) \
-    X(Op, dtype) X(Op, run) X(Op, size) X(Op, weight) X(Op, name) \
+    X(Op, dtype) X(Op, run) X(Op, size) X(Op, weight) X(Op, name) X(Op, nbytes) \
     X(Node, op) X(Node, args) X(Node, buffer) X(Node, notes) X(Node, owner) X(Node, site) \
     X(Storage, device) X(Storage, node) X(Storage, host) X(Storage, export) X(Storage, parked) \
     X(Storage, small_operations) \
@@ -135,6 +135,7 @@ void fill_operator_slots(PyTypeObject *type);
 
 PyObject *record(PyObject *recipe, PyObject *const *operands, PyObject *out, PyObject *device);
 PyObject *list_nodes(PyObject *module, PyObject *args);
+PyObject *leads_to_a_buffer(PyObject *module, PyObject *node);
 PyObject *replay_key(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *user_site(PyObject *module, PyObject *nothing);
 PyObject *new_storage(PyObject *device);

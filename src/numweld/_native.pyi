@@ -152,6 +152,9 @@ def put_on_tape(storage: Any, node: Any, site: Any, /) -> None: ...
 def holds_ours(value: object, /) -> bool:
     """Whether it is an array of ours, or a list, tuple or dict with one near its start."""
 
+def leads_to_a_buffer(node: Any, /) -> bool:
+    """Whether a quick look down one path finds a large buffer under a pending value."""
+
 def list_nodes(
     nodes: list[Any],
     slots: dict[Any, int],

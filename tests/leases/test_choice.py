@@ -139,6 +139,7 @@ def test_the_advised_cuda_can_compile_for_the_gpu(machine, capability, driver, m
     ],
 )
 def test_a_slurm_job_keeps_to_its_gpus(machine, slurm, gpus):
+    machine.simulate(*[f"gpu GPU-{letter} H100 {80 * GB}" for letter in "abcd"])  # a real GPU would count too
     assert shown(machine, "--gpus", "all", SLURM_JOB_ID="77", **slurm) == gpus
 
 

@@ -3,6 +3,7 @@
 import pytest
 from programs import script, seeds
 
+import numweld
 from numweld import thresholds
 from numweld.fusion import plan
 from numweld.graph.verifier import InvalidPlan
@@ -30,6 +31,8 @@ def test_every_threshold_is_scaled():
 @pytest.mark.parametrize(("verify", "found"), [("1", InvalidPlan), ("0", AssertionError)])
 def test_a_statistic_that_overwrites_its_input_is_found_and_shrunk(monkeypatch, verify, found):
     """With the verifier off, only a wrong value can give it away."""
+    if verify == "0" and numweld.Device().kind == "cuda":
+        pytest.skip("a GPU runs so few pieces all at once, so each reads before any writes")
 
     class Unaware:
         class placement:

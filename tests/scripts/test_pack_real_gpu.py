@@ -11,6 +11,7 @@ pytestmark = pytest.mark.skipif(not has_real_gpu(), reason="needs a GPU")
 PLAIN = """
     import numpy as np
 
+    getattr(np, "Device", None)  # so that work this short does not stay on NumPy
     u = np.random.default_rng(0).random((512, 512))
     for _ in range(3):
         u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])

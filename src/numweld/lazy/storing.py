@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from numweld import thresholds
+from numweld._native import leads_to_a_buffer
 from numweld.graph.costs import PER_BYTE, cost
 from numweld.graph.node import Node
 from numweld.graph.philox import GENERATORS
@@ -49,7 +50,7 @@ def is_set_aside(node: Node) -> bool:
 
 def is_cheap_expansion(node: Node) -> bool:
     """Whether it is cheap and far larger than its inputs, as zeros or an outer difference are: best never stored."""
-    if node.op.nbytes < thresholds.LARGE_VALUE:
+    if node.op.nbytes < thresholds.LARGE_VALUE or leads_to_a_buffer(node):
         return False
     small, work, cone = node.op.nbytes // 4, 0, [node]
     for member in cone:
@@ -65,11 +66,9 @@ def is_cheap_expansion(node: Node) -> bool:
 
 def _outer_work(node: Node) -> int | None:
     """Instructions for each element, if it is a function of far smaller arrays that are broadcast together."""
-    if node.op.nbytes < thresholds.LARGE_VALUE:
+    if node.op.nbytes < thresholds.LARGE_VALUE or leads_to_a_buffer(node):
         return None
     small, work, broadcasts, cone = node.op.size // 8, 0, False, [node]
-    if _leads_to_a_buffer(node, small):
-        return None
     seen = {node}
     while cone:
         member = cone.pop()
@@ -83,15 +82,3 @@ def _outer_work(node: Node) -> int | None:
         seen.update(larger)
         cone += dict.fromkeys(larger)
     return work if broadcasts else None
-
-
-def _leads_to_a_buffer(node: Node, small: int) -> bool:
-    """A quick look down one path, by the first operand that is larger than `small`. It settles most values."""
-    while node.buffer is None:
-        for arg in node.args:
-            if arg.__class__ is Node and arg.op.size > small:
-                node = arg
-                break
-        else:
-            return False
-    return True

@@ -98,3 +98,4 @@ def test_small_decompositions_have_numpys_signs_on_any_device():
 def test_a_narrow_least_squares_problem_is_fused(as_on_gpu, line, is_by_the_library):
     seen = check(lambda np, x, y: eval(line), sample(70000), sample(70000, seed=1), rtol=1e-6, atol=1e-12)
     assert any(entry.name == "linalg.qr" for entry in seen.entries) == is_by_the_library
+    assert seen.bytes_downloaded < 10_000 or is_by_the_library

@@ -33,3 +33,7 @@ def test_reads_and_writes(dtype, shape, axes, share):
 )
 def test_overlaps_casts_errors_and_odd_bytes(line):
     check(lambda np, x, mask: exec(line, locals()), sample(900), sample(900, "bool", seed=1))
+
+
+def test_an_overlap_on_a_gpu(as_on_gpu):
+    check(lambda np, x, mask: exec("x[mask] = x[: mask.sum()]", locals()), sample(90000), sample(90000, "bool"))

@@ -89,10 +89,10 @@ def _by_gram_schmidt(rows: Array) -> Any:
     if count > _NARROW or rows.dtype != float or policy.why_numpy_decomposes("qr", rows.shape):
         return None
     products = []  # of each row with itself and the later ones, once the earlier ones are projected out
-    for _ in range(count):
-        first = rows[:1]
-        products.append(found := (first * rows).sum(axis=1))
-        rows = rows[1:] - (found[1:] / found[:1])[:, None] * first
+    while len(rows) > 1:
+        products.append(found := (rows[:1] * rows).sum(axis=1))
+        rows = rows[1:] - (found[1:] / found[:1])[:, None] * rows[:1]
+    products.append((rows * rows).sum(axis=1))
     r = numpy.zeros((count, count))
     r[numpy.triu_indices(count)] = values.peek(as_array(_concatenate(products)))
     squares = r.diagonal()

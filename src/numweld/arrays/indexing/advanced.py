@@ -8,7 +8,7 @@ import numpy
 
 from numweld import thresholds
 from numweld.arrays.core import layouts, reading, residency, values
-from numweld.arrays.core.array import SCALARS, Array, layout_of, relaid
+from numweld.arrays.core.array import SCALARS, Array, layout_of, relaid, storage_of
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.layouts import Shape
 from numweld.arrays.core.ownership import as_array
@@ -79,6 +79,9 @@ def scatter(x: Array, key: tuple[Any, ...], value: Any, fold: str = "") -> None:
         raise Declined("on the host, NumPy's own scatter is as quick")
     if not layout_of(x).writeable or not x.size or not all(x.strides):
         raise Declined("the target is read-only, empty or broadcast")
+    may_overlap = isinstance(value, Array) and storage_of(value) is storage_of(x) is not None
+    if may_overlap and len(key) == 1 and _is_mask(key[0]):
+        raise Declined("NumPy reads the values as it writes, which shows where they overlap the target")
     if not residency.is_at_home(x, device):
         if x.size >= thresholds.SMALL:
             raise Declined("the target is large, and on the host")

@@ -56,29 +56,29 @@ __device__ inline const T* scan_threads(T (*sums)[THREADS], T value) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Arguments a) {
   __shared__ T tile[G * (K + 1) * W], sums[2][THREADS];
-  __shared__ u32 ticket;  // blocks start in any order, so a block waits only for those that have started
-  if (!threadIdx.x) ticket = atomicAdd((u32*)a.slots, 1);
-  __syncthreads();
+  // Blocks start in the order of their numbers, which CUB's scan relies on too. So none waits for one that has no room.
   const int g = threadIdx.x / W, c = threadIdx.x % W;
-  const u32 number = ticket / (u32)a.strips, strip = ticket % (u32)a.strips;
+  const u32 number = blockIdx.x / (u32)a.strips, strip = blockIdx.x % (u32)a.strips;
   const i64 column = strip % (u32)a.across * W + c, first = (i64)number * (G * K) + g;
   const i64 start = (strip / (u32)a.across * a.length + first) * a.inner + column;
-  const bool live = g < G && column < a.inner;
+  const i64 left = g < G && column < a.inner ? (a.length - first + G - 1) / G : 0;
+  const int count = left < K ? left : K;  // of the rows that this thread moves
+  const i64 stride = G * (W < WIDEST ? W : a.inner);
   const T zero = T(-0.0);  // adding it keeps the sign of any zero
   T own[K];
   #pragma unroll
-  for (int k = 0; k < K; k++) own[k] = live && first + k * G < a.length ? a.in[start + k * G * a.inner] : zero;
+  for (int k = 0; k < K; k++) own[k] = k < count ? a.in[start + k * stride] : zero;
   #pragma unroll
   for (int k = 0; k < K; k++) if (g < G) tile[(k * G + g + (k * G + g) / K) * W + c] = own[k];
   __syncthreads();
   T* run = tile + g * (K + 1) * W + c;
   T total = zero;
   #pragma unroll
-  for (int k = 0; k < K; k++) if (g < G) run[k * W] = total += run[k * W];
+  for (int k = 0; k < K; k++) if (g < G) own[k] = total += run[k * W];
   const T* running = scan_threads(sums, total);
   const T above = g ? running[threadIdx.x - W] : zero, whole = running[(G - 1) * W + c];
 
-  u64* slots = a.slots + 1 + ((i64)strip * W + c) * WORDS;
+  u64* slots = a.slots + ((i64)strip * W + c) * WORDS;
   const i64 step = a.strips * W * WORDS, place = number % (u32)a.group;
   if (!g && place < a.group - 1) publish(slots + number * step, whole);
   T before = zero;
@@ -89,18 +89,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Arguments a) 
 
   before += above;
   #pragma unroll
-  for (int k = 0; k < K; k++) if (g < G) run[k * W] = before + run[k * W];
+  for (int k = 0; k < K; k++) if (g < G) run[k * W] = before + own[k];
   __syncthreads();
   #pragma unroll
-  for (int k = 0; k < K; k++)
-    if (live && first + k * G < a.length) a.out[start + k * G * a.inner] = tile[(k * G + g + (k * G + g) / K) * W + c];
+  for (int k = 0; k < K; k++) if (k < count) a.out[start + k * stride] = tile[(k * G + g + (k * G + g) / K) * W + c];
 }
 """
 
 
 def source(dtype: DType, inner: int) -> str:
-    constants = f"constexpr int W = {_width(inner)}, THREADS = {_THREADS}, THREAD_BYTES = {_THREAD_BYTES};"
-    return f"{PRELUDE}typedef {TYPES[dtype.char]} T; {constants}{_BODY.replace('KERNEL', NAME)}"
+    constants = f"W = {_width(inner)}, WIDEST = {_WIDEST}, THREADS = {_THREADS}, THREAD_BYTES = {_THREAD_BYTES};"
+    return f"{PRELUDE}typedef {TYPES[dtype.char]} T; constexpr int {constants}{_BODY.replace('KERNEL', NAME)}"
 
 
 def _width(inner: int) -> int:
@@ -116,7 +115,7 @@ def cumsum(backend: Backend, out: Any, x: Any, outer: int, length: int, inner: i
     across, rows = -(-inner // width), _THREADS // width * (_THREAD_BYTES // x.itemsize)
     strips = outer * across
     tiles, group = strips * -(-length // rows), max(4, _SIDE_BY_SIDE // strips)
-    slots = device.library.zeros(1 + tiles * width * x.itemsize // 4, "uint64")
+    slots = device.library.zeros(tiles * width * x.itemsize // 4, "uint64")
     struct.pack_into("3P5q", block, 0, x.data.ptr, out.data.ptr, slots.data.ptr, length, inner, across, strips, group)
     function, stream = _loaded(backend, x.dtype, width), device.library.cuda.get_current_stream().ptr
     check(driver.cuLaunchKernel(function, tiles, 1, 1, _THREADS, 1, 1, 0, stream, arguments[0], 0))
