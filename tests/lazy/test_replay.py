@@ -41,3 +41,13 @@ def test_a_graph_that_outgrows_the_keys_room():
         for k in range(90):
             x, host = np.where(x > k, x, k)[::-1], numpy.where(host > k, host, k)[::-1]
         assert_same(x, host)
+
+
+def test_work_that_dies_unread_never_adds_up_to_a_flush():
+    x = np.array(sample(LARGE))
+    with mock.patch.object(flush.executor, "run", wraps=flush.executor.run) as run:
+        for _ in range(400):
+            x * 2
+            x = np.minimum((x + 1) * 0.5 - 1, 3)
+            x.max()
+    assert run.call_count == 400

@@ -78,6 +78,8 @@ def look() -> None:
         _release_dead_memory(0, by_net_gain=True)
         for release in on_growth:
             release()
+    if len(tape.sites) >= tape.cut and tape.sites[len(tape.sites) // 2] is None:
+        _recount()
     if len(tape.sites) >= tape.cut:
         _run_large_calls()
     if len(tape.sites) >= tape.cut and not tape.cut_is_final:
@@ -144,6 +146,13 @@ def _flush_all(is_spared: Callable[[Node], bool], running: Container[int] = ()) 
     del values, spared  # a reference to a node keeps its buffer from being reused
     flush(wanted)
     tape.restart(waiting)
+
+
+def _recount() -> None:
+    """Work that a flush left is still counted after it has died, and would in time cut a loop in a new place."""
+    waiting = sum([node.op.weight for node in liveness.reach(tape.live(), set()) if node.site])
+    if waiting <= thresholds.FIRST_CUT // 2:
+        tape.restart(waiting)
 
 
 def _run_large_calls() -> None:

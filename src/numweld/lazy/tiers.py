@@ -40,7 +40,7 @@ _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
 _OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
 _SLOW = 12  # times as long for a function such as `exp`
 _QUICK = 4  # times as quick, when BLAS multiplies a matrix by a vector
-_UNREPEATED, _UNREPEATED_FOR_A_GPU = 2, 12  # work that has not come round again must be this many times as long
+_UNREPEATED, _UNREPEATED_FOR_A_GPU = 2, 3  # work that has not come round again must be this many times as long
 _LONGEST_WAIT = 1024  # times the first
 _MOST_CODES = 256
 
@@ -148,7 +148,10 @@ def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int], is_host: bool) -> f
     saved = 0.0
     for op in ops:
         if op.name in ("reduce", "scan"):
-            saved += 0.5 * op.detail[1] * op.detail[2] * op.detail[3]
+            count = op.detail[1] * op.detail[2] * op.detail[3]
+            saved += 0.5 * count
+            if op.detail[0] == "dot" and not is_host:  # BLAS stores no products, which their own node is credited with
+                saved -= _moving(2 * op.dtype.itemsize * count)
         elif op.name == "call":
             saved -= 0 if is_host else cost_of_gpu_call(op.size)
         elif op.name not in ("leaf", "window", "view", "empty"):
