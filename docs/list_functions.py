@@ -56,10 +56,11 @@ large one there. Any other call goes to SciPy, on the host, and `NUMWELD_DEBUG=1
 | Module | Functions | Left to SciPy |
 |---|---|---|
 | `scipy.fft` | {fft} | float16; cosine and sine transforms of types 1 and 4, or with a length |
+| `scipy.linalg` | `solve_banded` for a tridiagonal matrix, and `lapack.dgtsv` | All but float64 vectors; `overwrite_*`; a system that does not fall apart into 64 or more short ones |
 | `scipy.ndimage` | {ndimage} | Integer and complex arrays; `output`, `axes` and `radius`; a window longer than the array; a `cval` other than 0 with no `weights` |
 | `scipy.signal` | {signal} | An integer first array; a second that does not fit inside it; `axes` |
 | `scipy.sparse` | `A @ x` and `A.dot(x)`, for a CSR matrix and a vector | Other formats; integer vectors |
-| `scipy.sparse.linalg` | {linalg} | `M`, `callback`, complex systems, and operators that are not sparse matrices |
+| `scipy.sparse.linalg` | {sparse_linalg} | `M`, `callback`, complex systems, and operators that are not sparse matrices |
 | `scipy.spatial.distance` | {distance} | Metrics other than `euclidean`, `sqeuclidean` and `cityblock`; `w` and `out` |
 
 Filters, convolutions and cosine transforms are CuPy's, in double precision. They leave an array that has a NaN or an
@@ -73,7 +74,7 @@ CuPy compiles each kind of filter at its first use, which takes seconds, and kee
 def scipy_section():
     names = {}
     for path in [*FORMULAS, *VERSIONS]:
-        module, name = path.split(".")[-2:]
+        module, name = path.replace("sparse.linalg", "sparse_linalg").split(".")[-2:]
         names.setdefault(module, []).append(f"`{name}`")
     return SCIPY.format(**{module: " ".join(sorted(own)) for module, own in names.items()})
 

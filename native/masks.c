@@ -79,7 +79,8 @@ static inline Py_ALWAYS_INLINE void move(Masking own, int64_t first, int64_t sto
 static void move_any(Masking *own, int64_t first, int64_t stop, int64_t done, int64_t end)
 {
 #define SIZED(size) \
-    own->action == PACK ? move(*own, first, stop, done, end, PACK, size) : move(*own, first, stop, done, end, UNPACK, size)
+    own->action == PACK ? move(*own, first, stop, done, end, PACK, size) \
+                        : move(*own, first, stop, done, end, UNPACK, size)
     if (own->action == INDICES)
         move(*own, first, stop, done, end, INDICES, 8);
     else if (own->itemsize == 8)

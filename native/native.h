@@ -149,7 +149,7 @@ void mask_kernel(void *arguments, int64_t start, int64_t stop);
 extern PyTypeObject WorkersType;
 void copy_kernel(void *arguments, int64_t start, int64_t stop);
 
-/* ---- routes.c: the user's calls and operators, on their way to libraries ---- */
+/* ---- routes.c, crossing.c and owners.c: the user's calls and operators, on their way to libraries ---- */
 
 extern PyTypeObject GuardType, RouteType, CrossingType;
 int holds(PyObject *x, int handles_only);

@@ -117,7 +117,8 @@ static int is_unshared(PyObject *storage)
 /* What one of an access's tables has for the place of `x` in the value `node`. It is borrowed, or NULL. */
 static PyObject *known_for(PyObject *table, Handle *x, PyObject *node)
 {
-    if (!PyDict_GET_SIZE(table) || !is_unshared(x->storage) || SLOT(SLOT(node, Node_op), Op_dtype) != (PyObject *)x->dtype)
+    if (!PyDict_GET_SIZE(table) || !is_unshared(x->storage) ||
+        SLOT(SLOT(node, Node_op), Op_dtype) != (PyObject *)x->dtype)
         return NULL;
     PyObject *offset = PyLong_FromSsize_t(x->offset);
     PyObject *key = offset ? PyTuple_Pack(2, offset, SLOT(SLOT(node, Node_op), Op_run)) : NULL;
@@ -153,7 +154,8 @@ static PyObject *read_operand(PyObject *recipe, PyObject *x, PyObject *access, P
         }
     }
     Py_INCREF(node); /* making a key may run the collector, and any finaliser */
-    PyObject *boundary = SLOT(node, Node_buffer) == Py_None ? known_for(SLOT(access, Access_boundaries), handle, node) : NULL;
+    PyObject *boundary =
+        SLOT(node, Node_buffer) == Py_None ? known_for(SLOT(access, Access_boundaries), handle, node) : NULL;
     PyObject *found = boundary ? view_of(boundary, node) : PyErr_Occurred() ? NULL : CALL(config.read, x, access);
     Py_DECREF(node);
     return found;

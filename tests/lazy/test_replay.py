@@ -6,7 +6,7 @@ import numpy
 from oracle import LARGE, assert_same, check, sample
 
 import numweld as np
-from numweld.lazy import flush
+from numweld.lazy import flush, pending
 
 
 def test_later_turns_are_not_listed_and_get_their_own_scalars():
@@ -43,11 +43,12 @@ def test_a_graph_that_outgrows_the_keys_room():
         assert_same(x, host)
 
 
-def test_work_that_dies_unread_never_adds_up_to_a_flush():
+def test_work_that_dies_unread_never_adds_up_to_a_cut():
     x = np.array(sample(LARGE))
-    with mock.patch.object(flush.executor, "run", wraps=flush.executor.run) as run:
+    np.synchronize()
+    with mock.patch.object(pending, "_flush_all", wraps=pending._flush_all) as cut:
         for _ in range(400):
-            x * 2
+            np.sqrt(abs(x * 2 - 1) + x * x) / 3
             x = np.minimum((x + 1) * 0.5 - 1, 3)
             x.max()
-    assert run.call_count == 400
+    assert not cut.called

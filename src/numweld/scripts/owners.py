@@ -15,7 +15,7 @@ _HEAP_TYPE = 1 << 9
 
 
 class Owner(enum.IntEnum):
-    """As in `native/routes.c`. Only a library is given NumPy's arrays in place of ours."""
+    """As in `native/routes.h`. Only a library is given NumPy's arrays in place of ours."""
 
     OURS_OR_USERS = 0
     LIBRARY = 1

@@ -37,6 +37,7 @@ def read(x: Array, access: Access) -> Node:
         view = _view(access, x._offset // x._layout.itemsize)
         layouts.remember(access.boundaries, (x._offset, node.op.run), view)
         return Node(view, (node,))
+    access.boundaries.clear()  # the slice may be moving, and the places that it has left are then no boundaries
     node, first = locate(x)
     return node if access.flat and access.size == node.op.size else Node(_view(access, first), (node,))
 

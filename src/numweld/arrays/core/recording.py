@@ -46,6 +46,8 @@ def store(target: Array, node: Node, site: Site) -> None:
     start = target._offset + access.shift * layout.itemsize
     if update := writes.write(target._storage, access.shape, access.strides, start, node, site):
         layouts.remember(access.updates, (target._offset, update.op.run), update)
+    else:  # the slice may be moving, and the places that it has left are then no boundaries
+        access.updates.clear()
 
 
 config.read, config.store = read, store
