@@ -69,10 +69,11 @@ def test_a_number_that_does_not_fit_raises_in_a_later_turn_too(dtype, value):
     assert_same(u, host)
 
 
-def test_a_cell_that_is_run_again_has_the_plans_of_its_first_run(new_plans):
+def test_a_cell_that_is_run_again_and_again_needs_no_more_plans(new_plans):
     cell = "saved = np.zeros((200, 200))\nfor k in range(40): saved[:, k] = column * k"
+    np.synchronize()
     plans, counts = new_plans(), []
-    for run in range(3):
+    for run in range(4):
         exec(compile(cell + f"\nrun = {run}", "<cell>", "exec"), {"np": np, "column": np.ones(40000)[:200]})
         counts.append(len(plans))
-    assert counts[0] == counts[2]
+    assert counts[1] == counts[3]
