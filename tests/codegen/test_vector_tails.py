@@ -1,4 +1,8 @@
-"""The last, partial vector of a row writes only its own lanes."""
+"""The end of a row reads and writes only its own elements."""
+
+import os
+import subprocess
+import sys
 
 import numpy
 import pytest
@@ -27,3 +31,25 @@ def test_a_mask_that_is_spilled_keeps_its_width():
         "check(np.nanstd(np.where(np.arange(y.size).reshape(y.shape) % 7 == 3, np.nan, y), axis=(2, 1)))",
     )
     script.run(script.Script(lines, "", 1e-9, "always", scaled=True))
+
+
+@pytest.mark.parametrize("step", [2, 3, 7, -3])
+def test_a_strided_read_stops_at_the_last_element(step):
+    """The memory on either side of the array may not be touched, so a read that passes its end kills the process."""
+    source = f"""
+import ctypes, mmap, numpy, numweld as np
+
+size = {abs(step)} * (1 << 16) + 1 - {abs(step)}
+pages = -(-8 * size // mmap.PAGESIZE)
+memory = mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE)
+start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+for page in (0, pages + 1):
+    assert not ctypes.CDLL(None).mprotect(ctypes.c_size_t(start + page * mmap.PAGESIZE), mmap.PAGESIZE, 0)
+for offset in (mmap.PAGESIZE, (pages + 1) * mmap.PAGESIZE - 8 * size):
+    host = numpy.frombuffer(memory, float, size, offset)
+    host[:] = numpy.arange(size)
+    with np.profile() as seen:
+        found = np.to_numpy(np.asarray(host)[::{step}] * 2 + 1)
+    assert seen.kernels and (found == host[::{step}] * 2 + 1).all()
+"""
+    subprocess.run([sys.executable, "-c", source], check=True, env=os.environ | {"NUMWELD_DEVICE": "cpu"})

@@ -4,6 +4,7 @@ The work is counted in rows. Data is always held in whole vectors, even where ev
 """
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from numweld.codegen.backend import NAME
@@ -12,6 +13,7 @@ from numweld.codegen.llvm.indices import constant_of, least
 from numweld.codegen.llvm.memory import Operand, Ramp, as_vector, both
 from numweld.codegen.llvm.vectors import Function, Processor, scalar_type
 from numweld.graph.kernel import Combiner, Kernel, Stage, stages
+from numweld.graph.scalar import ROUTINES
 
 _TWO_VERSIONS_UP_TO = 160  # instructions; a longer body gets only the masked version, to save compile time
 State = list[str]
@@ -19,6 +21,17 @@ State = list[str]
 
 def source(kernel: Kernel, processor: Processor) -> str:
     return _Writer(kernel, processor).write()
+
+
+def _ends_lane_by_lane(kernel: Kernel, processor: Processor) -> bool:
+    """Whether what is left of a segment after its whole vectors is quicker one element at a time than under a mask.
+
+    Before AVX-512, a masked access is slow to run and to compile. But a routine takes as long for one lane as for all.
+    """
+    ops = Counter(instruction.op for instruction in kernel.instructions)
+    if processor.masks or kernel.along_loop or ops["step"] or ops["fold"] or ops["prefix"]:
+        return False
+    return kernel.lanes * sum(ops[name] for name in ROUTINES) <= ops["load"] + ops["store"]
 
 
 class _Writer:
@@ -116,8 +129,15 @@ class _Writer:
             whole = f.emit(f"and i64 {limit}, {-f.lanes}")
             with f.loop("0", whole, [str(f.lanes)]) as offset:
                 run_from(offset, masked=False)
-            with f.when(f.emit(f"icmp slt i64 {whole}, {limit}")):
-                run_from(whole, masked=True)
+            if _ends_lane_by_lane(self.kernel, f.processor):
+                for place, x in at_start.items():
+                    if isinstance(x, str):  # one of the program's scalars, in every lane
+                        at_start[place] = f.shuffle(self.code[place].type, f.lanes, x, "poison", [0])
+                with f.one_lane(), f.loop(whole, limit, ["1"]) as offset:
+                    run_from(offset, masked=False)
+            else:
+                with f.when(f.emit(f"icmp slt i64 {whole}, {limit}")):
+                    run_from(whole, masked=True)
         else:
             with f.loop(whole, limit, [str(f.lanes)]) as offset:
                 run_from(offset, masked=True)

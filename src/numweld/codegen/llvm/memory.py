@@ -52,14 +52,16 @@ def load(
     pointer, starts = _span(f, type, base, address)
     # the condition is uniform, so a disabled load reads from a block of zeros instead of masking
     if isinstance(when, Ramp):
-        f.globals["zeros"] = f"@zeros = internal constant [{f.lanes * WIDEST_STRIDE} x i64] zeroinitializer"
-        pointer, when = f.emit(f"select i1 {when.first}, ptr {pointer}, ptr @zeros"), None
+        zeros = f"@zeros{f.lanes}"
+        f.globals[zeros] = f"{zeros} = internal constant [{f.lanes * WIDEST_STRIDE} x i64] zeroinitializer"
+        pointer, when = f.emit(f"select i1 {when.first}, ptr {pointer}, ptr {zeros}"), None
     scalar = scalar_type(type)
     if stride == 0:
         places = [f.emit(f"getelementptr {scalar}, ptr {pointer}, i64 {k}") for k in range(count)]
         return [f.splat(type, f.emit(f"load {scalar}, ptr {place}")) for place in places]
     total, mask = f.lanes * abs(stride), both(f, mask, when)
-    if mask is None and count == abs(stride):
+    if mask is None:
+        total -= abs(stride) - count  # the gaps between lanes are read too, but the one after the last may lie outside
         loaded = f.emit(f"load {f.vector(type, total)}, ptr {pointer}, align {bits(type) // 8}")
     else:
         total, mask = _wide_mask(f, type, mask, starts, count, total)

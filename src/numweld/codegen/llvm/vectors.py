@@ -100,6 +100,12 @@ class Function:
         self.set(counter, "i64", self.emit(f"add nsw i64 {now}, {step[0]}"))
         self.lines += [f"  br label %{label}.test", f"{label}.end:"]
 
+    @contextmanager
+    def one_lane(self) -> Iterator[None]:
+        lanes, self.lanes = self.lanes, 1
+        yield
+        self.lanes = lanes
+
     def vector(self, type: str, lanes: int = 0) -> str:
         return f"<{lanes or self.lanes} x {scalar_type(type)}>"
 
@@ -226,8 +232,9 @@ class Function:
             helper.set(result, vector, helper.emit(f"insertelement {vector} {before}, {scalar} {value}, i64 {lane}"))
         helper.lines.append(f"  ret {vector} {helper.emit(f'load {vector}, ptr {result}')}")
         parameters = ", ".join(f"{vector} %x{k}" for k in range(count))
-        self.globals[f"each.{name}"] = helper.text(f"internal {vector} @each.{name}({parameters}) noinline {_PURE}")
-        return f"each.{name}"
+        own = f"each{self.lanes}.{name}"
+        self.globals[own] = helper.text(f"internal {vector} @{own}({parameters}) noinline {_PURE}")
+        return own
 
     def text(self, signature: str) -> str:
         return "\n".join([f"define {signature} {{", *self.entry, *self.lines, "}"])
