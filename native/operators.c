@@ -67,8 +67,16 @@ void fill_operator_slots(PyTypeObject *type)
 SCALAR_OPERATORS(X)
 #undef X
 
+static richcmpfunc numpys_compare;
+static PyObject *scalar_compare(PyObject *a, PyObject *b, int which)
+{
+    return (IS_HOST(b) || IS_HANDLE(b)) && is_plain_value(a) ? Py_NewRef(Py_NotImplemented)
+                                                             : numpys_compare(a, b, which);
+}
+
 static void let_scalars_defer(void)
 {
+    numpys_compare = PyGenericArrType_Type.tp_richcompare, PyGenericArrType_Type.tp_richcompare = scalar_compare;
     PyNumberMethods *slots = PyGenericArrType_Type.tp_as_number;
 #define X(name, unused) numpys_##name = slots->nb_##name, slots->nb_##name = scalar_##name;
     SCALAR_OPERATORS(X)

@@ -149,6 +149,20 @@ def test_a_loop_that_keeps_leaving_goes_back_to_python():
     assert [refusal.reason for refusal in fared.refusals] == ["too often, it calls `str`"]
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("if i > 400: x = i", "total += x"),
+        ("for j in range(i // 400): x = j", "total += x"),
+        ("total += x", "x = i"),
+        ("if i > 400: x = i", "else: total += x"),
+    ],
+)
+def test_a_variable_that_is_assigned_only_later_or_on_some_paths_is_passed_in(lines):
+    fared = compare("x, total = 7, 0\nfor i in range(500):\n    " + "\n    ".join(lines))
+    assert fared.entries and not fared.exits
+
+
 def test_a_call_with_too_many_writes_to_undo_compiles_by_itself():
     source = """if True:
         def fill(a):

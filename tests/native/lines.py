@@ -15,7 +15,7 @@ from numweld.lazy import tiers
 
 # NumPy 2.4 itself leaks a reference to the default dtype in `zeros` and `empty`, so those name one.
 LINES = """
-a + b; a * 2.0; s * a; 2 - a; -a; a ** 2; divmod(a, b); a < b; a @ b; c = a.copy(); c += b; c **= 2; c /= 2
+a + b; a * 2.0; s * a; s < a; s == s; s < real; 2 - a; -a; a ** 2; divmod(a, b); a < b; a @ b; c = a.copy(); c += b; c **= 2; c /= 2
 np.add(a, b, out=a.copy()); np.add(a, [1] * 10); np.modf(a); np.sqrt(2.0); numpy.sin(a); numpy.sum(a); a + real
 a[1]; a[2:5]; m[1]; m[..., None]; a[k]; a[[1, 2]]; a[a > 0]; m[k, k]; a[True]; words[1:]; words[k]; words == words
 a[1] = 1; a[2:4] = 1; a[k] = b[:2]; a[:3] = near[0, :3]; a[k] = far[:2]; words[0] = "a"

@@ -42,8 +42,7 @@ def borrow(x: Any) -> NDArray[Any] | None:
     could change the last bits of later work. The interpreted iterations do that, by count.
     """
     if type(x) is not numpy.ndarray:
-        from numweld.arrays.core import residency
-
+        residency = sys.modules["numweld.arrays.core.residency"]
         if not residency.is_in_host_memory(x):
             return None
         x = residency.lend(x)

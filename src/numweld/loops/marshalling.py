@@ -52,21 +52,18 @@ class Marshal:
         else:
             _FORMATS[kind].pack_into(state, offset, value)
 
-    def take_all(self, state: Any, places: list[tuple[int, Type]]) -> list[Any]:
-        """The values at these offsets. Arrays that the loop made are copied out of its arena."""
-        for offset, kind in places:
-            self._find_blocks(state, offset, kind)
-        return [take(state, offset, kind, self._array) for offset, kind in places]
+    def take_all(self, state: Any, places: dict[str, tuple[int, Type]]) -> dict[str, Any]:
+        """The variables at these offsets. Arrays that the loop made are copied out of its arena."""
+        for offset, kind in places.values():
+            if type(kind) is ArrayType or (type(kind) is GroupType and kind.kind != "range"):
+                take(state, offset, kind, self._find_block)
+        array = self._array
+        return {name: take(state, offset, kind, array) for name, (offset, kind) in places.items()}
 
-    def _find_blocks(self, state: Any, offset: int, kind: Type) -> None:
-        """Copy the new arrays that are held whole, so that their views can be views of the copies."""
-
-        def note(kind: ArrayType, owner: int, identity: int, data: int, shape: Any, strides: Any) -> None:
-            if identity == 1 and owner > len(self._given) and owner not in self._blocks:
-                self._copy_block(owner, arrays.over(data, shape, strides, kind.element))
-
-        if type(kind) in (ArrayType, GroupType) and getattr(kind, "kind", "") != "range":
-            take(state, offset, kind, note)
+    def _find_block(self, kind: ArrayType, owner: int, identity: int, data: int, shape: Any, strides: Any) -> None:
+        """Copy a new array that is held whole, so that its views can be views of the copy."""
+        if identity == 1 and owner > len(self._given) and owner not in self._blocks:
+            self._copy_block(owner, arrays.over(data, shape, strides, kind.element))
 
     def _copy_block(self, owner: int, elements: Any) -> None:
         whole = arrays.adopt(elements.copy()) if self._makes_ours else elements.copy()

@@ -1,5 +1,6 @@
 """The type of a live Python value, and the signature by which compiled code is matched to its inputs."""
 
+import functools
 import sys
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -54,16 +55,25 @@ def type_of(value: Any) -> Type | None:
 
 
 def _array_type(x: Any) -> ArrayType | None:
-    dtype, shape, axes = x.dtype, x.shape, ""
-    if dtype.type not in DTYPE or not dtype.isnative or dtype.metadata or not 1 <= len(shape) <= _MOST_AXES:
+    dtype = x.dtype
+    if dtype.type not in DTYPE or not dtype.isnative or dtype.metadata:
         return None
-    is_broadcast = False
-    for extent, stride in zip(shape, x.strides, strict=True):
-        if stride % dtype.itemsize:
+    return _layout_type(dtype.type, dtype.itemsize, x.shape, x.strides, x.flags.writeable)
+
+
+@functools.lru_cache(1024)
+def _layout_type(
+    element: type, itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...], writeable: bool
+) -> ArrayType | None:
+    if not 1 <= len(shape) <= _MOST_AXES:
+        return None
+    axes, is_broadcast = "", False
+    for extent, stride in zip(shape, strides, strict=True):
+        if stride % itemsize:
             return None
-        axes += SINGLE if extent == 1 else UNIT if stride == dtype.itemsize else STRIDED
+        axes += SINGLE if extent == 1 else UNIT if stride == itemsize else STRIDED
         is_broadcast |= not stride and extent > 1
-    return ArrayType(dtype.type, axes, 0 in shape or (not is_broadcast and x.flags.writeable))
+    return ArrayType(element, axes, 0 in shape or (not is_broadcast and writeable))
 
 
 def signature_of(value: Any) -> Any:

@@ -23,7 +23,11 @@ class Version:
         self.job: Any = None  # the process that was started to compile it, if any
         self._settled: dict[Reference, tuple[Any, Any]] = {}  # modules and functions that have matched, unwrapped too
         self.entry_cost = 1500 + 350 * (len(program.inputs) + len(program.slots))  # in units of work
-        self._read = {name: slot for name, slot in program.slots.items() if slot.is_read}
+        self._read = {name: slot for name, slot in program.slots.items() if slot.is_live_in}
+        self._written = [  # where each variable's tag is, and the offset and type of its value for each tag
+            (name, slot.tag, {tag: (offset, kind) for kind, (tag, offset) in slot.options.items()})
+            for name, slot in program.slots.items()
+        ]
 
     def match(self, frame: Frame, items: Any) -> Values | None:
         """The inputs, if they and the variables have the types that this version was made for."""
@@ -35,7 +39,8 @@ class Version:
                 if seen and seen[0] is value:
                     value = seen[1]
                 elif signatures.signature_of(native := signatures.native(value)) == expected.signature:
-                    if signatures.is_static(native) and type(native) not in (FunctionType, MethodType):
+                    is_users = native is value and type(value) in (FunctionType, MethodType)  # its code may change
+                    if signatures.is_static(native) and not is_users:
                         self._settled[reference] = value, native
                     value = native
                 else:
@@ -65,12 +70,13 @@ class Version:
 
     def take(self, run: Run, rests: list[str]) -> tuple[dict[str, Any], list[Combined]]:
         """The variables that the loop has assigned, and the items that these inner loops have yet to take."""
-        state, names, places = run.state, [], []
-        for name, slot in self.program.slots.items():
-            if state[slot.tag + 1] and (name[0] != "." or name in rests):
-                names.append(name)
-                places += [(offset, kind) for kind, (tag, offset) in slot.options.items() if tag == state[slot.tag]]
-        values = dict(zip(names, run.marshal.take_all(state, places), strict=True))
+        state = run.state
+        places = {
+            name: options[state[tag]]
+            for name, tag, options in self._written
+            if state[tag + 1] and (name[0] != "." or name in rests)
+        }
+        values = run.marshal.take_all(state, places)
         return values, [_rest(values.pop(name), run.word(self.program.slots[name].tag + POSITION)) for name in rests]
 
 

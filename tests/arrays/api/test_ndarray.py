@@ -1,6 +1,7 @@
 """The array object: its names, views, flags, copies, and loops over its pieces."""
 
 import copy
+import operator
 import pickle
 
 import numpy
@@ -180,6 +181,22 @@ def test_reductions_and_elements_are_numpys_scalars(either_way):
     assert {type(value) for value in (x.sum(), np.max(x), x.mean(), x.std(), x[5], x @ x, next(iter(x)))} == {
         numpy.float32
     }
+
+
+@pytest.mark.parametrize("n", [6, LARGE])
+@pytest.mark.parametrize("compare", [operator.lt, operator.ge, operator.eq, operator.ne])
+@pytest.mark.parametrize(
+    "scalar",
+    [
+        *(numpy.dtype(code).type(1) for code in "?bQefdgD"),
+        *(numpy.float64("nan"), numpy.uint64(2**63), numpy.int8(-1)),
+        *(numpy.datetime64(1, "s"), numpy.timedelta64(1, "s"), numpy.str_("1")),
+    ],
+    ids=repr,
+)
+def test_a_numpy_scalar_on_the_left_of_a_comparison(n, compare, scalar):
+    for dtype in ("i8", "f4"):
+        check(lambda np, x: compare(scalar, x), (numpy.arange(n) % 5 - 2).astype(dtype))
 
 
 def test_arrays_of_other_dtypes_are_real_arrays_of_our_class():

@@ -44,23 +44,25 @@ def type_of(generator: Any) -> GeneratorType | None:
     is_legacy = isinstance(generator, random.RandomState)
     if type(bits) not in (random.MT19937, random.PCG64, random.PCG64DXSM, random.Philox, random.SFC64):
         return None
-    return GeneratorType(is_legacy, type(bits) is random.MT19937) if not is_legacy or _spare(generator) else None
+    return GeneratorType(is_legacy, type(bits) is random.MT19937) if not is_legacy or _spare_offset() else None
 
 
 def words_of(generator: Any) -> tuple[int, int, int, int]:
     """NumPy's own bit generators keep their whole state at the end of their objects."""
     bits = bit_generator_of(generator)
     state = bits.ctypes.state_address
-    spare = _spare(generator) if isinstance(generator, numpy.random.RandomState) else 0
+    spare = id(generator) + _spare_offset() if isinstance(generator, numpy.random.RandomState) else 0
     return bits.ctypes.bit_generator.value, state, id(bits) + type(bits).__basicsize__ - state, spare
 
 
-def _spare(generator: Any) -> int:
+@functools.cache
+def _spare_offset() -> int:
     """It follows a pointer to the `bitgen_t` just before it. 0 if this version of NumPy has another layout."""
+    generator = numpy.random.RandomState(0)
     words = (ctypes.c_size_t * (numpy.random.RandomState.__basicsize__ // 8)).from_address(id(generator))
     for place in range(_BITGEN_WORDS, len(words) - 2):
         if words[place] == id(generator) + 8 * (place - _BITGEN_WORDS):
-            return id(generator) + 8 * (place + 1)
+            return 8 * (place + 1)
     return 0
 
 

@@ -21,7 +21,7 @@ class Slot(NamedTuple):
 
     tag: int
     options: dict[Type, tuple[int, int]]  # the tag and the offset of each type
-    is_read: bool
+    is_live_in: bool
 
 
 class Program(NamedTuple):
@@ -86,7 +86,7 @@ def _finished(out: Emitter, scope: Scope, flow: Flow) -> Program:
         name: Slot(
             x.tag,
             {kind: (1 + x.findings.types.index(kind), at) for kind, at in x.offsets.items()},
-            x.types_read is not None,
+            x.is_live_in,
         )
         for name, x in scope.variables.items()
     }

@@ -97,6 +97,7 @@ class Variable:
         out.variables.append(self)
         self.offsets: dict[Type, int] = {}
         self.types_read: int | None = None  # how many types it had when it was first loaded
+        self.is_live_in = False  # whether a load may meet the value that it had before the machine code began
 
     def _offset(self, kind: Type) -> int:
         if kind not in self.offsets:
@@ -120,10 +121,12 @@ class Variable:
             self.findings.sizes[kind] = value.sizes
         write(out, value, out.field, self._offset(kind))
         out.store(ASSIGNED + 1 + self.findings.types.index(kind), out.field(self.tag), "i16")
+        out.available[f"assigned {self.tag}"] = "true"
 
     def load(self, name: str) -> Value:
         out, types = self._out, self.findings.types
         self.types_read = len(types) if self.types_read is None else self.types_read
+        self.is_live_in |= f"assigned {self.tag}" not in out.available
         if not types:
             raise Unsupported(f"`{name}` is not a number, an array or a tuple of them")
         tag = out.emit(f"trunc i16 {out.load(out.field(self.tag), 'i16')} to i8")
