@@ -208,7 +208,7 @@ static Py_ssize_t length(Handle *x)
     return x->ndim ? x->shape[0] : -1;
 }
 
-static PyObject *item_at(PyObject *x, Py_ssize_t place)
+PyObject *item_at(PyObject *x, Py_ssize_t place)
 {
     PyObject *key = PyLong_FromSsize_t(place), *item = key ? PyObject_GetItem(x, key) : NULL;
     Py_XDECREF(key);

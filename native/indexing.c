@@ -11,6 +11,27 @@ typedef struct {
     int is_basic, has_handle, is_unusual;
 } Key;
 
+static inline int is_list_like(PyObject *item)
+{
+    return PyList_CheckExact(item) || PyTuple_CheckExact(item) || PyRange_Check(item);
+}
+
+/* The number of indices in nested sequences, going by the first item of each. */
+static double listed_size(PyObject *item)
+{
+    double size = 1;
+    for (int depth = 0; depth < NPY_MAXDIMS && (PyList_CheckExact(item) || PyTuple_CheckExact(item)); depth++) {
+        if (!Py_SIZE(item))
+            return 0;
+        size *= Py_SIZE(item), item = PySequence_Fast_ITEMS(item)[0];
+    }
+    if (PyRange_Check(item)) {
+        Py_ssize_t length = PyObject_Size(item);
+        return size * (length < 0 ? (PyErr_Clear(), PY_SSIZE_T_MAX) : length);
+    }
+    return size * (IS_HANDLE(item) ? HANDLE(item)->size : IS_REAL(item) ? size_of(item) : 1);
+}
+
 static inline Key parse(PyObject *const *key)
 {
     Key found = {key, 1, 0, 0, 1, 0, 0};
@@ -27,9 +48,12 @@ static inline Key parse(PyObject *const *key)
         else {
             found.is_basic = 0, found.has_handle |= IS_HANDLE(item);
             found.largest = Py_MAX(found.largest, IS_HANDLE(item) ? HANDLE(item)->size : 0);
-            found.is_unusual |= IS_HANDLE(item)
-                                    ? HANDLE(item)->size >= numpy_limit() || !is_within_reach(HANDLE(item), 0)
-                                    : !(IS_REAL(item) && FIELDS(item)->nd) && !PyList_CheckExact(item);
+            if (IS_HANDLE(item))
+                found.is_unusual |= HANDLE(item)->size >= numpy_limit() || !is_within_reach(HANDLE(item), 0);
+            else if (IS_REAL(item))
+                found.is_unusual |= !FIELDS(item)->nd && !PyArray_ISINTEGER((PyArrayObject *)item);
+            else
+                found.is_unusual |= !is_list_like(item);
         }
     }
     return found;
@@ -63,8 +87,8 @@ static double selected_size(Key *key, int ndim, npy_intp *shape)
             gathered = own > 1 && count != gathered ? gathered * count : Py_MAX(gathered, count);
             if ((IS_HANDLE(item) ? HANDLE(item)->dtype : FIELDS(item)->descr)->type_num == NPY_BOOL)
                 axis += Py_MAX(own, 1) - 1;
-        } else if (PyList_CheckExact(item))
-            gathered = Py_MAX(gathered, Py_SIZE(item));
+        } else if (is_list_like(item))
+            gathered = Py_MAX(gathered, listed_size(item));
         axis++;
     }
     while (axis < ndim)

@@ -40,6 +40,14 @@ def test_a_long_loop_is_fused_at_the_same_turn_cold_and_warm(tmp_path):
     assert float.fromhex(cold[0]) == pytest.approx(float.fromhex(wanted), rel=1e-13)
 
 
+@pytest.mark.parametrize(("function", "is_fused"), [("fft.fft", True), ("sort", True), ("negative", False)])
+def test_a_transform_or_a_sort_counts_for_more_than_arithmetic(tmp_path, function, is_fused):
+    source = f"import numpy as np\nx = np.ones((300, 1000))\nfor _ in range(80):\n    (np.{function}(x) + 1)[0, 0]"
+    write(tmp_path, {"steps.py": source})
+    done = run(tmp_path, "steps.py", env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"})
+    assert (done.returncode, "fuses large work" in done.stderr) == (0, is_fused)
+
+
 @pytest.mark.parametrize(
     ("prelude", "variables"),
     [

@@ -83,6 +83,12 @@ def in_function(source):
             n, m = np.random.randint(100), rng.integers(2**40)
             x, y = np.random.randint(0, 9, 2) * rng.normal(size=2)
         after = np.random.randn(), np.random.rand()""",
+    draws_with_arrays_of_parameters="""
+        np.random.seed(3); rng = np.random.default_rng(1); column, low = a[:6].reshape(6, 1), b.astype("f4")
+        for i in range(50):
+            a += np.random.normal(a, 0.1 * b) / 9 + rng.uniform(low, high=b + 1) + rng.exponential(b)
+            B, counts = rng.normal(A.T, abs(column)), np.random.poisson(b[::-1]) + np.random.uniform(-1, b)
+        after = np.random.randn(), rng.random()""",
     masks_and_indices="""
         for i in range(4):
             A[A > 0.5] = np.sqrt(A[A > 0.5] - 0.1)
@@ -113,6 +119,14 @@ def test_all_of_it_is_compiled(source):
 
 
 @cases(
+    bad_scale_leaves_the_stream_as_it_was="""
+        np.random.seed(3); scales = np.ones(5)
+        try:
+            for i in range(9):
+                scales[3] -= 0.2
+                x = np.random.normal(a[:5], scales)
+        except ValueError:
+            after = np.random.randn(3)""",
     integer_grows="""
         n = 1
         for i in range(30):

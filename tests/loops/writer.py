@@ -44,10 +44,11 @@ NESTED = {
     + """np.$U($R); ($M @ $R); np.dot($R, $M); $R.copy(); np.where($R > $S, $R, $S); np.minimum($R, $R); $r[order];
         $M.sum(axis=0); ($R ** 2); $M.$D(axis=0); np.$D($M, -1); np.clip($R, $S, $S); $m[$m > $S]; old.randn(8);
         rng.integers(0, 9, size=8); rng.uniform($S, 9, 8); scaled($R, $S); np.zeros(8); np.array([$S, $S, 1]);
-        (abs($R) ** 1.5); np.round($R); $M.ravel()[8:16]; np.diff($R); np.roll($R, i)""",
+        (abs($R) ** 1.5); np.round($R); $M.ravel()[8:16]; np.diff($R); np.roll($R, i); rng.normal($R, $S);
+        old.uniform($S, $R); old.normal(scale=abs($R))""",
     "M": """($M $O $M); ($M $O $R); ($M $O $S); ($R[:, None] $O $R); np.$U($M); ($M @ $M); np.dot($M, $M); $M.copy();
         ($M[:, None] $O $M).$D(axis=$A); old.randint(5, size=(8, 8)); np.outer($R, $R); np.zeros_like($M);
-        $M.reshape(-1, 8); $R.reshape((8, 1))""",
+        $M.reshape(-1, 8); $R.reshape((8, 1)); old.normal($M, abs($R)); rng.poisson(abs($M))""",
 }
 STATEMENTS = (
     "$v = $S; $v $o= $S; $r[$I] = $S; $m[$I, $I] $o= $S;" * 3

@@ -17,7 +17,7 @@ from numweld.lazy import tiers
 LINES = """
 a + b; a * 2.0; s * a; s < a; s == s; s < real; 2 - a; -a; a ** 2; divmod(a, b); a < b; a @ b; c = a.copy(); c += b; c **= 2; c /= 2
 np.add(a, b, out=a.copy()); np.add(a, [1] * 10); np.modf(a); np.sqrt(2.0); numpy.sin(a); numpy.sum(a); a + real
-a[1]; a[2:5]; m[1]; m[..., None]; a[k]; a[[1, 2]]; a[a > 0]; m[k, k]; a[True]; words[1:]; words[k]; words == words
+a[1]; a[2:5]; m[1]; m[..., None]; a[k]; a[[1, 2]]; a[a > 0]; m[k, k]; a[True]; m[(k,), 1]; m[range(2), (1, 2)]; m[np.array(1)]; list(m); list(a); near[(1, 2), :]; words[1:]; words[k]; words == words
 a[1] = 1; a[2:4] = 1; a[k] = b[:2]; a[:3] = near[0, :3]; a[k] = far[:2]; words[0] = "a"
 np.zeros(3, "f4"); np.empty((2, 2), "f4"); np.arange(1, 9, 2); np.eye(3, dtype="f4"); np.full(3, 1, "f4"); np.zeros(70_000, "f4"); np.ones(3, "f4", device="cpu")
 np.asarray(a); np.asarray(real); np.split(a, 2); np.concatenate([a, b]); np.linalg.eigh(m); np.nonzero(a); np.array([a, b])
@@ -38,6 +38,7 @@ json.dumps([1, 2]); list(map(library.keep, [a], [near])); functools.partial(libr
 FAILING = """
 a + m[:3, :3]
 a[99]
+a[range(10**30),]
 x = far + 1; x[1:] = 10**400
 x = far + 1; x[1:] = far
 x = far + 1; x[1:, 2:] = 1

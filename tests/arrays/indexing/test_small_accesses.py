@@ -2,7 +2,7 @@
 
 import numpy
 import pytest
-from oracle import check, sample
+from oracle import check, run_python, sample
 
 import numweld as np
 from numweld.arrays.core.config import config
@@ -57,3 +57,34 @@ def test_a_loop_that_only_reads_large_arrays_is_given_to_numpy():
         return seen.kernels + seen.library_calls + seen.fallbacks
 
     assert launches(1) <= launches(4) or not config.small
+
+
+KEYS = """
+    (k,), 1;  (1, 2), (3, 4);  :, (1, 2);  range(3), range(3);  (), 1;  ((0, 1), (2, 3)), ;  (k, k), ;  z, z;  z;  z, :2
+    (True,) * len(x), 0;  range(len(x)), :;  (np.arange(len(x)),), :;  (1, 10**6), 0;  (1.5,), 0;  np.array(1.0)
+"""
+
+
+@pytest.mark.parametrize("n", [6, 400])
+@pytest.mark.parametrize("key", [key.strip() for line in KEYS.strip().splitlines() for key in line.split(";")])
+def test_tuples_ranges_and_arrays_with_no_axes_as_indices(n, key):
+    def program(np, x):
+        names = {"np": np, "x": x, "k": np.array([1, 2]), "z": np.array(1)}
+        found = eval(f"x[{key}]", names)
+        exec(f"x[{key}] += 1", names)
+        return found, list(x[:3]), list(x[0, :3])
+
+    check(program, sample((n, n), "int64"))
+
+
+def test_such_an_index_into_a_small_array_runs_no_python():
+    code = """
+        import sys, numweld as np
+
+        x, k, z, calls = np.ones((5, 5)), np.array([1, 2]), np.array(1), []
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+        x[(k,), 1], x[:, (1, 2)], x[range(3), range(3)], x[z, z]
+        sys.setprofile(None)
+        print(calls)
+    """
+    assert run_python(code, NUMWELD_DEVICE="cpu", NUMWELD_FUSE="auto").split() == ["[]"]

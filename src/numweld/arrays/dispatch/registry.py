@@ -46,6 +46,7 @@ class Implementation(NamedTuple):
     positions: int
     keywords: frozenset[str] | None
     before_out: int
+    slow: bool
 
 
 implementations: dict[Any, Implementation] = {}
@@ -59,10 +60,12 @@ def implements(
     scalars: bool = False,
     expands: bool | Growth = False,
     first: Any = None,
+    slow: bool = False,
 ) -> Callable[[F], F]:
     """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy.
 
     One that `expands` may give a large result for small arguments. A bound method's object is given as `first`.
+    A `slow` one takes NumPy about as long for each element as `exp` does, or longer, which the tiers count.
     """
 
     def register(function: F) -> F:
@@ -77,7 +80,7 @@ def implements(
         extents = _EXTENTS.union(places) if expands else NO_EXTENTS
         is_pure, growth = pure and runs is not VIEW, Growth.NO_KERNEL if runs in (VIEW, HOST) else growth
         bound = function if first is None else functools.partial(function, first)
-        own = Implementation(bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out)
+        own = Implementation(bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out, slow)
         for native in filter(None, natives):
             implementations[native] = own
             for front, general in _fronts.get(native, ()):
@@ -127,7 +130,8 @@ def front_for(
 def _set_up(front: Function, native: Any, on_host: Any, general: Callable[..., Any]) -> None:
     if (own := implementations.get(native)) is None:
         return Function.__init__(front, on_host, general, Growth.NO_KERNEL, NO_EXTENTS, NOT_PURE)
-    Function.__init__(front, on_host, general, own.growth, own.extents, own.before_out if own.pure else NOT_PURE)
+    pure_up_to = own.before_out if own.pure else NOT_PURE
+    Function.__init__(front, on_host, general, own.growth, own.extents, pure_up_to, is_slow=own.slow)
 
 
 def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:

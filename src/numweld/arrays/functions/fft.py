@@ -177,7 +177,7 @@ def _register(name: str) -> None:
             raise Declined("NumPy passes `out` to the transform of each axis, and not all give its shape")
         return into(out, result)
 
-    implements(getattr(numpy.fft, name), runs=LIBRARY)(along_one if name[-1] == "t" else along_several)
+    implements(getattr(numpy.fft, name), runs=LIBRARY, slow=True)(along_one if name[-1] == "t" else along_several)
 
 
 for _name in _TRANSFORMS.split():

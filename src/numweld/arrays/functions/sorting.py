@@ -61,12 +61,12 @@ def _sorted(routine: Routine, a: Any, axis: Any, kind: Any, stable: Any) -> Arra
     return library.arranged(result, sample)
 
 
-@implements(numpy.sort, runs=LIBRARY)
+@implements(numpy.sort, runs=LIBRARY, slow=True)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
     return _sorted(_SORT, a, axis, kind, stable)
 
 
-@implements(*both("argsort"), runs=LIBRARY)
+@implements(*both("argsort"), runs=LIBRARY, slow=True)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
     result = _sorted(_ARGSORT, a, axis, kind, stable)
     note_bounds(result, 0, result.shape[-1 if axis is None else axis] - 1)

@@ -3,14 +3,15 @@
 import ctypes
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy
 
 from numweld.loops.lower import arithmetic, casts, creation, floats, iteration, temporaries, views
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import KIND, Group, Scalar, Unsupported, Value
+from numweld.loops.lower.values import KIND, Formula, Group, Scalar, Unsupported, Value, View
 from numweld.loops.lower.variables import store_scalar
 
 _NEXT_DOUBLE = 24  # the offset of that function in a `bitgen_t`
@@ -198,6 +199,7 @@ _METHODS: dict[str, Callable[..., Scalar]] = {
     "normal": _normal,
     "exponential": _exponential,
 }
+_TAKE_ARRAYS = _uniform, _normal, _exponential, _poisson  # NumPy draws integers between arrays in another way
 
 
 def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
@@ -216,15 +218,28 @@ def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: d
     except TypeError:
         raise Unsupported(f"this draw by `{name}` is not compiled") from None
     out.spend(150 if method is _integers else 40)
-    if size is None:
+    given = [*args, *keywords.values()]
+    has_arrays = method in _TAKE_ARRAYS and any(isinstance(x, View | Formula) for x in given)
+    if size is None and not has_arrays:
         _remember(out, stream)
         return method(out, stream, *args, **keywords)
     if method is _choice:
         raise Unsupported("`choice` is compiled only for one item, with no weights")
     element = numpy.int64 if method in (_integers, _poisson) else numpy.float64
-    result = temporaries.allocate(out, creation.shaped(out, size, element), element)
+
+    def draw_one(parameters: Sequence[Value]) -> Scalar:
+        return method(
+            out, stream, *parameters[: len(args)], **dict(zip(keywords, parameters[len(args) :], strict=True))
+        )
+
+    if size is None:
+        operands = [temporaries.in_memory(out, x) if isinstance(x, View | Formula) else casts.scalar(x) for x in given]
+        drawn = temporaries.broadcast(out, operands, element, draw_one)
+    else:
+        drawn = replace(creation.shaped(out, size, element), at=lambda indices: draw_one(given))
+    result = temporaries.allocate(out, drawn, element)
     out.guard(out.compare("ne", temporaries.spend(out, result), 0))
     out.remember(stream.state, stream.nbytes)
     with temporaries.each_index(out, result) as indices:
-        store_scalar(out, method(out, stream, *args, **keywords), views.address(out, result, indices))
+        store_scalar(out, drawn.at(indices), views.address(out, result, indices))
     return result
