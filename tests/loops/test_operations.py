@@ -73,7 +73,7 @@ def check(expression, first, second):
             if not (re.search(r"\*\*|<<", expression) and type(power) is int and power > 1000):  # it would never end
                 expected, found = (answer(namespace["once"], x, y) for namespace in spaces)
                 assert found == expected, f"{expression} of {x!r} and {y!r} is {expected}, not {found}"
-    return fared().entries - fared().exits
+    return fared().entries - 2 * fared().exits  # after an exit, the code is entered again to end the loop
 
 
 @pytest.mark.parametrize("expression", BINARY)

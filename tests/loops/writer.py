@@ -22,7 +22,7 @@ GRAMMAR = {
     "D": "sum; sum; max; min; mean; any; all; argmax; argmin; prod; std",
     "G": """rng.random(); rng.normal(1, 2); rng.integers(5); rng.uniform(-1, 3); rng.exponential(); old.randn();
         old.randint(2, 9); old.rand(); rng.choice(7); old.choice($R); rng.choice([-1, 1]); old.choice(3);
-        old.poisson(9.5); rng.poisson($S); old.exponential(2.0)""",
+        old.poisson(9.5); rng.poisson($S); old.exponential(2.0); old.choice(2, p=[0.3, 0.7])""",
     "I": "i; j; i - 1; -j; 0; -1; (i + j) % 8; order[i]; i + 1",
     "L": "1:; :-1; ::-1; :i; i:; ::2; 1::2; 2:6; i:i + 3; j:j + 3; -3:; 5:2:-1; :; j::-1",
     "A": "0; 1; 2",
@@ -39,16 +39,21 @@ NESTED = {
     + """$F($S); np.$U($S); $R.$D(); np.$D($M); ($R @ $R); np.dot($R, $R); $G; min($S, $S); max($S, $S); (not $S);
         ($S if $S > $S else $S); ($S and $S); ($S) ** 2; larger($S); larger($S, q=$S); bump($r, $I, $S); len($R);
         peek(); ($S < $S <= $S); $m[$I][$I]; np.linalg.norm($R); np.maximum($S, $S); abs($S) ** 0.3; ($S).real;
-        ($S, $S)[i % 2]; ($S).item(); math.log($S, 3); np.round($S); np.mean([$S, $S])""",
+        ($S, $S)[i % 2]; ($S).item(); math.log($S, 3); np.round($S); np.mean([$S, $S]); sum($R); max($R);
+        np.polyval($R, $S); np.trace($M); np.searchsorted(np.cumsum(abs($R)), $S); np.allclose($R, $R); np.sum($S)""",
     "R": "($R $O $R); ($R $O $S); ($S $O $R);" * 3
     + """np.$U($R); ($M @ $R); np.dot($R, $M); $R.copy(); np.where($R > $S, $R, $S); np.minimum($R, $R); $r[order];
         $M.sum(axis=0); ($R ** 2); $M.$D(axis=0); np.$D($M, -1); np.clip($R, $S, $S); $m[$m > $S]; old.randn(8);
         rng.integers(0, 9, size=8); rng.uniform($S, 9, 8); scaled($R, $S); np.zeros(8); np.array([$S, $S, 1]);
         (abs($R) ** 1.5); np.round($R); $M.ravel()[8:16]; np.diff($R); np.roll($R, i); rng.normal($R, $S);
-        old.uniform($S, $R); old.normal(scale=abs($R))""",
+        old.uniform($S, $R); old.normal(scale=abs($R)); np.cumsum($R); np.polyval($R[:3], $R); np.round($R, 1);
+        np.concatenate(($R[:3], $R[3:])); np.linalg.norm($M, axis=1); np.where($R > $S)[0]; np.linspace($S, $S, 8);
+        $m[order, order]; np.cross($R[:3], $R[:3])""",
     "M": """($M $O $M); ($M $O $R); ($M $O $S); ($R[:, None] $O $R); np.$U($M); ($M @ $M); np.dot($M, $M); $M.copy();
         ($M[:, None] $O $M).$D(axis=$A); old.randint(5, size=(8, 8)); np.outer($R, $R); np.zeros_like($M);
-        $M.reshape(-1, 8); $R.reshape((8, 1)); old.normal($M, abs($R)); rng.poisson(abs($M))""",
+        $M.reshape(-1, 8); $R.reshape((8, 1)); old.normal($M, abs($R)); rng.poisson(abs($M));
+        np.roll($M, j, axis=1); $m[order];
+        np.vstack(($M[:2], $M[2:])); ($M - $M.$D(axis=1, keepdims=True)); np.diag($R); $m[$R > $S]""",
 }
 STATEMENTS = (
     "$v = $S; $v $o= $S; $r[$I] = $S; $m[$I, $I] $o= $S;" * 3

@@ -16,7 +16,7 @@ from numweld.loops import marshalling
 from numweld.loops.lower import appends, draws
 from numweld.loops.lower.program import Program
 from numweld.loops.lower.statements import GO_ON, LEAVE_NOW, LEAVE_SOON
-from numweld.loops.lower.values import ArrayType, Known, width
+from numweld.loops.lower.values import SINGLE, ArrayType, Known
 from numweld.loops.marshalling import Marshal
 
 _ARENA, _LOG, _RECORDS = 64 << 20, 8 << 20, 1 << 20  # bytes; only the pages that are touched take memory
@@ -25,6 +25,7 @@ _SOON, _NOW = 0.05, 2.0
 _HEADER = struct.Struct("=9Q")
 _WORD = struct.Struct("=q")
 _STREAM = struct.Struct("=4Q")
+_Buffer = ctypes.c_char * (1 << 16)  # for the arguments and the result of a call
 _spare_machines: list["_Machine"] = []
 
 
@@ -56,22 +57,18 @@ class _Machine:
     def _call(self, number: int, address: int) -> int:
         """1 if all went well. On any error the loop leaves, and Python meets the error again on the user's line."""
         assert self.program is not None
-        call, values, offset = self.program.python_calls[number], [], 0
-        buffer = (ctypes.c_char * (1 << 16)).from_address(address)
-        for kind in call.arguments:
-            is_known = type(kind) is Known
-            values.append(kind.value if is_known else marshalling.take(buffer, offset, kind, marshalling.raw_array))
-            offset += 0 if is_known else width(kind)
-        count = len(values) - len(call.keywords)
+        function, arguments, names, kind = self.program.python_calls[number]
+        buffer, take, array = _Buffer.from_address(address), marshalling.take, marshalling.raw_array
+        values = [x.value if type(x) is Known else take(buffer, offset, x, array) for x, offset in arguments]
         try:
-            keywords = dict(zip(call.keywords, values[count:], strict=True))
-            result = self._result = self._strict.run(call.function, *values[:count], **keywords)
-            if _has_type(result, call.result) and not any(result is x for x in values if type(x) is numpy.ndarray):
-                Marshal().put(buffer, 0, call.result, result)
-                return 1
+            keywords = {name: values.pop() for name in reversed(names)} if names else {}
+            result = self._result = self._strict.run(function, *values, **keywords)
+            if not _has_type(result, kind) or (type(kind) is ArrayType and id(result) in map(id, values)):
+                return 0
+            Marshal().put(buffer, 0, kind, result)
         except Exception:
             return 0
-        return 0
+        return 1
 
 
 def _has_type(value: Any, kind: Any) -> bool:
@@ -79,7 +76,9 @@ def _has_type(value: Any, kind: Any) -> bool:
         return type(value) is kind
     if type(value) is not numpy.ndarray or value.dtype.type is not kind.element or value.ndim != len(kind.axes):
         return False
-    return all(extent == 1 for extent, axis in zip(value.shape, kind.axes, strict=True) if axis == "1")
+    return SINGLE not in kind.axes or all(
+        n == 1 for n, axis in zip(value.shape, kind.axes, strict=True) if axis == SINGLE
+    )
 
 
 class Run:

@@ -15,7 +15,7 @@ NAMES = frozenset(_UFUNCS)
 _FIRST, _WHOLE = views.Slice(None, casts.constant(1), None), views.Slice(None, None, None)
 
 
-def reduce(out: Emitter, name: str, x: Elements, axis: Value) -> Value | None:
+def reduce(out: Emitter, name: str, x: Elements, axis: Value, keeps_axes: bool) -> Value | None:
     """None for a reduction that is left to a call of NumPy."""
     given: list[Any] = [getattr(item, "constant", None) for item in (axis.items if isinstance(axis, Group) else [axis])]
     count, kind = len(x.axes), KIND[x.element]
@@ -44,7 +44,8 @@ def reduce(out: Emitter, name: str, x: Elements, axis: Value) -> Value | None:
         _add_rows(out, x, totals)
     else:
         _accumulate(out, _UFUNCS[name], x, totals)
-    kept = views.subscript(out, totals, [casts.constant(0) if number in axes else _WHOLE for number in range(count)])
+    key = [casts.constant(0) if number in axes and not keeps_axes else _WHOLE for number in range(count)]
+    kept = views.subscript(out, totals, key)
     if name != "mean":
         return replace(kept, identity="1")
     length = Scalar(numpy.intp, out.product(tuple(x.shape[number] for number in axes)))

@@ -76,7 +76,7 @@ def _scaled(factor: float) -> Callable[..., Value]:
     )
 
 
-def _extreme(function: Any, comparison: str) -> Callable[..., Value]:
+def _extreme(comparison: str) -> Callable[..., Value]:
     def choose(out: Emitter, best: Value, other: Value) -> Value:
         a, b = out.checked(casts.scalar(best)), out.checked(casts.scalar(other))
         wins = arithmetic.apply_operator(out, comparison, b, a).register
@@ -89,8 +89,6 @@ def _extreme(function: Any, comparison: str) -> Callable[..., Value]:
         return join.value()
 
     def lower(out: Emitter, *args: Value) -> Value:
-        if len(args) == 1 and isinstance(args[0], View | Formula) and len(args[0].axes) == 1:
-            return python_calls.call(out, function, list(args), {})
         items = iteration.unpacked(out, args[0]) if len(args) == 1 else args
         if not items:
             raise Unsupported("it has nothing to compare")
@@ -149,8 +147,8 @@ TABLE: dict[Any, Callable[..., Value]] = {
     complex: _complex,
     abs: lambda out, x, /: ufuncs.apply_operator(out, "absolute", x),
     pow: lambda out, x, y, /: ufuncs.apply_operator(out, "power", x, y),
-    min: _extreme(min, "less"),
-    max: _extreme(max, "greater"),
+    min: _extreme("less"),
+    max: _extreme("greater"),
     sum: _sum,
     divmod: _divmod,
     round: _round,

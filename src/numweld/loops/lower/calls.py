@@ -1,19 +1,20 @@
 """Lowers a call: of a built-in, of NumPy, of a generator, or of one of the user's functions, which is inlined."""
 
 import ast
+import functools
 import inspect
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy
 
 from numweld.loops import signatures, sources, syntax
-from numweld.loops.lower import builtin_calls, draws, numpy_calls, temporaries, ufuncs
+from numweld.loops.lower import builtin_calls, draws, equivalents, numpy_calls, temporaries, ufuncs
 from numweld.loops.lower.builtin_calls import each_type
 from numweld.loops.lower.expressions import Expressions
 from numweld.loops.lower.scopes import Scope
-from numweld.loops.lower.values import Known, Unsupported, Value
+from numweld.loops.lower.values import Formula, Known, Unsupported, Value, View
 from numweld.loops.lower.variables import Join
 
 _DEEPEST = 6
@@ -37,9 +38,14 @@ def call(body: Body, expressions: Expressions, node: ast.Call) -> Value:
         return list(given[: len(node.args)]), dict(zip(names, given[len(node.args) :], strict=True))
 
     def lower(owner: Value, *given: Value) -> Value:
+        args, keywords = split(given)
         if method:
-            return numpy_calls.call_method(out, owner, method, *split(given))
-        return _library_call(scope, owner, node, *split(given))
+            original = getattr(numpy.ndarray, method, None) if isinstance(owner, View | Formula) else None
+            found = _equivalent(body, scope, node, original, [owner, *args], keywords)
+            return found or numpy_calls.call_method(out, owner, method, args, keywords)
+        original = owner.value if isinstance(owner, Known) and signatures.is_static(owner.value) else None
+        found = _equivalent(body, scope, node, original, args, keywords)
+        return found or _library_call(scope, owner, node, args, keywords)
 
     if not method and isinstance(callee, Known) and _is_users(callee.value):
         scope.analysis.writers.add(node)
@@ -83,27 +89,64 @@ def _inlined(
         args = [inputs.value((*reference, ("member", "__self__"))), *args]
         inputs.value(reference := (*reference, ("member", "__func__")))
     code = getattr(callee.value, "__func__", callee.value).__code__
-    definition = _definition(caller, code)
-    statements = definition.body if isinstance(definition.body, list) else [_returning(definition.body)]
-    scope = Scope(out, inputs, caller.analysis, syntax.assigned(statements), code.co_filename)
-    scope.calls, scope.function, scope.result = (*caller.calls, node), reference, Join(out)
+    scope, given = _scope_for(caller, node, code), _bound(_definition(caller, code), args, keywords)
+    scope.function = reference
+    parameters = {name: value or inputs.value((*reference, ("default", name))) for name, value in given.items()}
+    with out.logging():
+        return _result(body, scope, code, parameters)
+
+
+def _equivalent(
+    body: Body, caller: Scope, node: ast.Call, original: Any, args: list[Value], keywords: dict[str, Value]
+) -> Value | None:
+    """The result of inlining one of `equivalents.py`. It writes only to its own arrays, so nothing is logged."""
+    out = caller.out
+
+    def lower(function: Any, given: dict[str, Value]) -> Value:
+        parameters = {name: temporaries.settled(out, value) for name, value in given.items()}
+        for value in parameters.values():
+            if isinstance(value, View):
+                temporaries.small_count(out, value)
+        types = tuple(getattr(value, "type", None) for value in parameters.values())
+        scope = _scope_for(caller, (node, function, types), function.__code__)
+        scope.equivalents = *caller.equivalents, function
+        logs, stores, out.logs = out.logs, out.stores, False
+        try:
+            return _result(body, scope, function.__code__, parameters)
+        finally:
+            out.logs, out.stores = logs, stores
+
+    for function, given in equivalents.fitting(original, args, keywords):
+        if function not in caller.equivalents:
+            return out.tried(functools.partial(lower, function, given))
+    return None
+
+
+def _scope_for(caller: Scope, call: Any, code: CodeType) -> Scope:
+    own = syntax.assigned(_statements(_definition(caller, code)))
+    scope = Scope(caller.out, caller.inputs, caller.analysis, own, code.co_filename)
+    scope.calls = *caller.calls, call
+    return scope
+
+
+def _result(body: Body, scope: Scope, code: CodeType, parameters: dict[str, Value]) -> Value:
+    scope.result = Join(scope.out)
     for name in sorted(scope.own):
         scope.variable(name).clear()
-    for name, value in _bound(definition, args, keywords).items():
-        value = value or inputs.value((*reference, ("default", name)))
+    for name, value in parameters.items():
         if name in scope.own:
             scope.check(name, value)
             scope.store(name, value)
         scope.known[name] = value
-    with out.logging():
-        body(scope, statements)
-    if out.is_open:
+    body(scope, _statements(_definition(scope, code)))
+    if scope.out.is_open:
         scope.result.add(Known(None))
     return scope.result.value()
 
 
-def _returning(value: ast.expr) -> ast.stmt:
-    return ast.copy_location(ast.Return(value), value)
+def _statements(definition: syntax.Function) -> list[ast.stmt]:
+    body = definition.body
+    return body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
 
 
 def _definition(caller: Scope, code: Any) -> syntax.Function:

@@ -2,7 +2,7 @@
 
 import numpy
 
-from numweld.loops.lower import arithmetic, casts, python_calls, temporaries, views
+from numweld.loops.lower import arithmetic, casts, manipulation, python_calls, temporaries, views
 from numweld.loops.lower.emitter import LARGE, Emitter
 from numweld.loops.lower.values import (
     SINGLE,
@@ -79,7 +79,8 @@ def array(out: Emitter, given: Value, dtype: Value | None = None) -> Value:
         return copied(out, given, dtype)
     shape, items = _nested(given)
     if not all(isinstance(x, Scalar) for x in items):
-        return python_calls.call(out, numpy.array, [given], {"dtype": dtype} if dtype else {})
+        stacked = None if dtype else out.tried(lambda: manipulation.stack(out, given))
+        return stacked or python_calls.call(out, numpy.array, [given], {"dtype": dtype} if dtype else {})
     scalars = list(map(casts.scalar, items))
     element = element_type(dtype, arithmetic.supported(numpy.array([x.type(1) for x in scalars]).dtype.type))
     converted = [out.checked(casts.convert(out, x, element)) for x in scalars]

@@ -3,7 +3,8 @@
 import ctypes
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -167,14 +168,49 @@ def _integers(out: Emitter, stream: Stream, low: Value, high: Value | None = Non
     return Scalar(int if stream.type.is_legacy else numpy.int64, out.load(result))
 
 
-def _choice(out: Emitter, stream: Stream, a: Value, /) -> Scalar:
-    """With no weights, it draws an index."""
-    generator = numpy.random.RandomState(0) if stream.type.is_legacy else numpy.random.default_rng(0)
+def _choice(out: Emitter, stream: Stream, a: Value, /, *, p: Value | None = None) -> Scalar:
+    def place(count: Scalar) -> Scalar:
+        return _integers(out, stream, count) if p is None else _weighted(out, stream, count, _row(out, p))
+
     if isinstance(a, Scalar):
-        return casts.convert(out, _integers(out, stream, a), arithmetic.supported(type(generator.choice(2))))
-    row = creation.array(out, a) if isinstance(a, Group) else temporaries.in_memory(out, creation.elements(a))
-    place = _integers(out, stream, Scalar(int, iteration.length(out, row)))
-    return casts.scalar(iteration.item(out, row, place.register))
+        generator = numpy.random.RandomState(0) if stream.type.is_legacy else numpy.random.default_rng(0)
+        return casts.convert(
+            out, place(a), arithmetic.supported(type(generator.choice(1, p=None if p is None else [1.0])))
+        )
+    row = _row(out, a)
+    return casts.scalar(iteration.item(out, row, place(Scalar(int, iteration.length(out, row))).register))
+
+
+def _row(out: Emitter, x: Value) -> View:
+    return temporaries.in_memory(out, creation.elements(creation.array(out, x) if isinstance(x, Group) else x))
+
+
+def _weighted(out: Emitter, stream: Stream, count: Scalar, p: View) -> Scalar:
+    """How many of the running totals of `p`, each over the last, are at most a uniform draw."""
+    if len(p.axes) > 1 or p.element is not numpy.float64:
+        raise Unsupported("`choice` is compiled only for a row of float64 weights")
+    out.guard(out.compare("eq", casts.index(out, count), temporaries.spend(out, p)))
+    total, place = out.local("double"), out.local("i64")
+
+    @contextmanager
+    def running_totals() -> Iterator[tuple[str, str]]:
+        out.store("0.0", total, "double")
+        with temporaries.each_index(out, p) as indices:
+            weight = temporaries.element_at(out, p, indices).register
+            out.store(so_far := out.op("fadd", out.load(total, "double"), weight, "double"), total, "double")
+            yield weight, so_far
+
+    with running_totals() as (weight, _):
+        out.guard(out.op("fcmp oge", weight, "0.0", "double"))
+    whole = out.load(total, "double")
+    error = floats.intrinsic(out, "fabs", "double", out.op("fsub", whole, "1.0", "double"))
+    out.guard(out.op("fcmp olt", error, casts.constant(1e-8).register, "double"))  # NumPy allows a little more
+    drawn = _random(out, stream).register
+    out.store(0, place)
+    with running_totals() as (_, so_far):
+        is_passed = out.op("fcmp ole", out.op("fdiv", so_far, whole, "double"), drawn, "double")
+        out.store(out.op("add", out.load(place), out.select(is_passed, 1, 0)), place)
+    return Scalar(int, out.load(place))
 
 
 def _poisson(out: Emitter, stream: Stream, lam: Value = _ONE) -> Scalar:
@@ -207,7 +243,7 @@ def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: d
     if name not in _METHODS:
         raise Unsupported(f"draws by `{name}` are not compiled")
     method, keywords = _METHODS[name], dict(keywords)
-    count = len(inspect.signature(method).parameters) - 2
+    count = sum(x.kind is not x.KEYWORD_ONLY for x in inspect.signature(method).parameters.values()) - 2
     size: Value | None
     if name in ("rand", "randn"):
         args, size = [], Group("tuple", tuple(args)) if args else None
@@ -224,7 +260,7 @@ def draw(out: Emitter, stream: Stream, name: str, args: list[Value], keywords: d
         _remember(out, stream)
         return method(out, stream, *args, **keywords)
     if method is _choice:
-        raise Unsupported("`choice` is compiled only for one item, with no weights")
+        raise Unsupported("`choice` is compiled only for one item")
     element = numpy.int64 if method in (_integers, _poisson) else numpy.float64
 
     def draw_one(parameters: Sequence[Value]) -> Scalar:

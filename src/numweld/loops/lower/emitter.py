@@ -6,7 +6,7 @@ from typing import Any
 
 from numweld.codegen.llvm import loop_support
 from numweld.codegen.llvm.loop_builder import Builder
-from numweld.loops.lower.values import LLVM, Scalar, Unsupported
+from numweld.loops.lower.values import LLVM, Scalar, TooLarge, Unsupported, Value
 
 # What a run that Python must finish leaves in the state's `CAUSE`, if the cause is not likely to go away.
 LARGE, LOG_FULL, LONG_CALL = 1, 2, 3
@@ -148,6 +148,17 @@ class Emitter(Builder):
             start = self.load(self.field(loop_support.LOG_START), "ptr")
             self.store(start, self.field(loop_support.LOG), "ptr")
         self.has_logged = False
+
+    def tried(self, lower: Callable[[], Value]) -> Value | None:
+        """What `lower` gives; or None, with no code, if it is refused for anything but the size of its arrays."""
+        found: list[Value] = []
+        available, gain, self.available = self.available, self.gain, dict(self.available)
+        if isinstance(refusal := self.attempt(lambda: found.append(lower())), TooLarge):
+            raise TooLarge
+        if refusal:
+            refusal.__traceback__ = None
+            self.available, self.gain = available, gain
+        return found[0] if found else None
 
     def attempt(self, lower: Callable[[], Any]) -> Unsupported | None:
         """Call `lower`. If it is refused, take back its code, and return the refusal."""

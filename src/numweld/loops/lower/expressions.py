@@ -172,6 +172,8 @@ class Expressions:
         out = self.out
         if isinstance(owner, Known) and owner.reference:
             return self.scope.inputs.value((*owner.reference, ("attribute", name)))
+        if isinstance(owner, Known) and self.scope.equivalents:
+            return Known(getattr(owner.value, name))
         if name in ("real", "imag"):
             return numpy_calls.part(out, owner, name == "imag")
         if isinstance(owner, View):

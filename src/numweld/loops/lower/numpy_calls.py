@@ -11,6 +11,7 @@ from numweld.loops.lower import (
     axis_reductions,
     casts,
     creation,
+    manipulation,
     products,
     python_calls,
     reductions,
@@ -33,7 +34,8 @@ from numweld.loops.lower.values import (
     View,
 )
 
-_ZERO, _ONE = casts.constant(0), casts.constant(1)
+_ZERO, _ONE, _FALSE, _TRUE = map(casts.constant, (0, 1, False, True))
+_NONE = Known(None)
 
 
 def _view(out: Emitter, x: Value) -> View:
@@ -45,14 +47,18 @@ def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value | None = N
 
 
 def _reduction(name: str) -> Callable[..., Value]:
-    def lower(out: Emitter, a: Value, /, axis: Value | None = None) -> Value:
+    def lower(out: Emitter, a: Value, /, axis: Value = _NONE, *, keepdims: Value = _FALSE) -> Value:
+        if isinstance(a, Scalar) and axis is _NONE and keepdims == _FALSE:
+            a = Group("list", (a,))
         x = creation.elements(creation.array(out, a) if isinstance(a, Group) else a)
-        if axis is None or (
-            len(x.axes) == 1 and isinstance(axis, Scalar) and axis.constant in (0, -1) and axis.type is int
-        ):
+        is_whole = isinstance(axis, Known) and axis.value is None
+        is_whole |= len(x.axes) == 1 and isinstance(axis, Scalar) and axis.constant in (0, -1) and axis.type is int
+        if is_whole and keepdims == _FALSE:
             return reductions.reduce(out, name, x)
-        found = axis_reductions.reduce(out, name, x, axis) if name in axis_reductions.NAMES else None
-        return found or python_calls.call(out, getattr(numpy, name), [x, axis], {})
+        is_compiled = name in axis_reductions.NAMES and keepdims in (_FALSE, _TRUE)
+        found = axis_reductions.reduce(out, name, x, axis, keepdims == _TRUE) if is_compiled else None
+        keywords = {} if keepdims == _FALSE else {"keepdims": keepdims}
+        return found or python_calls.call(out, getattr(numpy, name), [x, axis], keywords)
 
     return lower
 
@@ -169,6 +175,9 @@ def is_numpys(function: Any) -> bool:
 def call(out: Emitter, function: Any, args: list[Value], keywords: dict[str, Value]) -> Value:
     if function in _COMPILED and accepts(_COMPILED[function], args, keywords):
         return _COMPILED[function](out, *args, **keywords)
+    joining = manipulation.TABLE.get(function)
+    if joining and accepts(joining, args, keywords) and (found := out.tried(lambda: joining(out, *args, **keywords))):
+        return found
     if isinstance(function, numpy.ufunc) and set(keywords) <= {"out"}:
         return _call_ufunc(out, function, [*args, *keywords.values()])
     if len(args) <= _CALLED_BACK.get(function, -1):

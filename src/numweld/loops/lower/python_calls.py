@@ -1,6 +1,7 @@
 """Calls back into Python for a pure function of NumPy's that is not compiled, so that the loop around it still is."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,14 +27,15 @@ from numweld.loops.lower.values import (
     width,
 )
 
-_COST = 250  # in units of work: the call is slower than it would be from Python, and that counts against the loop
+# In units of work, for the call and for each array: it is slower than from Python, and that counts against the loop.
+_COST = 150
 
 
 class PythonCall(NamedTuple):
     """The arguments lie side by side in a buffer, and the result takes their place."""
 
     function: Callable[..., Any]
-    arguments: tuple[Type | Known, ...]
+    arguments: tuple[tuple[Type | Known, int], ...]  # each with its offset
     keywords: tuple[str, ...]  # the names of the last arguments
     result: Type
 
@@ -50,9 +52,10 @@ def call(out: Emitter, function: Callable[..., Any], args: list[Value], keywords
     variables.write(out, passed, lambda offset: out.offset(buffer, offset))
     callback = out.load(out.field(loop_support.CALL_PYTHON), "ptr")
     status = out.emit(f"call i32 {callback}(i32 {len(out.python_calls)}, ptr {buffer})")
-    out.python_calls.append(PythonCall(function, kinds, tuple(keywords), result))
+    offsets = itertools.accumulate((0 if isinstance(kind, Known) else width(kind) for kind in kinds), initial=0)
+    out.python_calls.append(PythonCall(function, tuple(zip(kinds, offsets, strict=False)), tuple(keywords), result))
     out.guard(out.compare("eq", status, 1, "i32"))
-    out.spend(-_COST)
+    out.spend(-_COST * (2 + sum(isinstance(kind, ArrayType) for kind in (*kinds, result))))
     value = variables.read(out, result, lambda offset: out.offset(buffer, offset))
     if not isinstance(value, View):
         return value

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numweld.loops import references, signatures
 from numweld.loops.frames import UNBOUND, Frame
-from numweld.loops.lower import draws, variables
+from numweld.loops.lower import draws, equivalents, variables
 from numweld.loops.lower.emitter import Emitter
 from numweld.loops.lower.values import Choice, Group, Known, Scalar, Type, Unsupported, Value, View, described, width
 from numweld.loops.lower.variables import Findings, Join, Variable
@@ -113,8 +113,9 @@ class Scope:
     def __init__(self, out: Emitter, inputs: Inputs, analysis: Analysis, own: set[str], file: str) -> None:
         self.out, self.inputs, self.analysis, self.file = out, inputs, analysis, file
         self.own = own  # the names that it assigns
-        self.calls: tuple[ast.AST, ...] = ()
+        self.calls: tuple[Any, ...] = ()  # that lead here
         self.function: Reference | None = None
+        self.equivalents: tuple[Any, ...] = ()  # that it is inside: see `equivalents.py`
         self.result: Join | None = None
         self.variables: dict[str, Variable] = {}
         self.known: dict[str, Value] = {}  # values that are in registers here, and need no load and no test of a tag
@@ -128,6 +129,8 @@ class Scope:
     def load(self, name: str) -> Value:
         if name in self.known:
             return self.known[name]
+        if name not in self.own and self.equivalents:
+            return equivalents.global_named(name)
         if name not in self.own:
             return self.inputs.value((*self.function, ("global", name)) if self.function else (name,))
         variable = self.variable(name)

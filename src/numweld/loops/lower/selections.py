@@ -1,4 +1,4 @@
-"""Indexing a small array with a mask or an array of indices."""
+"""Indexing a small array with a mask or with arrays of indices."""
 
 import operator
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy
 
 from numweld.loops.lower import casts, python_calls, temporaries, ufuncs, views
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import KIND, STRIDED, Formula, Group, Scalar, Unsupported, Value, View
+from numweld.loops.lower.values import KIND, STRIDED, Elements, Formula, Group, Scalar, Unsupported, Value, View
 from numweld.loops.lower.variables import store_scalar
 
 
@@ -25,8 +25,12 @@ def _is_indices(x: View, key: Sequence[Any]) -> bool:
 def read(out: Emitter, x: View, key: Sequence[Any]) -> Value:
     if _is_mask(x, key):
         return _compressed(out, x, key[0])
-    if _is_indices(x, key):
-        return _gathered(out, x, key[0])
+    if len(key) == 1 and isinstance(key[0], View) and key[0].element is numpy.bool_ and len(key[0].axes) == 1:
+        out.guard(out.compare("eq", key[0].shape[0], x.shape[0]))
+        numbers = Formula(numpy.intp, key[0].axes, key[0].shape, key[0].sizes, lambda at: Scalar(numpy.intp, at[0]), ())
+        return _gathered(out, x, [_compressed(out, numbers, key[0])])
+    if len(key) <= len(x.axes) and all(isinstance(part, View) and KIND[part.element] in "iu" for part in key):
+        return _gathered(out, x, key)
     if any(isinstance(part, views.Slice) for part in key):
         raise Unsupported("it indexes with an array and a slice at once")
     return python_calls.call(out, operator.getitem, [x, Group("tuple", tuple(key))], {})
@@ -52,7 +56,7 @@ def write(out: Emitter, x: View, key: Sequence[Any], value: Value) -> None:
     temporaries.assign(out, x, changed)
 
 
-def _count_selected(out: Emitter, x: View, mask: View) -> str:
+def _count_selected(out: Emitter, x: Elements, mask: View) -> str:
     out.guard(out.all_of(*(out.compare("eq", a, b) for a, b in zip(mask.shape, x.shape, strict=True))))
     out.store(0, count := out.local("i64"))
     temporaries.spend(out, mask)
@@ -62,11 +66,10 @@ def _count_selected(out: Emitter, x: View, mask: View) -> str:
     return out.load(count)
 
 
-def _compressed(out: Emitter, x: View, mask: View) -> View:
+def _compressed(out: Emitter, x: Elements, mask: View) -> View:
     count, place = _count_selected(out, x, mask), out.local("i64")
-    result = temporaries.allocate(
-        out, replace(x, type=x.type._replace(axes=STRIDED), shape=(count,), sizes=(1,)), x.element
-    )
+    row = replace(mask, type=mask.type._replace(axes=STRIDED), shape=(count,), sizes=(1,))
+    result = temporaries.allocate(out, row, x.element)
     out.store(0, place)
     with temporaries.each_index(out, mask) as indices:
         is_selected = temporaries.element_at(out, mask, indices).register
@@ -105,12 +108,18 @@ def _scattered(out: Emitter, x: View, places: View, value: Scalar | View) -> Vie
     return copy
 
 
-def _gathered(out: Emitter, x: View, places: View) -> View:
-    out.guard(out.compare("ne", extent := x.shape[0], 0))
+def _gathered(out: Emitter, x: View, places: Sequence[View]) -> View:
+    """Arrays of indices for the first axes. The other axes are taken whole."""
+    count = len(places)
+    out.guard(out.compare("ne", out.product(x.shape), 0))
+    temporaries.guard_order(out, *places, *([x] if count < len(x.axes) else []))
+    outer = temporaries.broadcast(out, places, x.element, lambda given: given[0])
 
-    def gather(given: list[Scalar]) -> Scalar:
-        place = views.position(out, casts.index(out, given[0]), extent)
-        return temporaries.element_at(out, x, [out.select(out.compare("ult", place, extent), place, 0)])
+    def gather(indices: Sequence[str]) -> Scalar:
+        given = [casts.index(out, temporaries.element_at(out, part, indices[: len(outer.axes)])) for part in places]
+        found = [views.position(out, index, extent) for index, extent in zip(given, x.shape, strict=False)]
+        inside = [out.select(out.compare("ult", at, extent), at, 0) for at, extent in zip(found, x.shape, strict=False)]
+        return temporaries.element_at(out, x, [*inside, *indices[len(outer.axes) :]])
 
-    temporaries.guard_order(out, places)
-    return temporaries.computed(out, replace(temporaries.broadcast(out, [places], x.element, gather), operands=()))
+    layout = outer.axes + x.axes[count:], outer.shape + x.shape[count:], outer.sizes + x.sizes[count:]
+    return temporaries.computed(out, Formula(x.element, *layout, gather, ()))

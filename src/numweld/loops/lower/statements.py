@@ -71,7 +71,8 @@ class Statements:
             if refusal := out.attempt(functools.partial(self._statement, node)):
                 refusal.__traceback__ = refusal.__context__ = None  # they lead back to the user's frame
                 refusal.culprit = refusal.culprit or (self._scope.file, node.lineno)
-                if not self._is_rare or (isinstance(refusal, TooLarge) and not self._is_periodic):
+                is_large = isinstance(refusal, TooLarge) and not self._is_periodic
+                if not self._is_rare or is_large or self._scope.equivalents:
                     self._is_rare = was_rare
                     raise refusal
                 del self._loops[depth:], out.appends[appended:]
@@ -129,9 +130,11 @@ class Statements:
         out.branch(condition, *labels)
         was_periodic = self._is_periodic
         self._is_periodic |= any(isinstance(part, ast.Mod) for part in ast.walk(node.test))
-        for label, body in zip(labels, (node.body, node.orelse), strict=True):
+        for label, body, never in zip(labels, (node.body, node.orelse), ("false", "true"), strict=True):
             scope.known = dict(known)
             out.start(label, dict(available))
+            if condition == never:  # as when a string chooses a method
+                out.end("unreachable")
             with out.repeated(0.25):
                 self.block(body, is_rare=True)
             is_reached |= out.is_open

@@ -163,6 +163,11 @@ def assign(out: Emitter, target: View, value: Scalar | Elements, is_new: bool = 
     out.stores += not is_new
     if out.logs and not is_new:
         _remember(out, target)
+    fill(out, target, value)
+
+
+def fill(out: Emitter, target: View, value: Scalar | View) -> None:
+    """Copy a value that has the target's element type, fits it and does not overlap it."""
     if isinstance(value, View) and target.axes.endswith(UNIT) and value.axes.endswith(UNIT):
         nbytes = out.op("mul", target.shape[-1], SIZE[target.element])
         with each_index(out, _rows(target)) as indices:
