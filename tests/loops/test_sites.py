@@ -18,7 +18,7 @@ from scripts.running import run, write
 
 import numweld
 from numweld import loops, thresholds
-from numweld.codegen.llvm import loop_compiler
+from numweld.codegen.llvm import background, loop_compiler
 from numweld.embedding import Constants
 from numweld.loops import arrays, budget
 
@@ -65,6 +65,23 @@ def test_a_compile_beyond_the_budget_is_done_in_another_process_while_the_loop_g
             if fared().entries:
                 break
     assert fared().entries
+
+
+@pytest.mark.parametrize("is_in_time", [True, False])
+def test_a_compile_that_the_program_does_not_outlast_is_remembered(is_in_time, monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMWELD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMWELD_THREADS", "2")
+    monkeypatch.setattr(background, "_CODE", "pass" if is_in_time else "import time; time.sleep(60)")
+    monkeypatch.setattr("atexit.register", (at_exit := []).append)
+    with eagerly(), mock.patch.object(budget.Budget, "allowed", lambda *args: 0):
+        defined(TOTAL.replace("% 7", "% 17"))["total"](1000)
+    if is_in_time:
+        background._running[-1].wait()
+    with mock.patch("numweld.loops.sites.Site.note_as_vain") as noted:
+        for function in at_exit:
+            function()
+    background._stop_all()
+    assert noted.called != is_in_time
 
 
 def test_the_budget_bets_little_on_a_loop_that_has_cost_little(monkeypatch):

@@ -91,8 +91,12 @@ class Site:
             if settings.DEBUG.get():
                 print(refusals[-1], file=sys.stderr)
             if self.driver and not self.driver.entries:
-                self._cache().write(*self._key(), b"refused")
+                self.note_as_vain()
         self.on = False
+
+    def note_as_vain(self) -> None:
+        """Tell later runs that the compiler was loaded for this loop, and gave it nothing."""
+        self._cache().write(*self._key(), b"refused")
 
     def pause(self, seconds: float) -> None:
         """Leave the loop to Python for a while."""

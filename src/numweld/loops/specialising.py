@@ -1,5 +1,6 @@
 """Finds or makes the version of a loop that suits a frame's types, and compiles it once that would pay."""
 
+import atexit
 import platform
 import sys
 from typing import Any
@@ -91,8 +92,15 @@ class Specialiser:
 
                 version.job = background.start(source)
             if version.job is not None:
+                atexit.register(_note_if_unfinished, version.job, site)
                 return site.pause(cost / 2)
         site.due = 0.0 if version.function else 1.25 * (site.seconds + foreseen)
+
+
+def _note_if_unfinished(job: Any, site: Site) -> None:
+    """The compile ends with the program, and would be as late in the next run."""
+    if job.poll() is None:
+        site.note_as_vain()
 
 
 def _checked(version: Version, found: Values, frame: Frame) -> tuple[Version, Values]:
