@@ -82,6 +82,12 @@ def test_advice_names_the_costliest_lines_and_their_causes():
     assert "keepdims" in advice and "B/s" not in next(row for row in rows.splitlines() if "lexsort" in row)
 
 
+def test_advice_does_not_take_a_long_draw_for_a_loop(tmp_path):
+    write(tmp_path, {"draw.py": "import numpy as np; np.random.rand(3)\nnp.random.standard_normal(8_000_000)"})
+    advice = run(tmp_path, "--profile", "draw.py", env={"NUMWELD_DEVICE": "auto"}).stderr
+    assert "NumPy's own compiled code runs it" in advice and "small parts" not in advice, advice
+
+
 def test_a_scripts_advice_finds_its_python_loop(tmp_path):
     script = """\
         import os, numpy as np

@@ -72,14 +72,14 @@ def test_a_compile_that_the_program_does_not_outlast_is_remembered(is_in_time, m
     monkeypatch.setenv("NUMWELD_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("NUMWELD_THREADS", "2")
     monkeypatch.setattr(background, "_CODE", "pass" if is_in_time else "import time; time.sleep(60)")
-    monkeypatch.setattr("atexit.register", (at_exit := []).append)
+    monkeypatch.setattr("atexit.register", at_exit := mock.Mock())
     with eagerly(), mock.patch.object(budget.Budget, "allowed", lambda *args: 0):
         defined(TOTAL.replace("% 7", "% 17"))["total"](1000)
     if is_in_time:
         background._running[-1].wait()
     with mock.patch("numweld.loops.sites.Site.note_as_vain") as noted:
-        for function in at_exit:
-            function()
+        function, *args = at_exit.call_args.args
+        function(*args)
     background._stop_all()
     assert noted.called != is_in_time
 

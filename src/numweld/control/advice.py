@@ -24,6 +24,7 @@ _ON_THE_HOST = {
         "The time goes to the calls themselves: many operations on small parts of large arrays.",
         "Replace the loop with operations on whole arrays.",
     ),
+    "numpy": ("NumPy's own compiled code runs it.", "Call it less often, or on less data."),
     "python": (
         "It runs Python, operations on small arrays, or compiled code that is not numweld's.",
         "Replace the loop with operations on whole arrays.",

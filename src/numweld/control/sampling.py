@@ -16,6 +16,7 @@ from numweld.runtime.sites import Site
 _INTERVAL = 0.01
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = (_OURS, sysconfig.get_path("stdlib") + os.sep, "<frozen ", "<numweld ")
+_CALLING_NUMPY = f"{_OURS}arrays/dispatch/numpys.py", f"{_OURS}arrays/functions/draws/"
 _STARTING = frozenset(["_find_and_load", "_open_gpu"])
 _running: set["Sampler"] = set()
 
@@ -23,7 +24,7 @@ _running: set["Sampler"] = set()
 class Sampler:
     """Watches the thread that made it, except while `is_busy` says that its time is being counted elsewhere.
 
-    `seconds` is by site and cause. A cause is "starting", "planning", "operations", "python" or a library's name.
+    `seconds` is by site and cause: "starting", "planning", "operations", "python", "numpy" or a library's name.
     """
 
     def __init__(self, is_busy: Callable[[int], object]) -> None:
@@ -86,6 +87,8 @@ def _cause(frames: list[FrameType]) -> str | None:
         return "python"
     if frames[0].f_code.co_filename.startswith(f"{_OURS}runtime/cuda/"):
         return None
+    if frames[0].f_code.co_filename.startswith(_CALLING_NUMPY):
+        return "numpy"
     package = str(frames[-1].f_globals.get("__name__")).partition(".")[0]
     return {"numweld": "operations", "numpy": "python"}.get(package, package)  # NumPy's own frames mean small arrays
 
