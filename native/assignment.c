@@ -34,8 +34,8 @@ static PyObject *assign(Handle *target, PyObject *value)
 /* The key must not be one element's. What has no recipe goes on to Python, with a number converted only once. */
 PyObject *assign_to_slice(Handle *x, PyObject *key, PyObject *value)
 {
-    int is_number = PyFloat_CheckExact(value) || PyLong_CheckExact(value) ||
-                    (x->storage && Py_IS_TYPE(value, x->dtype->typeobj));
+    int is_number =
+        PyFloat_CheckExact(value) || PyLong_CheckExact(value) || (x->storage && Py_IS_TYPE(value, x->dtype->typeobj));
     if (config.on_numpy || !x->storage || SLOT(x->storage, Storage_node) == Py_None ||
         !(x->flags & NPY_ARRAY_WRITEABLE) || x->dtype->type_num == NPY_VOID ||
         !(is_number || (IS_HANDLE(value) && HANDLE(value)->storage)))

@@ -94,8 +94,10 @@ static Py_NO_INLINE PyObject *any_call(Front *front, PyObject *const *args, size
                 return NULL;
             if (writes && survey_of(args, total, 1, written).is_unusual) /* it left while this thread waited */
                 return unlock(PyObject_Vectorcall(front->general, args, flagged_count, names));
-            PyObject *result = call_on_views(front->native, args, count, names, survey.hosts | survey.reachable,
-                                             results_of(front, count), small);
+            int is_mask =
+                front->on_mask && count == 1 && !names && starts_large(args) && HANDLE(args[0])->dtype->kind == 'b';
+            PyObject *result = call_on_views(is_mask ? front->on_mask : front->native, args, count, names,
+                                             survey.hosts | survey.reachable, results_of(front, count), small);
             if (result && is_counted && survey.largest < small && IS_HANDLE(result) && config.on_numpy &&
                 stays_on_numpy(HANDLE(result)->size, USUAL) < 0)
                 Py_CLEAR(result);
@@ -251,13 +253,13 @@ PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_
 
 static int front_init(Front *front, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"native",   "general",  "growth", "extents",    "pure_up_to", "recipes",
-                            "rewrites", "in_place", "ufunc",  "multiplies", "is_slow",    NULL};
-    PyObject *native, *general, *extents, *recipes = NULL, *rewrites = NULL, *ufunc = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pOpp", names, &native, &general, &front->growth,
+    static char *names[] = {"native",   "general", "growth",     "extents", "pure_up_to", "recipes", "rewrites",
+                            "in_place", "ufunc",   "multiplies", "is_slow", "on_mask",    NULL};
+    PyObject *native, *general, *extents, *recipes = NULL, *rewrites = NULL, *ufunc = NULL, *on_mask = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOiO!i|O!O!pOppO", names, &native, &general, &front->growth,
                                      &PyFrozenSet_Type, &extents, &front->pure_up_to, &PyDict_Type, &recipes,
                                      &PyDict_Type, &rewrites, &front->in_place, &ufunc, &front->multiplies,
-                                     &front->is_slow))
+                                     &front->is_slow, &on_mask))
         return -1;
     Py_XSETREF(front->native, Py_NewRef(native));
     Py_XSETREF(front->general, Py_NewRef(general));
@@ -265,6 +267,7 @@ static int front_init(Front *front, PyObject *args, PyObject *keywords)
     Py_XSETREF(front->recipes, Py_XNewRef(recipes));
     Py_XSETREF(front->rewrites, Py_XNewRef(rewrites));
     Py_XSETREF(front->ufunc, ufunc == Py_None ? NULL : Py_XNewRef(ufunc));
+    Py_XSETREF(front->on_mask, on_mask == Py_None ? NULL : Py_XNewRef(on_mask));
     front->vectorcall = front_call, front->extent_places = 0;
     for (int place = 0; place < MOST_ARGUMENTS; place++) {
         PyObject *number = PyLong_FromLong(place);
@@ -275,7 +278,7 @@ static int front_init(Front *front, PyObject *args, PyObject *keywords)
     return 0;
 }
 
-#define FRONT_OBJECTS(X) X(native) X(ufunc) X(general) X(recipes) X(rewrites) X(extents) X(dict)
+#define FRONT_OBJECTS(X) X(native) X(ufunc) X(on_mask) X(general) X(recipes) X(rewrites) X(extents) X(dict)
 
 static int front_traverse(Front *front, visitproc visit, void *arg)
 {

@@ -110,7 +110,7 @@ typedef enum { NO_KERNEL, BROADCAST, PRODUCT, SQUARE, RANGE } Growth;
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *native, *ufunc, *general, *recipes, *rewrites, *extents, *dict;
+    PyObject *native, *ufunc, *on_mask, *general, *recipes, *rewrites, *extents, *dict;
     Growth growth;
     unsigned extent_places;
     int pure_up_to, in_place, multiplies, is_slow;

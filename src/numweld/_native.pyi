@@ -98,6 +98,7 @@ class Front:
     positional arguments, `native` changes and keeps none. `rewrites` has cheaper forms for a float array and a number.
     An operator may name the `ufunc` that it comes to for plain numbers, which saves NumPy a step. One that
     `multiplies` gives NumPy a stored matrix times a vector. One that `is_slow` counts for more in the NumPy tier.
+    There `on_mask` stands in for `native` when the only argument is a large boolean array.
     """
 
     _native: Any
@@ -114,6 +115,7 @@ class Front:
         ufunc: _Hook | None = ...,
         multiplies: bool = ...,
         is_slow: bool = ...,
+        on_mask: _Hook | None = ...,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     @classmethod

@@ -48,6 +48,26 @@ def test_a_transform_or_a_sort_counts_for_more_than_arithmetic(tmp_path, functio
     assert (done.returncode, "fuses large work" in done.stderr) == (0, is_fused)
 
 
+@pytest.mark.parametrize(("draw", "is_fused"), [("randn", True), ("rand", False)])
+def test_a_normal_draw_counts_for_more_than_a_uniform_one(tmp_path, draw, is_fused):
+    write(tmp_path, {"draws.py": f"import numpy as np\nfor _ in range(14):\n    np.random.{draw}(1_000_000).sum()"})
+    done = run(tmp_path, "draws.py", env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"})
+    assert (done.returncode, "fuses large work" in done.stderr) == (0, is_fused)
+
+
+def test_sums_and_means_of_masks_are_numpys(tmp_path):
+    source = """
+        import numpy as np
+
+        x = np.arange(300_000).reshape(500, 600) % 7
+        for mask in x > 2, (x > 2)[::2, ::-1].T, x < 0, x.astype("B").view(bool):
+            print([np.sum(mask), mask.sum(), np.mean(mask), mask.mean(), mask.sum(0)[5], mask.sum(dtype="f"), x.sum()])
+    """
+    write(tmp_path, {"masks.py": source})
+    done = run(tmp_path, "masks.py", env={"NUMWELD_DEVICE": "auto"})
+    assert done.stdout == call(tmp_path, sys.executable, "masks.py").stdout and "np.int64(171428)" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("prelude", "variables"),
     [

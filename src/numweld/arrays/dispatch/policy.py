@@ -65,8 +65,8 @@ def device_for(arrays: Sequence[Array], size: int) -> Device:
     return device
 
 
-def _require_fused_tier(size: int, device: Device, arrays: Sequence[Array] = ()) -> None:
-    if config.on_numpy and (size < config.small or tiers.stays_on_numpy(size)):
+def _require_fused_tier(size: int, device: Device, arrays: Sequence[Array] = (), slow: bool = False) -> None:
+    if config.on_numpy and (size < config.small or tiers.stays_on_numpy(size, slow)):
         for x in () if device.is_host else arrays:  # work has come back from the GPU, and its arrays follow
             if (storage := storage_of(x)) is not None and storage.host is None and storage.can_move_to_host():
                 storage.settle()
@@ -82,13 +82,13 @@ def is_small(size: int, device: Device | None = None) -> bool:
     return size < max(1, small_on(device))
 
 
-def device_for_new(size: int, device: Device | None = None) -> Device:
+def device_for_new(size: int, device: Device | None = None, slow: bool = False) -> Device:
     """Where to make an array that is computed from no other: on `device`, or else the current one."""
     if is_small(size, device):
         raise Declined("it is too small to gain from a kernel")
     device = device or selection.current_device()
     if config.is_tiered:
-        _require_fused_tier(size, device)
+        _require_fused_tier(size, device, slow=slow)
     return device
 
 
@@ -224,11 +224,11 @@ def calls_at_once(device: Device, work: int) -> bool:
     return device.is_host and work >= thresholds.LONG_CALL
 
 
-def device_for_draw(size: int, parameters: Sequence[Array]) -> Device:
-    """Where to make a draw from one of NumPy's streams."""
+def device_for_draw(size: int, parameters: Sequence[Array], slow: bool) -> Device:
+    """Where to make a draw from one of NumPy's streams. A `slow` one counts for more in the tiers."""
     if size < thresholds.PARALLEL_DRAW and not config.thorough:
         raise Declined("it is too small to gain from a kernel")
-    return device_for_new(size, residency.device_of(parameters))
+    return device_for_new(size, residency.device_of(parameters), slow)
 
 
 configure()

@@ -47,6 +47,7 @@ class Implementation(NamedTuple):
     keywords: frozenset[str] | None
     before_out: int
     slow: bool
+    on_mask: Callable[[Any], Any] | None
 
 
 implementations: dict[Any, Implementation] = {}
@@ -61,11 +62,13 @@ def implements(
     expands: bool | Growth = False,
     first: Any = None,
     slow: bool = False,
+    on_mask: Callable[[Any], Any] | None = None,
 ) -> Callable[[F], F]:
     """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy.
 
     One that `expands` may give a large result for small arguments. A bound method's object is given as `first`.
     A `slow` one takes NumPy about as long for each element as `exp` does, or longer, which the tiers count.
+    `on_mask` is a quicker way for NumPy to the same answer, when the only argument is a large boolean array.
     """
 
     def register(function: F) -> F:
@@ -80,7 +83,9 @@ def implements(
         extents = _EXTENTS.union(places) if expands else NO_EXTENTS
         is_pure, growth = pure and runs is not VIEW, Growth.NO_KERNEL if runs in (VIEW, HOST) else growth
         bound = function if first is None else functools.partial(function, first)
-        own = Implementation(bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out, slow)
+        own = Implementation(
+            bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out, slow, on_mask
+        )
         for native in filter(None, natives):
             implementations[native] = own
             for front, general in _fronts.get(native, ()):
@@ -131,7 +136,9 @@ def _set_up(front: Function, native: Any, on_host: Any, general: Callable[..., A
     if (own := implementations.get(native)) is None:
         return Function.__init__(front, on_host, general, Growth.NO_KERNEL, NO_EXTENTS, NOT_PURE)
     pure_up_to = own.before_out if own.pure else NOT_PURE
-    Function.__init__(front, on_host, general, own.growth, own.extents, pure_up_to, is_slow=own.slow)
+    Function.__init__(
+        front, on_host, general, own.growth, own.extents, pure_up_to, is_slow=own.slow, on_mask=own.on_mask
+    )
 
 
 def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:

@@ -78,7 +78,12 @@ def _register(names: tuple[str, ...], ufunc: Any) -> None:
         return reduce(ufunc, a, axis, None, out, keepdims, UNSET, where)
 
     chosen = logical if "logical" in ufunc.__name__ else extreme if ufunc.identity is None else with_dtype
-    implements(*natives, scalars=True)(chosen)
+    implements(*natives, scalars=True, on_mask=_count if ufunc is numpy.add else None)(chosen)
+
+
+def _count(mask: Any) -> Any:
+    """NumPy's own sum widens each boolean first, and takes ten times as long."""
+    return numpy.int_(numpy.count_nonzero(mask))
 
 
 _register(("sum",), numpy.add)

@@ -23,7 +23,7 @@ _SAMPLED = 16
 _BOOL, _HALF, _SINGLE, _DOUBLE = (FUSABLE[numpy.dtype(code)] for code in "?efd")
 
 
-@implements(*both("mean"), scalars=True)
+@implements(*both("mean"), scalars=True, on_mask=lambda mask: numpy.float64(numpy.count_nonzero(mask) / mask.size))
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     x = as_array(a)
     device = policy.device_for([x], x.size)

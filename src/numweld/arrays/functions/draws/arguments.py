@@ -34,7 +34,7 @@ def method(owner: type, *names: str) -> Callable[[F], F]:
     return register
 
 
-def place(size: Any, *parameters: Any) -> tuple[Shape, Device]:
+def place(size: Any, *parameters: Any, slow: bool = False) -> tuple[Shape, Device]:
     """The shape of a draw and its device. It declines a small one before anything else is looked at."""
     arrays = [] if SCALARS.issuperset(map(type, parameters)) else [as_array(x) for x in parameters if not is_scalar(x)]
     if size is None and not arrays:
@@ -48,7 +48,7 @@ def place(size: Any, *parameters: Any) -> tuple[Shape, Device]:
     shape = tuple(map(int, size))
     if min(shape) < 1 or math.prod(shape) > MOST_BYTES // 8:
         raise Declined("it is empty, or larger than any memory")
-    device = policy.device_for_draw(math.prod(shape), arrays)
+    device = policy.device_for_draw(math.prod(shape), arrays, slow)
     if ask_numpy(numpy.broadcast_shapes, shape, *shapes) != shape:
         raise Declined("its parameters do not fit its size")
     return shape, device

@@ -52,7 +52,7 @@ def standard(family: str, generator: Any, shape: Shape, device: Device) -> Array
 
 def _scaled(family: str, generator: Any, size: Any, *given: Any) -> Array:
     """Scalar parameters go to the sampler. Arrays of them, or any of a fused draw, make pending operations."""
-    shape, device = place(size, *given)
+    shape, device = place(size, *given, slow=family != "uniform")
     policy.require_no_error_checks()
     if not _scales_in_two_roundings():
         raise Declined("this build of NumPy scales with a fused multiply-add")
@@ -83,17 +83,17 @@ def _scales_in_two_roundings() -> bool:
     return True
 
 
-def _place_for(size: Any, dtype: Any, out: Any) -> tuple[Shape, Device]:
+def _place_for(size: Any, dtype: Any, out: Any, slow: bool = True) -> tuple[Shape, Device]:
     """As `place`, for the draws of `Generator` that can fill an `out`."""
     if out is None:
-        return place(size)
+        return place(size, slow=slow)
     if (
         not isinstance(out, Array)
         or out.dtype != fusable(dtype)
         or not (out.flags.c_contiguous and out.flags.writeable)
     ):
         raise Declined("its `out` is not a writeable array of ours, in C order and of its dtype")
-    shape, device = place(out.shape if size is None else size, out)
+    shape, device = place(out.shape if size is None else size, out, slow=slow)
     if shape != out.shape:
         raise Declined("its size is not that of its `out`")
     return shape, device
@@ -101,7 +101,7 @@ def _place_for(size: Any, dtype: Any, out: Any) -> tuple[Shape, Device]:
 
 @method(Generator, "random")
 def random(generator: Any, /, size: Any = None, dtype: Any = _DOUBLE, out: Any = None) -> Array:
-    shape, device = _place_for(size, dtype, out)
+    shape, device = _place_for(size, dtype, out, slow=False)
     if fusable(dtype) == _DOUBLE:
         return into(out, standard("uniform", generator, shape, device))
     if fusable(dtype) != _SINGLE:
@@ -137,11 +137,11 @@ def standard_exponential(
 def _register_legacy(family: str, by_size: tuple[str, ...], by_extents: tuple[str, ...] = ()) -> None:
     @method(RandomState, *by_size)
     def of_size(generator: Any, /, size: Any = None) -> Array:
-        return standard(family, generator, *place(size))
+        return standard(family, generator, *place(size, slow=family != "uniform"))
 
     @method(RandomState, *by_extents)
     def of_extents(generator: Any, /, *extents: Any) -> Array:
-        return standard(family, generator, *place(extents or None))
+        return standard(family, generator, *place(extents or None, slow=family != "uniform"))
 
 
 _register_legacy("uniform", ("random", "random_sample"), ("rand",))
