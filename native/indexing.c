@@ -122,8 +122,10 @@ static PyObject *plain_key(Key *key, PyObject *given)
     return made;
 }
 
-static PyObject *numpy_get(PyObject *unused, PyObject *const *args, Py_ssize_t count)
+PyObject *numpy_get(PyObject *unused, PyObject *const *args, Py_ssize_t count)
 {
+    if (count != 2 || !IS_REAL(args[0]))
+        return PyErr_Format(PyExc_TypeError, "it takes an array of NumPy's and a key");
     PyObject *found = get_masked(args[0], args[1]);
     if (found == Py_None)
         Py_SETREF(found, NUMPY_GET(args[0], args[1]));

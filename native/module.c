@@ -216,6 +216,7 @@ static PyMethodDef functions[] = {
     {"replay_key", (PyCFunction)(void *)replay_key, METH_FASTCALL},
     {"user_site", user_site, METH_NOARGS},
     {"call_where_they_lie", (PyCFunction)(void *)call_where_they_lie, METH_FASTCALL},
+    {"getitem", (PyCFunction)(void *)numpy_get, METH_FASTCALL},
     {"share_slots", share_slots, METH_O},
     {"set_classes", set_classes, METH_VARARGS},
     {"over", (PyCFunction)(void *)py_over, METH_FASTCALL},

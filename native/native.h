@@ -119,6 +119,7 @@ typedef struct {
 extern PyTypeObject FrontType;
 PyObject *front_call(PyObject *front, PyObject *const *args, size_t count, PyObject *names);
 PyObject *call_where_they_lie(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *numpy_get(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *item_at(PyObject *x, Py_ssize_t place);
 PyObject *get_item(PyObject *x, PyObject *key);
 int set_item(PyObject *x, PyObject *key, PyObject *value);

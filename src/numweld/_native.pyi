@@ -173,5 +173,8 @@ def replay_key(roots: list[Any], unwanted: Sequence[Any], /) -> tuple[bytes, lis
     """The graph and who refers to its nodes, its nodes by slot, and its scalars. The last word is 1 if it is all."""
 
 def user_site() -> Any: ...
+def getitem(x: Any, key: Any, /) -> Any:
+    """`x[key]` for an array of NumPy's, by `native/masks.c` where the key is a mask that suits it."""
+
 def call_where_they_lie(function: _Hook, /, *args: Any) -> Any:
     """A pure function's result, or NotImplemented unless each argument is a plain value or a computed CPU array."""

@@ -89,7 +89,9 @@ def test_orders_that_only_numpy_knows_are_left_to_it():
         "[(kept := a[m]), a.__iadd__(1), m.__ixor__(True), kept.copy()]",
     ],
 )
-def test_masks(line):
+@pytest.mark.parametrize("worth_a_thread", [1 << 12, thresholds.WORTH_A_THREAD])
+def test_masks(line, worth_a_thread, monkeypatch):
+    monkeypatch.setattr(thresholds, "WORTH_A_THREAD", worth_a_thread)
     _check(line)
 
 

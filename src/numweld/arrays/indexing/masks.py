@@ -1,11 +1,11 @@
 """`a[mask]`, kept uncompacted for as long as it only meets the same mask, so that `a[m] = f(b[m])` is a select."""
 
 import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 from numweld import thresholds
+from numweld._native import getitem
 from numweld.arrays.core import layouts, residency, values
 from numweld.arrays.core.array import SCALARS, Array, layout_of, stand_in, storage_of
 from numweld.arrays.core.declined import Declined
@@ -37,6 +37,9 @@ def select(x: Array, mask: Array) -> Array:
 def compact(x: Array, mask: Array, memo: Memo | None = None) -> Array:
     try:
         device = policy.device_for([x, mask], x.size)
+        if device.is_host and x.size < 4 * thresholds.WORTH_A_THREAD:
+            values.compute([x, mask])
+            raise Declined("one core picks its elements in the time of waking the others")
         with lock:
             if (places := _places(mask, x, device, memo)) is not None:
                 return library.call_now("compact", _take, device, x, places, mask.ndim)
@@ -45,7 +48,7 @@ def compact(x: Array, mask: Array, memo: Memo | None = None) -> Array:
         return library.call_now("compact", lambda xp, x, mask: x[mask], device, x, mask)
     except Declined as refusal:
         reason = refusal.reason
-    return fallback.call(operator.getitem, (x, mask), {}, reason, pure=True)
+    return fallback.call(getitem, (x, mask), {}, reason, pure=True)
 
 
 def _memo_of(mask: Array) -> Memo | None:

@@ -55,7 +55,7 @@ class CpuStream(Stream):
         return self._counted(host_memory.address_of(host), host)
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
-        return buffer.memory[start:stop]
+        return _bytes_of(buffer)[start:stop]
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         ctypes.memmove(target.address, source.address, source.nbytes)
@@ -64,10 +64,7 @@ class CpuStream(Stream):
         pool.run(function, arguments, *geometry, self.device.threads)
 
     def view(self, buffer: Buffer, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Any:
-        memory = buffer.memory
-        if memory.__class__ is not numpy.ndarray:  # a window into another buffer
-            memory = host_memory.bytes_at(buffer.address, buffer.nbytes, buffer)
-        return numpy.ndarray(shape, dtype, memory, offset, strides)
+        return numpy.ndarray(shape, dtype, _bytes_of(buffer), offset, strides)
 
     def adopt(self, array: Any, nbytes: int) -> Buffer:
         return self.take(host_memory.bytes_from(array, nbytes))
@@ -93,6 +90,11 @@ class CpuStream(Stream):
         buffer = Buffer(address, memory.nbytes, memory, self)
         in_use[weakref.ref(buffer, in_use.pop)] = buffer.nbytes
         return out_of_memory.track(buffer)
+
+
+def _bytes_of(buffer: Buffer) -> Bytes:
+    is_window = buffer.memory.__class__ is not numpy.ndarray  # into another buffer
+    return host_memory.bytes_at(buffer.address, buffer.nbytes, buffer) if is_window else buffer.memory
 
 
 class CpuDevice(Device):

@@ -26,7 +26,7 @@ class _CopyingStream(SpillingStream, CpuStream):
 
     def fetch(self, buffer: Buffer, start: int, stop: int) -> Bytes:
         with activity.doing("download", "download", stop - start):
-            return buffer.memory[start:stop].copy()
+            return super().fetch(buffer, start, stop).copy()
 
     def adopt(self, array: Any, nbytes: int) -> Buffer:
         buffer = self.allocate(nbytes)
