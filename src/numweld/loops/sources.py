@@ -56,7 +56,7 @@ def definition_of(code: CodeType) -> syntax.Function | None:
     found = [node for tree in trees for node in _definitions(tree, code)]
     if not found or code.co_filename == "<string>":
         return definition_on_disk(code)
-    return found[0] if len({ast.dump(node) for node in found}) == 1 else None
+    return found[0] if len(found) == 1 or len(set(map(ast.dump, found))) == 1 else None
 
 
 def definition_on_disk(code: CodeType) -> syntax.Function | None:
@@ -94,12 +94,15 @@ def _essence(code: CodeType) -> tuple[Any, ...]:
 
 
 def _definitions(tree: ast.AST, code: CodeType) -> Iterator[syntax.Function]:
-    for node in ast.walk(tree):
+    for node in _functions_in(tree):
         if isinstance(node, ast.Lambda):
             name, line = "<lambda>", node.lineno
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            name, line = node.name, min(part.lineno for part in (node, *node.decorator_list))
         else:
-            continue
+            name, line = node.name, min(part.lineno for part in (node, *node.decorator_list))
         if (name, line) == (code.co_name, code.co_firstlineno):
             yield node
+
+
+@functools.lru_cache(16)
+def _functions_in(tree: ast.AST) -> list[syntax.Function]:
+    return [node for node in ast.walk(tree) if isinstance(node, syntax.Function)]

@@ -13,7 +13,7 @@ from numweld.loops import signatures, sources, syntax
 from numweld.loops.lower import builtin_calls, draws, equivalents, numpy_calls, temporaries, ufuncs
 from numweld.loops.lower.builtin_calls import each_type
 from numweld.loops.lower.expressions import Expressions
-from numweld.loops.lower.scopes import Scope
+from numweld.loops.lower.scopes import Definition, Scope
 from numweld.loops.lower.values import Formula, Known, Unsupported, Value, View
 from numweld.loops.lower.variables import Join
 
@@ -89,7 +89,7 @@ def _inlined(
         args = [inputs.value((*reference, ("member", "__self__"))), *args]
         inputs.value(reference := (*reference, ("member", "__func__")))
     code = getattr(callee.value, "__func__", callee.value).__code__
-    scope, given = _scope_for(caller, node, code), _bound(_definition(caller, code), args, keywords)
+    scope, given = _scope_for(caller, node, code), _bound(_definition(caller, code).node, args, keywords)
     scope.function = reference
     parameters = {name: value or inputs.value((*reference, ("default", name))) for name, value in given.items()}
     with out.logging():
@@ -123,8 +123,7 @@ def _equivalent(
 
 
 def _scope_for(caller: Scope, call: Any, code: CodeType) -> Scope:
-    own = syntax.assigned(_statements(_definition(caller, code)))
-    scope = Scope(caller.out, caller.inputs, caller.analysis, own, code.co_filename)
+    scope = Scope(caller.out, caller.inputs, caller.analysis, _definition(caller, code).own, code.co_filename)
     scope.calls = *caller.calls, call
     return scope
 
@@ -138,32 +137,34 @@ def _result(body: Body, scope: Scope, code: CodeType, parameters: dict[str, Valu
             scope.check(name, value)
             scope.store(name, value)
         scope.known[name] = value
-    body(scope, _statements(_definition(scope, code)))
+    body(scope, _definition(scope, code).body)
     if scope.out.is_open:
         scope.result.add(Known(None))
     return scope.result.value()
 
 
-def _statements(definition: syntax.Function) -> list[ast.stmt]:
-    body = definition.body
-    return body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
-
-
-def _definition(caller: Scope, code: Any) -> syntax.Function:
+def _definition(caller: Scope, code: CodeType) -> Definition:
     definitions = caller.analysis.definitions
     if code not in definitions:
-        definitions[code] = sources.definition_of(code)
-    definition = definitions[code]
-    if definition is None:
+        definitions[code] = _examined(code)
+    return definitions[code]
+
+
+def _examined(code: CodeType) -> Definition:
+    if (node := sources.definition_of(code)) is None:
         raise Unsupported(f"the source of `{code.co_name}` cannot be found")
-    if code.co_flags & _NOT_PLAIN or isinstance(definition, ast.AsyncFunctionDef):
+    if code.co_flags & _NOT_PLAIN or isinstance(node, ast.AsyncFunctionDef):
         raise Unsupported(f"`{code.co_name}` is a generator, or takes `*` arguments")
-    statements = definition.body if isinstance(definition.body, list) else [definition.body]
-    if found := syntax.obstacle(statements):
+    body = node.body if isinstance(node.body, list) else [_returning(node.body)]
+    if found := syntax.obstacle(body):
         raise Unsupported(f"in `{code.co_name}`, {found[1]}")
-    if any(isinstance(node, ast.Import | ast.Match) for node in syntax.walk(statements)):
+    if any(isinstance(part, ast.Import | ast.Match) for part in syntax.walk(body)):
         raise Unsupported(f"`{code.co_name}` imports, or has a match statement")  # they bind names out of sight
-    return definition
+    return Definition(node, body, syntax.assigned(body))
+
+
+def _returning(value: ast.expr) -> ast.stmt:
+    return ast.copy_location(ast.Return(value), value)
 
 
 def _bound(definition: syntax.Function, args: list[Value], keywords: dict[str, Value]) -> dict[str, Value | None]:

@@ -68,7 +68,7 @@ class Expressions:
 
     def may_write(self, node: ast.AST) -> bool:
         writers = self.scope.analysis.writers
-        return bool(writers) and not writers.isdisjoint(ast.walk(node))
+        return bool(writers) and not writers.isdisjoint(_calls_in(node))
 
     def value(self, node: ast.expr) -> Value:
         """It may be a formula or unchecked. Every path must use it or settle it, or its errors would be lost."""
@@ -214,6 +214,15 @@ class Expressions:
         if isinstance(value, Choice) and any(isinstance(option, Scalar) for _, option in value.options):
             return each_type(self.out, lambda x: Scalar(int, casts.index(self.out, x)), value)
         return value
+
+
+@functools.lru_cache(4096)
+def _calls_in(node: ast.AST) -> list[ast.Call]:
+    """Those in an operand are asked for again at each operator around it, and in every pass."""
+    if isinstance(node, ast.Name | ast.Constant):
+        return []
+    inner = [call for child in ast.iter_child_nodes(node) for call in _calls_in(child)]
+    return [node, *inner] if isinstance(node, ast.Call) else inner
 
 
 def _are_none(a: Value, b: Value) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any, NamedTuple
 
-from numweld.loops import references, signatures
+from numweld.loops import references, signatures, syntax
 from numweld.loops.frames import UNBOUND, Frame
 from numweld.loops.lower import draws, equivalents, variables
 from numweld.loops.lower.emitter import Emitter
@@ -98,13 +98,21 @@ class Inputs:
         return draws.Stream(kind, *map(out.load, words, ("ptr", "ptr", "i64", "ptr")))
 
 
+class Definition(NamedTuple):
+    """A function that can be inlined."""
+
+    node: syntax.Function
+    body: list[ast.stmt]
+    own: set[str]  # the names that it assigns
+
+
 @dataclass
 class Analysis:
     """What lasts from one pass over a loop to the next."""
 
     findings: dict[tuple[Any, ...], Findings] = field(default_factory=dict)  # by the calls that lead there, and name
     writers: set[ast.AST] = field(default_factory=set)  # calls that may write to an array
-    definitions: dict[CodeType, Any] = field(default_factory=dict)
+    definitions: dict[CodeType, Definition] = field(default_factory=dict)
 
 
 class Scope:

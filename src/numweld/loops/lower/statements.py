@@ -191,12 +191,12 @@ class Statements:
     ) -> None:
         out, scope = self._out, self._scope
         top, body, again = out.label(), out.label(), out.label()
-        changed = syntax.assigned(syntax.repeated_part(node))
+        changed, weight = _summary(node)
         scope.forget(changed)
         known = dict(scope.known)
         out.start(top, dict(out.available))
         begin()
-        self._poll(syntax.weight(syntax.repeated_part(node)), is_outermost=not self._loops and not scope.calls)
+        self._poll(weight, is_outermost=not self._loops and not scope.calls)
         if isinstance(node, ast.For) and items is not None:
             out.branch(out.compare("slt", place := out.load(position), count), body, ended)
             out.start(body, out.available)
@@ -225,6 +225,12 @@ class Statements:
             wish = out.emit(f"call i64 @poll(ptr %state, i64 {out.op('sub', POLL_PERIOD, fuel)})")
             out.store(POLL_PERIOD, out.fuel)
             out.guard(out.compare("ne", wish, LEAVE_NOW), LONG_CALL if self._scope.calls else 0)
+
+
+@functools.lru_cache(64)
+def _summary(loop: syntax.Loop) -> tuple[set[str], int]:
+    """The names that an iteration assigns, and Python's work on it. Every pass asks."""
+    return syntax.assigned(syntax.repeated_part(loop)), syntax.weight(syntax.repeated_part(loop))
 
 
 def _leaves(items: Value) -> list[Value]:
