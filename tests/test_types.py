@@ -91,7 +91,8 @@ def completions(expression):
 
 def test_an_editor_completes_numpys_names_and_ours():
     """A name that a new NumPy adds belongs in `_numpy_names.py`."""
-    assert {*numpy.__all__, *numweld._OWN, *numweld._OWN_MODULES, "errors"} - completions("numweld") == set()
+    numpys = {name for name in numpy.__all__ if not re.fullmatch("_[a-z].*|in1d|trapz", name)}  # gone from later ones
+    assert {*numpys, *numweld._OWN, *numweld._OWN_MODULES, "errors"} - completions("numweld") == set()
 
 
 @pytest.mark.parametrize("name", ["linalg", "fft", "random"])

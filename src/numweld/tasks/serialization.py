@@ -33,7 +33,7 @@ class Payload:
         file = io.BytesIO()
         buffers: list[pickle.PickleBuffer] = []
         _Pickler(file, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append).dump(value)
-        self.pickled = file.getbuffer()
+        self.pickled = memoryview(file.getvalue())
         self.buffers = [buffer.raw() for buffer in buffers]
 
 

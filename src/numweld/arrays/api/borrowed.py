@@ -140,7 +140,10 @@ def _register(name: str, runs: Runs = FUSED, expands: bool = False) -> None:
         if kwargs.get("like") is not None:
             raise Declined("it is given `like`")
         del arrays
-        return rebound(source)(*args, **kwargs)
+        try:
+            return rebound(source)(*args, **kwargs)
+        except IndexError:  # as when an older NumPy's `flat` is indexed with a handle
+            raise Declined("NumPy must judge its indices") from None
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
 from typing import Any
 
 import numpy
@@ -205,8 +206,15 @@ def scalar_of(result: Array, arguments: tuple[Any, ...]) -> Any:
     """The one element of a call's result. An argument that only the call holds, as in `sum(a * b)`, is not stored."""
     if result._layout is not None and (node := result._storage.node) is not None and node.buffer is None:
         places = [place for place in range(len(arguments)) if sys.getrefcount(arguments[place]) <= _HELD_BY_A_CALL]
+        if places and sys.version_info >= (3, 14):  # a function's variable is then passed without a new reference
+            variables = _variables_of(sys._getframe(1).f_back)
+            places = [place for place in places if id(arguments[place]) not in variables]
         pending.compute([node], [x._storage.node for x in map(arguments.__getitem__, places) if _has_own_storage(x)])
     return peek(result)[()]
+
+
+def _variables_of(frame: FrameType | None) -> set[int]:
+    return set(map(id, frame.f_locals.values())) if frame and frame.f_locals is not frame.f_globals else set()
 
 
 def _has_own_storage(x: Any) -> bool:

@@ -10,7 +10,7 @@ import numpy
 from numweld import thresholds
 from numweld.codegen.backend import Backend, LoopNest, Tiling, Unroll
 from numweld.codegen.llvm import generator, halves
-from numweld.codegen.llvm.compiler import Compiler, few_passes
+from numweld.codegen.llvm.compiler import LLVM_VERSION, Compiler, few_passes
 from numweld.codegen.llvm.memory import WIDEST_STRIDE
 from numweld.codegen.llvm.vectors import Processor
 from numweld.codegen.rounding import power_of_two_above
@@ -96,6 +96,7 @@ class CpuBackend(Backend):
 def _processor(features: set[str]) -> Processor:
     if {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"} <= features:
         return Processor(64, "e", masks=True)
+    single_lanes = LLVM_VERSION >= 22  # LLVM 20 aborts on some arithmetic with them
     if {"+avx2", "+fma"} <= features:
-        return Processor(32, "d", masks=False)
-    return Processor(16, "b" if platform.machine() == "x86_64" else "", masks=False)
+        return Processor(32, "d", False, single_lanes)
+    return Processor(16, "b" if platform.machine() == "x86_64" else "", False, single_lanes)

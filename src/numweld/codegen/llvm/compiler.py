@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import binding
 from llvmlite.binding import ffi
 
+LLVM_VERSION: int = binding.llvm_version_info[0]
 # Given LLVM's pass builder, the passes to run.
 Pipeline = Callable[[Any], Any]
 

@@ -29,7 +29,7 @@ def _ends_lane_by_lane(kernel: Kernel, processor: Processor) -> bool:
     Before AVX-512, a masked access is slow to run and to compile. But a routine takes as long for one lane as for all.
     """
     ops = Counter(instruction.op for instruction in kernel.instructions)
-    if processor.masks or kernel.along_loop or ops["step"] or ops["fold"] or ops["prefix"]:
+    if not processor.single_lanes or kernel.along_loop or ops["step"] or ops["fold"] or ops["prefix"]:
         return False
     return kernel.lanes * sum(ops[name] for name in ROUTINES) <= ops["load"] + ops["store"]
 

@@ -32,6 +32,7 @@ class Processor(NamedTuple):
     register: int  # bytes in a vector register
     vector_routines: str  # the letter that names this instruction set in libmvec, or ""
     masks: bool  # whether masked loads and stores of every width are cheap
+    single_lanes: bool = False  # whether a row is better ended with vectors of one lane than under a mask
 
 
 def scalar_type(type: str) -> str:
