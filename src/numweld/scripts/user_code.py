@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -29,13 +30,20 @@ class UserCode:
         self._path = list(sys.path)
         self._cache: dict[tuple[str, str | None], bool] = {}
         self._folders: dict[str, bool] = {}
+        self._deciding: set[int] = set()  # threads
 
     def includes(self, namespace: Mapping[str, Any]) -> bool:
         """Whether the code that has these globals is the user's."""
         file = namespace.get("__file__")
         key = str(namespace.get("__name__")), file if isinstance(file, str) else None
         if key not in self._cache:
-            self._cache[key] = self._decide(*key)
+            if get_ident() in self._deciding:  # it is one that `pathlib` imports lazily, as it does from Python 3.15
+                return False
+            try:
+                self._deciding.add(get_ident())
+                self._cache[key] = self._decide(*key)
+            finally:
+                self._deciding.discard(get_ident())
         return self._cache[key]
 
     def _decide(self, name: str, file: str | None) -> bool:
