@@ -51,5 +51,5 @@ from numpy import (
     triu_indices, triu_indices_from, true_divide, trunc, typecodes, typename, typing, ubyte, ufunc, uint, uint16,
     uint32, uint64, uint8, uintc, uintp, ulong, ulonglong, union1d, unique, unique_all, unique_counts, unique_inverse,
     unique_values, unpackbits, unravel_index, unsignedinteger, unstack, unwrap, ushort, vander, var, vdot, vecdot,
-    vecmat, vectorize, void, vsplit, vstack, where, zeros, zeros_like,
+    vecmat, vectorize, void, vsplit, vstack, where, zeros, zeros_like, minmax, top_k,
 )

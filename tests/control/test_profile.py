@@ -64,7 +64,9 @@ def test_a_kernel_is_charged_the_bytes_that_it_touches(line, rows):
 
 def test_advice_names_the_costliest_lines_and_their_causes():
     profile = np.profile()
-    sites = [(compile("\n" * line + "x", "a.py", "eval"), 2) for line in range(5)]
+    sites = [
+        (code, len(code.co_code) - 2) for code in (compile("\n" * line + "x", "a.py", "eval") for line in range(5))
+    ]
     profile.total = 10.0
     profile.entries = [
         Entry("fallback", "lexsort", sites[0], 1 << 30, 1, 0, 2.0, "numweld has no implementation of its own"),

@@ -79,7 +79,8 @@ def surprises(outcomes, mode):
 def known_failures(mode):
     for kind in tomllib.loads((HERE / "known_failures.toml").read_text())["kind"]:
         assert kind["reason"]
-        if platform.python_version() in SpecifierSet(kind.get("python", "")):
+        versions = {"python": platform.python_version(), "numpy": numpy.__version__}
+        if all(version in SpecifierSet(kind.get(name, "")) for name, version in versions.items()):
             yield from (test for modes, tests in kind.items() if mode in modes.split("-") for test in tests)
 
 

@@ -6,6 +6,8 @@ Infinities, NaNs and branch cuts follow Annex G of the C standard, as NumPy's do
 import math
 from collections.abc import Callable
 
+import numpy
+
 from numweld.graph.reals import is_finite, is_inf, is_nan
 from numweld.graph.scalar import Value
 
@@ -69,7 +71,10 @@ def _reciprocal(z: Pair) -> Pair:
     large, small = pick(flat, z, z[::-1])
     ratio = small / large
     scale = large + small * ratio
-    return flat.pick(1, ratio) / scale, -flat.pick(ratio, 1) / scale
+    real, imaginary = flat.pick(1, ratio) / scale, -flat.pick(ratio, 1) / scale
+    with numpy.errstate(all="ignore"):
+        is_infinite_at_zero = numpy.isinf(numpy.reciprocal(0j))  # it is from NumPy 2.6, and NaN before
+    return (z[0].eq(0) & z[1].eq(0)).pick(math.inf, real) if is_infinite_at_zero else real, imaginary
 
 
 def _modulus(z: Pair) -> Value:

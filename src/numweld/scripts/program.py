@@ -12,6 +12,8 @@ from types import CodeType, ModuleType
 
 from numweld.errors import ScriptError
 
+_UNCACHED = {"__cached__": None} if sys.version_info < (3, 15) else {}
+
 
 def is_file(argv: Sequence[str]) -> bool:
     return argv[0] not in ("-m", "-c", "-")
@@ -80,11 +82,11 @@ def run_as_main(argv: Sequence[str], compiled: Callable[[str | bytes, str], Code
 
         code.interact(banner="", local=names, exitmsg="")
     elif argv[0] == "-":
-        names.update(__file__="<stdin>", __cached__=None)
+        names.update(_UNCACHED, __file__="<stdin>")
         exec(compiled(sys.stdin.buffer.read() if sys.stdin else b"", "<stdin>"), names)
     else:
         path = os.path.join(os.getcwd(), argv[0])
         with open(path, "rb") as file:
             main = compiled(file.read(), path)
-        names.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+        names.update(_UNCACHED, __file__=path, __loader__=SourceFileLoader("__main__", path))
         exec(main, names)

@@ -31,7 +31,14 @@ def test_fused_exactly(either_way, line):
 @_lines(calls.CLOSE)
 def test_fused_within_rounding(either_way, line):
     loose = 1e-4 if "f" in compile(line, "", "eval").co_names else 1e-11
-    assert not _handed_off(_check(line, rtol=loose, atol=loose))
+    assert set(_handed_off(_check(line, rtol=loose, atol=loose))) <= {"_unwrap"}  # NumPy 2.6 has that in C
+
+
+@pytest.mark.parametrize("line", ["np.repeat(v[:3], 1 << 61)", "np.tile(v, 1 << 50)", "np.pad(v, 1 << 61)"])
+def test_a_result_larger_than_any_array_is_numpys_error(either_way, line):
+    for module in numpy, np:
+        with pytest.raises(ValueError):
+            eval(line, {"np": module, "v": module.ones(60_000)})
 
 
 @_lines(calls.LIBRARY)

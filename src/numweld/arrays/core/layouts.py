@@ -6,6 +6,7 @@ NumPy itself works out views, dtypes and memory orders, on shape-only arrays and
 import functools
 import math
 import mmap
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from numweld._native import config, share_slots
 from numweld.arrays.core import structured
+from numweld.arrays.core.declined import Declined
 from numweld.fusion import moves
 from numweld.graph.node import FUSABLE, Op, run_of
 from numweld.runtime.device import DType
@@ -107,6 +109,8 @@ def dense(shape: Shape, dtype: DType, order: Shape | None = None) -> Layout:
     for axis in reversed(order or range(len(shape))):
         strides[axis] = stride
         stride *= shape[axis]
+    if stride > sys.maxsize:
+        raise Declined("it is larger than any array can be")
     return layout(shape, tuple(strides), dtype, True)
 
 

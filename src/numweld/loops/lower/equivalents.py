@@ -175,7 +175,7 @@ def _append(a: Row, more: Row, /) -> Any:
 
 
 @_same_as(numpy.append)
-def _append_one(a: Row, x: Number, /) -> Any:
+def _append_one(a: DoubleRow, x: Number, /) -> Any:
     return numpy.concatenate((a, numpy.array([x])))
 
 
