@@ -1,8 +1,11 @@
 """NumPy's functions give NumPy's answers, and run where the docs say that they do."""
 
+import numpy
 import pytest
 from arrays.functions import calls
 from oracle import check
+
+import numweld
 
 ARRAYS = calls.arrays()
 
@@ -36,7 +39,7 @@ def test_fused_within_rounding(either_way, line):
 
 @pytest.mark.parametrize("line", ["np.repeat(v[:3], 1 << 61)", "np.tile(v, 1 << 50)", "np.pad(v, 1 << 61)"])
 def test_a_result_larger_than_any_array_is_numpys_error(either_way, line):
-    for module in numpy, np:
+    for module in numpy, numweld:
         with pytest.raises(ValueError):
             eval(line, {"np": module, "v": module.ones(60_000)})
 
