@@ -44,6 +44,15 @@ def test_a_result_larger_than_any_array_is_numpys_error(either_way, line):
             eval(line, {"np": module, "v": module.ones(60_000)})
 
 
+def test_resizing_a_read_only_array(either_way):
+    def program(np, x):
+        (y := x + 1).flags.writeable = False
+        y.resize(70_000, refcheck=False)
+        return y, y.flags.writeable
+
+    check(program, numpy.arange(60_000))
+
+
 @_lines(calls.LIBRARY)
 def test_by_the_devices_library(either_way, line):
     loose = 2e-3 if "f" in compile(line, "", "eval").co_names else 1e-9

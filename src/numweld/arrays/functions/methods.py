@@ -26,6 +26,7 @@ def _resize(x: Any, /, *shape: Any, refcheck: bool = True) -> None:
     if type(x) is not classes.handle:
         raise Declined("the array is not one of ours")
     resized = interop.to_numpy(x).copy("K")
+    resized.flags.writeable = x.flags.writeable
     resized.resize(*shape, refcheck=False)
     if not stand_in(x).flags.forc:
         raise ValueError("resize only works on single-segment arrays")
