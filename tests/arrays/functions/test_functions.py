@@ -47,7 +47,7 @@ def test_a_result_larger_than_any_array_is_numpys_error(either_way, line):
 def test_resizing_a_read_only_array(either_way):
     def program(np, x):
         (y := x + 1).flags.writeable = False
-        y.resize(70_000, refcheck=False)
+        y.resize(50_000, refcheck=False)
         return y, y.flags.writeable
 
     check(program, numpy.arange(60_000))
