@@ -73,6 +73,11 @@ def test_on_doubles_it_needs_no_python(call, axes, monkeypatch):
     assert outcomes(call, pairs) == len(pairs)
 
 
+@pytest.mark.parametrize("call", ["x[y > 0]", "x[np.arange(2), np.arange(2)]", "np.trace(x)"])
+def test_a_small_result_of_a_large_matrix_is_left_to_python(call):
+    assert outcomes(call, [(numpy.ones((300, 300)), numpy.arange(300) - 297.0)]) == 0
+
+
 @pytest.mark.parametrize(("call", "axes"), CASES)
 def test_awkward_values_types_and_layouts(call, axes):
     rng, choose = numpy.random.default_rng(0), random.Random(call)

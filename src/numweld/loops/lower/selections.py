@@ -111,6 +111,8 @@ def _scattered(out: Emitter, x: View, places: View, value: Scalar | View) -> Vie
 def _gathered(out: Emitter, x: View, places: Sequence[View]) -> View:
     """Arrays of indices for the first axes. The other axes are taken whole."""
     count = len(places)
+    if len(x.axes) > 1:  # Python may count this as large work, and the tiers' counts must not depend on the clock
+        temporaries.small_count(out, x)
     out.guard(out.compare("ne", out.product(x.shape), 0))
     temporaries.guard_order(out, *places, *([x] if count < len(x.axes) else []))
     outer = temporaries.broadcast(out, places, x.element, lambda given: given[0])
