@@ -6,7 +6,7 @@ import numpy
 
 from numweld.codegen.llvm.loop_builder import real_literal
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import DTYPE, KIND, LLVM, SIZE, Scalar, Unsupported, Value, described
+from numweld.loops.lower.values import DTYPE, KIND, LLVM, PYTHONS, SIZE, Known, Scalar, Unsupported, Value, described
 
 EXACT = 1 << 53  # a double holds every integer up to this
 PART: dict[type, type] = {complex: float, numpy.complex64: numpy.float32, numpy.complex128: numpy.float64}
@@ -23,6 +23,10 @@ def constant(value: Any) -> Scalar:
     if not least <= value <= most:
         raise Unsupported("an integer has more than 64 bits")
     return Scalar(kind, str(bool(value)).lower() if KIND[kind] == "b" else str(value), value)
+
+
+def literal(value: Any) -> Value:
+    return constant(value) if type(value) in PYTHONS else Known(value)
 
 
 def limits(kind: type) -> tuple[int, int]:

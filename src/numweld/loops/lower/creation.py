@@ -91,6 +91,11 @@ def array(out: Emitter, given: Value, dtype: Value | None = None) -> Value:
     return result
 
 
+def as_elements(out: Emitter, given: Value) -> Elements:
+    """An array as it is, or a new one of a tuple's or a list's items."""
+    return elements(array(out, given) if isinstance(given, Group) else given)
+
+
 def _nested(value: Value) -> tuple[tuple[int, ...], list[Value]]:
     if not isinstance(value, Group):
         return (), [value]

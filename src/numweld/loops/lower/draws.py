@@ -182,7 +182,7 @@ def _choice(out: Emitter, stream: Stream, a: Value, /, *, p: Value | None = None
 
 
 def _row(out: Emitter, x: Value) -> View:
-    return temporaries.in_memory(out, creation.elements(creation.array(out, x) if isinstance(x, Group) else x))
+    return temporaries.in_memory(out, creation.as_elements(out, x))
 
 
 def _weighted(out: Emitter, stream: Stream, count: Scalar, p: View) -> Scalar:

@@ -78,15 +78,11 @@ def fitting(original: Any, args: list[Value], keywords: dict[str, Value]) -> Ite
             continue
         parameters = signature.parameters
         if all(parameters[name].annotation.__metadata__[0](value) for name, value in given.items()):
-            yield function, {name: given.get(name) or constant(x.default) for name, x in parameters.items()}
-
-
-def constant(value: Any) -> Value:
-    return casts.constant(value) if type(value) in KIND else Known(value)
+            yield function, {name: given.get(name) or casts.literal(x.default) for name, x in parameters.items()}
 
 
 def global_named(name: str) -> Value:
-    return constant(globals()[name] if name in globals() else getattr(builtins, name))
+    return casts.literal(globals()[name] if name in globals() else getattr(builtins, name))
 
 
 # Python's own, on a row.

@@ -11,7 +11,6 @@ from numweld.loops.lower.builtin_calls import each_type
 from numweld.loops.lower.scopes import Scope
 from numweld.loops.lower.values import (
     DTYPE,
-    PYTHONS,
     Choice,
     Formula,
     Group,
@@ -74,7 +73,7 @@ class Expressions:
         """It may be a formula or unchecked. Every path must use it or settle it, or its errors would be lost."""
         match node:
             case ast.Constant(value):
-                return casts.constant(value) if type(value) in PYTHONS else Known(value)
+                return casts.literal(value)
             case ast.Name(name):
                 return self.scope.load(name)
             case ast.BinOp(left, op, right):

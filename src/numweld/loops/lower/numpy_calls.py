@@ -50,7 +50,7 @@ def _reduction(name: str) -> Callable[..., Value]:
     def lower(out: Emitter, a: Value, /, axis: Value = _NONE, *, keepdims: Value = _FALSE) -> Value:
         if isinstance(a, Scalar) and axis is _NONE and keepdims == _FALSE:
             a = Group("list", (a,))
-        x = creation.elements(creation.array(out, a) if isinstance(a, Group) else a)
+        x = creation.as_elements(out, a)
         is_whole = isinstance(axis, Known) and axis.value is None
         is_whole |= len(x.axes) == 1 and isinstance(axis, Scalar) and axis.constant in (0, -1) and axis.type is int
         if is_whole and keepdims == _FALSE:
@@ -129,7 +129,7 @@ _COMPILED: dict[Any, Callable[..., Value]] = {
     numpy.empty_like: lambda out, a, /, dtype=None: creation.filled_like(out, a, _ZERO, dtype),
     numpy.ones_like: lambda out, a, /, dtype=None: creation.filled_like(out, a, _ONE, dtype),
     numpy.array: lambda out, a, /, dtype=None: creation.array(out, a, dtype),
-    numpy.asarray: lambda out, a, /: creation.array(out, a) if isinstance(a, Group) else creation.elements(a),
+    numpy.asarray: lambda out, a, /: creation.as_elements(out, a),
     numpy.copy: lambda out, a, /: creation.copied(out, a),
     numpy.flip: lambda out, a, /: views.flipped(out, _view(out, a)),
     numpy.transpose: lambda out, a, /: views.transposed(_view(out, a)),
