@@ -2,7 +2,7 @@
 
 #include "native.h"
 
-PyTypeObject *NodeClass, *StorageClass, *AccessClass, *HostClass, *HandleClass;
+PyTypeObject *NodeClass, *StorageClass, *AccessClass, *BufferClass, *HostClass, *HandleClass;
 #define X(class, name) Py_ssize_t class##_##name;
 SLOTS(X)
 #undef X
@@ -84,6 +84,7 @@ static PyObject *share_slots(PyObject *module, PyObject *class)
     PyTypeObject **kept = !strcmp(type->tp_name, "Node")      ? &NodeClass
                           : !strcmp(type->tp_name, "Storage") ? &StorageClass
                           : !strcmp(type->tp_name, "Access")  ? &AccessClass
+                          : !strcmp(type->tp_name, "Buffer")  ? &BufferClass
                                                               : NULL;
     if (kept)
         *kept = (PyTypeObject *)Py_NewRef(class);

@@ -39,14 +39,14 @@ extern Config config;
 
 /* The `__slots__` of Python classes that are read and written here directly. */
 #define SLOTS(X) \
-    X(Buffer, address) \
+    X(Buffer, address) X(Buffer, nbytes) X(Buffer, memory) X(Buffer, stream) X(Buffer, site) X(Buffer, last_use) \
     X(Op, dtype) X(Op, run) X(Op, size) X(Op, weight) X(Op, name) X(Op, nbytes) \
     X(Node, op) X(Node, args) X(Node, buffer) X(Node, notes) X(Node, owner) X(Node, site) \
     X(Storage, device) X(Storage, node) X(Storage, host) X(Storage, export) X(Storage, parked) \
     X(Storage, small_operations) \
     X(Tape, owners) X(Tape, sites) X(Tape, stream) X(Tape, at_once) X(Tape, unread) X(Tape, next_look) \
     X(Layout, shape) X(Layout, strides) X(Layout, dtype) X(Layout, writeable) X(Layout, _shape_only) X(Layout, access) \
-    X(Access, run) X(Access, flat) X(Access, views) X(Access, boundaries) X(Access, updates) \
+    X(Access, run) X(Access, flat) X(Access, views) X(Access, boundaries) X(Access, updates) X(Access, window) \
     X(Recipe, op) X(Recipe, layout) X(Recipe, accesses) X(Recipe, lead) X(Recipe, then) X(Recipe, size)
 
 #define X(class, name) extern Py_ssize_t class##_##name;
@@ -56,7 +56,7 @@ SLOTS(X)
 #define NUMBER(object, offset) PyLong_AsSsize_t(SLOT(object, offset))
 #define SET_SLOT(object, offset, value) Py_XSETREF(SLOT(object, offset), Py_NewRef(value))
 
-extern PyTypeObject *NodeClass, *StorageClass, *AccessClass;
+extern PyTypeObject *NodeClass, *StorageClass, *AccessClass, *BufferClass;
 extern PyTypeObject *HostClass, *HandleClass; /* the two public classes; NULL until NumPy is loaded */
 
 int caller_expects_numpy(void);

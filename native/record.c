@@ -127,6 +127,28 @@ static PyObject *known_for(PyObject *table, Handle *x, PyObject *node)
     return found;
 }
 
+/* A small part of the stored `leaf`, `offset` bytes into it, by an access's `window`. It is as `node.window` makes. */
+static PyObject *window_on(PyObject *leaf, Py_ssize_t offset, PyObject *known)
+{
+    PyObject *part = BufferClass->tp_alloc(BufferClass, 0), *whole = SLOT(leaf, Node_buffer);
+    if (!part)
+        return NULL;
+    Py_ssize_t address = NUMBER(whole, Buffer_address) + offset + PyLong_AsSsize_t(PyTuple_GET_ITEM(known, 0));
+    PyObject *op = PyTuple_GET_ITEM(known, address % 16 ? 1 : 2), *view = PyTuple_GET_ITEM(known, 3);
+    SET_SLOT(part, Buffer_memory, whole);
+    SET_SLOT(part, Buffer_stream, SLOT(whole, Buffer_stream));
+    SET_SLOT(part, Buffer_nbytes, SLOT(op, Op_nbytes));
+    SET_SLOT(part, Buffer_site, Py_None);
+    SLOT(part, Buffer_last_use) = PyLong_FromLong(0);
+    PyObject *node = (SLOT(part, Buffer_address) = PyLong_FromSsize_t(address)) ? view_of(op, leaf) : NULL;
+    if (node)
+        SET_SLOT(node, Node_buffer, part);
+    Py_DECREF(part);
+    if (node && view != Py_None)
+        Py_SETREF(node, view_of(view, node));
+    return node;
+}
+
 /* The node that holds an array operand's elements in loop order; None if a trial must give up. */
 static PyObject *read_operand(PyObject *recipe, PyObject *x, PyObject *access, PyObject *device, int is_trial)
 {
@@ -142,9 +164,16 @@ static PyObject *read_operand(PyObject *recipe, PyObject *x, PyObject *access, P
         (!PyUnicode_CompareWithASCIIString(SLOT(SLOT(recipe, Recipe_op), Op_name), "call") ||
          (SLOT(recipe, Recipe_then) != Py_None && SLOT(access, Access_flat) == Py_True && config.default_is_host)))
         Py_RETURN_NONE;
-    /* A large part of a storage, by a view that `reading.read` has made before. */
-    if (is_unshared(handle->storage) && SLOT(op, Op_dtype) == (PyObject *)handle->dtype &&
-        2 * handle->size >= NUMBER(op, Op_size)) {
+    /* A part of a storage, in a way that `reading.read` has found before. */
+    int is_plain = is_unshared(handle->storage) && SLOT(op, Op_dtype) == (PyObject *)handle->dtype;
+    int is_large = 2 * handle->size >= NUMBER(op, Op_size);
+    if (is_plain && !is_large && SLOT(node, Node_buffer) != Py_None && SLOT(access, Access_window) != Py_None &&
+        !PyDict_GET_SIZE(SLOT(access, Access_boundaries))) {
+        PyObject *known = Py_NewRef(SLOT(access, Access_window));
+        PyObject *found = window_on(Py_NewRef(node), handle->offset, known); /* it may run the collector */
+        return Py_DECREF(known), Py_DECREF(node), found;
+    }
+    if (is_plain && is_large) {
         PyObject *first = PyLong_FromSsize_t(handle->offset / PyDataType_ELSIZE(handle->dtype));
         PyObject *view = first ? PyDict_GetItem(SLOT(access, Access_views), first) : NULL;
         Py_XDECREF(first);

@@ -2,7 +2,7 @@
 
 #include "native.h"
 
-enum { ESCAPES = 1, IS_HELD = 2, IS_UNWANTED = 4, HAS_SITE = 8, IS_SET_ASIDE_OR_RECOMPUTED = 16 };
+enum { ESCAPES = 1, IS_HELD = 2, IS_UNWANTED = 4, HAS_SITE = 8, IS_SHARED = 16, IS_SET_ASIDE = 32, SPENT = 64 };
 
 /* They are kept from one call to the next. `places` is a hash table of slots, each plus one, and is left empty. */
 static struct {
@@ -46,9 +46,11 @@ static intptr_t flags_of(PyObject *node, intptr_t uses, PyObject *unwanted)
     for (Py_ssize_t k = 0; k < PySequence_Fast_GET_SIZE(unwanted); k++)
         flags |= (PySequence_Fast_ITEMS(unwanted)[k] == node) * IS_UNWANTED;
     PyObject *notes = is_pending ? SLOT(node, Node_notes) : Py_None;
-    if (notes != Py_None && (PyDict_GetItemString(notes, "set aside") || PyDict_GetItemString(notes, "recomputed")))
-        flags |= IS_SET_ASIDE_OR_RECOMPUTED;
-    return flags;
+    if (notes != Py_None) {
+        PyObject *spent = PyDict_GetItemString(notes, "recomputed");
+        flags |= !!PyDict_GetItemString(notes, "set aside") * IS_SET_ASIDE | (spent ? PyLong_AsLong(spent) * SPENT : 0);
+    }
+    return flags | (is_pending && Py_REFCNT(node) > uses + 1) * IS_SHARED;
 }
 
 /* Whether the graph has every pending value on the tape. */

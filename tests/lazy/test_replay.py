@@ -52,3 +52,28 @@ def test_work_that_dies_unread_never_adds_up_to_a_cut():
             x = np.minimum((x + 1) * 0.5 - 1, 3)
             x.max()
     assert not cut.called
+
+
+def test_a_sum_of_pairwise_values_that_the_program_holds_is_replayed():
+    host = sample(700)
+    x = np.array(host)
+    with mock.patch.object(flush, "Listing", wraps=flush.Listing) as listing:
+        for turn in range(30):
+            gaps = x[:, None] - x
+            weights = np.sqrt(gaps * gaps + turn)
+            assert weights.max() == numpy.sqrt((host.max() - host.min()) ** 2 + turn)
+    assert 1 <= listing.call_count <= 2
+
+
+def test_a_loop_has_the_same_plans_whatever_ran_before_it(new_plans):
+    x, plans, counts = np.array(sample(LARGE)), new_plans(), []
+    for dead in (0, 5, 11):
+        for _ in range(dead):
+            x * 2
+        (x + 1).max()
+        y = x
+        for _ in range(100):
+            y = np.minimum((y + 1) * 0.5 - 1, 3)
+        y.max()
+        counts.append(len(plans))
+    assert counts[0] > 2 and len(set(counts)) == 1

@@ -25,7 +25,9 @@ def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
         if (found := replay.replays.get((device, key))) is None:
             nodes.clear()  # the listing counts references
             found, nodes, scalars = _prepare(roots, unwanted, device, key)
-        plan, (_, _, wanted, _), work = found
+        plan, (_, _, wanted, _), work, recomputed = found
+        for slot, spent in recomputed:
+            storing.set_spent(nodes[slot], spent)
         if plan.is_verified:
             _verify_donors(plan, nodes, wanted)
         outputs = [nodes[slot] for slot in wanted]
@@ -41,7 +43,7 @@ def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
         tiers.charge(plan.cost)
         tape.grown += plan.allocates
         tape.small_flushes = 0 if plan.is_large else tape.small_flushes + 1
-        tape.restart(len(tape.sites) - work)
+        tape.restart(len(tape.sites) + tape.uncounted - work)
 
 
 def _prepare(
@@ -55,8 +57,9 @@ def _prepare(
     if plan is None:
         hold_back_handlers()
         plan = plan_cache.new_plan(key)
-    found = Replay(plan, key, _work_in(listing, kept))
-    replay.remember(device, replay_key, found, listing, has_searched)
+    recomputed = [(slot, spent) for slot in kept if (spent := storing.spent_on(listing.nodes[slot]))]
+    found = Replay(plan, key, _work_in(listing, kept), recomputed)
+    replay.remember(device, replay_key, found, has_searched)
     return found, listing.nodes, listing.scalars
 
 

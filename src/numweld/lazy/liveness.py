@@ -55,7 +55,7 @@ def _judge(
                 wanted.append(slot)
                 continue
             storing.note_recomputed(node)
-            if references > 1 and storing.has_been_used(node) and not storing.is_cheap_expansion(node):
+            if references > 1 and storing.spent_on(node) and not storing.is_cheap_expansion(node):
                 shared.append(slot)
     return shared
 
@@ -68,16 +68,6 @@ def _add_companions(listing: Listing, shared: list[int], unwanted: Sequence[Node
     companions = [x for x in those_reaching(others, goals.__contains__, slots.__contains__) if not storing.can_wait(x)]
     listing.add(companions)
     return bool(companions)
-
-
-def readers(values: list[Node], leaf: Node, start: int, stop: float) -> list[Node]:
-    """Those of `values` that read a range of addresses in `leaf`."""
-
-    def is_elsewhere(node: Node) -> bool:
-        buffer = node.buffer
-        return buffer is not None and not (buffer.address < stop and start < buffer.address + buffer.nbytes)
-
-    return those_reaching(values, lambda node: node is leaf, is_elsewhere)
 
 
 def dead_leaves(values: Iterable[Node]) -> set[Node]:

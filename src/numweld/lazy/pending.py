@@ -107,15 +107,15 @@ def compute_all(spare_expansions: bool) -> None:
             """A costly value that nothing has read is a result, and the caller may be timing it."""
             if storing.is_set_aside(node) or storing.is_cheap_expansion(node):
                 return True
-            return (id(node) in read or storing.has_been_used(node)) and storing.can_wait(node)
+            return (id(node) in read or storing.spent_on(node) > 0) and storing.can_wait(node)
 
         _flush_all(is_spared)
 
 
-def compute_readers(leaf: Node, start: int = 0, stop: float = float("inf")) -> None:
-    """Compute the pending values that read a range of addresses in `leaf`, which is about to change."""
+def compute_readers(leaf: Node) -> None:
+    """Compute the pending values that read `leaf`, which is about to change."""
     if tape.owners:
-        compute(liveness.readers(tape.live(), leaf, start, stop))
+        compute(liveness.those_reaching(tape.live(), lambda node: node is leaf, lambda node: False))
 
 
 def make_room(nbytes: int) -> None:

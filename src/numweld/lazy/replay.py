@@ -1,14 +1,14 @@
 """Later turns of a loop skip listing the graph, choosing what to store, and looking the plan up.
 
 A flush is known by a key that `native/replay.c` writes in one pass: the graph's structure, and for each node whether
-anything else refers to it. Those settle what `liveness.choose_outputs` would choose, with the exceptions below.
+anything else refers to it and what `storing` has noted. Those settle what `liveness.choose_outputs` would choose,
+unless it searches the tape.
 """
 
 import sys
 from typing import NamedTuple
 
-from numweld.graph.listing import Listing
-from numweld.lazy import plan_cache, storing
+from numweld.lazy import plan_cache
 from numweld.runtime.device import Device
 
 _MOST_REPLAYS = 512
@@ -18,15 +18,16 @@ class Replay(NamedTuple):
     plan: plan_cache.LoadedPlan
     key: plan_cache.Key  # it keeps the operations alive, whose addresses stand for them in the replay's own key
     work: int  # how much of the tape it finishes
+    recomputed: list[tuple[int, int]]  # the slots that it computes without storing, and `storing.spent_on` each by then
 
 
 replays: dict[tuple[Device, bytes], Replay] = {}
 
 
-def remember(device: Device, key: bytes, replay: Replay, listing: Listing, has_searched: bool) -> None:
-    """Keep it, unless the choice went by other pending work or by what has been computed before."""
+def remember(device: Device, key: bytes, replay: Replay, has_searched: bool) -> None:
+    """Keep it, unless the choice went by other pending work."""
     is_all_there_is = int.from_bytes(key[-8:], sys.byteorder)
-    if (has_searched and not is_all_there_is) or any(map(storing.has_history, listing.nodes)):
+    if has_searched and not is_all_there_is:
         return
     if len(replays) >= _MOST_REPLAYS:
         del replays[next(iter(replays))]

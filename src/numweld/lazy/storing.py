@@ -17,24 +17,26 @@ def can_wait(node: Node) -> bool:
     if is_set_aside(node) or is_cheap_expansion(node):
         return True
     # An outer value is computed again until that has cost as much as storing and loading it would.
-    spent = node.notes.get("recomputed", 0) if node.notes else 0
-    return spent < 2 * PER_BYTE * node.op.dtype.itemsize and _outer_work(node) is not None
+    return spent_on(node) < _cost_of_storing(node) and _outer_work(node) is not None
+
+
+def _cost_of_storing(node: Node) -> int:
+    return int(2 * PER_BYTE * node.op.dtype.itemsize)
+
+
+def spent_on(node: Node) -> int:
+    """Instructions for each element so far, in kernels that computed a pending value without storing it."""
+    return node.notes.get("recomputed", 0) if node.notes and node.buffer is None else 0
+
+
+def set_spent(node: Node, spent: int) -> None:
+    node.notes = {**(node.notes or {}), "recomputed": spent}
 
 
 def note_recomputed(node: Node) -> None:
-    """A kernel is about to compute the value without storing it."""
+    """A kernel is about to compute the value without storing it. The count is in a replay's key, so it has a limit."""
     if work := _outer_work(node):
-        node.notes = {**(node.notes or {})}
-        node.notes["recomputed"] = node.notes.get("recomputed", 0) + work
-
-
-def has_been_used(node: Node) -> bool:
-    return node.notes is not None and "recomputed" in node.notes
-
-
-def has_history(node: Node) -> bool:
-    """Whether `can_wait` goes by more than how the value is computed."""
-    return node.buffer is None and (has_been_used(node) or is_set_aside(node))
+        set_spent(node, min(spent_on(node) + work, _cost_of_storing(node)))
 
 
 def set_aside(nodes: Iterable[Node]) -> None:

@@ -32,6 +32,7 @@ class Tape:
         "sites",
         "small_flushes",
         "stream",
+        "uncounted",
         "unread",
     )
 
@@ -60,7 +61,9 @@ class Tape:
         """Begin a new stretch, with about this much work left pending."""
         if waiting <= 0 or len(self.owners) > 2 * thresholds.LAST_CUT:
             waiting = max(waiting, len(self.live()))
-        self.sites = [None] * waiting
+        # A little is left out, so that where a loop is cut, and so its plans, do not depend on what ran before it.
+        self.uncounted = waiting if waiting < thresholds.FIRST_CUT else 0
+        self.sites = [None] * (waiting - self.uncounted)
         self.cut, self.cut_is_final = thresholds.FIRST_CUT, False
         # The length of `sites` at which recording must stop, and see whether it is time to run something.
         self.next_look = 0 if self.grown >= thresholds.LOOK_AT_MEMORY else self.cut

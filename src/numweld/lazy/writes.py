@@ -10,12 +10,11 @@ from numweld.graph.costs import cost
 from numweld.graph.node import STRUCTURAL, Node, Op, op, window
 from numweld.graph.scalar import PRIMITIVES
 from numweld.lazy import boundaries, liveness, pending
+from numweld.lazy.overlaps import Extents, Target
 from numweld.lazy.storage import Storage
 from numweld.lazy.tape import tape
 from numweld.runtime.device import Device, DType
 from numweld.runtime.sites import Site
-
-Extents = tuple[int, ...]
 
 
 class Update(NamedTuple):
@@ -79,49 +78,35 @@ def _write_in_place(storage: Storage, region: Region, start: int, new: Node, sit
     shape, strides, _ = region
     dtype, size, unwanted = new.op.dtype, new.op.size, [new] if new.owner is not None else []
     span = 1 + sum([(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)])
-    leaf, holder = storage.node, Storage(storage.device)
+    leaf, holder = storage.node, None
     tape.at_once = False
 
     def run_first(values: list[Node]) -> Node:
         """Gives `new` a storage meanwhile, so that it is on the tape and can be stored if it has to be."""
-        if holder.node is None:
+        nonlocal holder
+        if holder is None:
+            holder = Storage(storage.device)
             pending.attach(holder, Node(op("copy", dtype, size, (dtype,)), (new,)), site)
         pending.compute(values, unwanted=[holder.node])
         return holder.node
 
     source = run_first([leaf]) if leaf.buffer is None else new
-    target = window(leaf, start, span, dtype)
-    assert target.buffer is not None
-    first, last = target.buffer.address, target.buffer.address + target.buffer.nbytes
-    readers = liveness.readers([value for value in tape.live() if value is not source], leaf, first, last)
-    if _reads_other_elements(source, leaf, first, last, region):
-        source = run_first([]) if source is new else source
-        readers.append(source)
-    if readers:
-        source = run_first(readers)
-    if holder.node is not None:
+    part = window(leaf, start, span, dtype)
+    assert part.buffer is not None
+    first = part.buffer.address
+    target = Target(leaf, first, first + part.buffer.nbytes, shape, strides, dtype.itemsize)
+    if readers := target.readers([source, *[value for value in tape.live() if value is not source]]):
+        if readers[0] is source:
+            del readers[0]
+            if target.is_read_out_of_turn(source):
+                source = run_first([]) if source is new else source
+                readers.append(source)
+        if readers:
+            source = run_first(readers)
+    if holder is not None:
         holder.node = source.owner = None
     leaf.notes = None
-    node = Node(op("write", dtype, size, (shape, strides, 0)), (target, source))
+    node = Node(op("write", dtype, size, (shape, strides, 0)), (part, source))
     node.site = site
     pending.compute([node], unwanted)
     tape.at_once = tape.eager
-
-
-def _reads_other_elements(new: Node, leaf: Node, first: int, last: int, region: Region) -> bool:
-    """Whether an element of `new` needs any of the bytes being written, but for those that it replaces."""
-    cone, others = [new], []
-    seen = {new}
-    for node in cone:
-        if node.op.name not in STRUCTURAL:
-            fresh = [arg for arg in node.args if arg.__class__ is Node and arg not in seen]
-            seen.update(fresh)
-            cone += fresh
-            continue
-        source, view = (node.args[0], node.op.detail) if node.op.name == "view" else (node, None)
-        shape, strides, offset = view or moves.region([node.op.size], [1], 0)
-        itemsize = node.op.dtype.itemsize
-        same = source.buffer is not None and source.buffer.address + offset * itemsize == first
-        if not (same and (shape, strides) == region[:2] and itemsize == new.op.dtype.itemsize):
-            others.append(node)
-    return bool(others and liveness.readers(others, leaf, first, last))

@@ -34,7 +34,7 @@ _WITH_THE_LIBRARY = """
     linalg.matmul linalg.matrix_power linalg.multi_dot linalg.tensordot
 """
 # Their results may be far larger than their arguments.
-_EXPANDING = "fromfunction indices kron meshgrid outer tile tri linalg.outer"
+_EXPANDING = "fromfunction indices kron meshgrid outer tile linalg.outer"
 # They are built on sorting, so on the CPU they would gain nothing over NumPy's own.
 _SORTING = """
     digitize histogram2d histogramdd intersect1d median percentile quantile setxor1d union1d

@@ -147,7 +147,19 @@ def loop_order_of(target: Layout) -> LoopOrder:
 class Access:
     """Where the loops find an array's elements: from `shift` elements past its first, by `strides` in elements."""
 
-    __slots__ = ("boundaries", "dtype", "flat", "run", "shape", "shift", "size", "strides", "updates", "views")
+    __slots__ = (
+        "boundaries",
+        "dtype",
+        "flat",
+        "run",
+        "shape",
+        "shift",
+        "size",
+        "strides",
+        "updates",
+        "views",
+        "window",
+    )
 
     def __init__(self, source: Layout, loops: LoopOrder) -> None:
         own = [0 if n == 1 else s // source.dtype.itemsize for n, s in zip(source.shape, source.strides, strict=True)]
@@ -164,6 +176,8 @@ class Access:
         self.flat = self.strides in ((), (1,))
         self.run = run_of(self.dtype, self.size) if self.flat else 0  # a node with this `run` can be read with no view
         self.views: dict[int, Op] = {}  # by the place of the first element
+        # For a small part of a stored value: `low`, the window's operation if unaligned and if aligned, and any view.
+        self.window: tuple[int, Op, Op, Op | None] | None = None
         # These two are by an array's offset and the `run` of its storage's node.
         self.boundaries: dict[tuple[int, int], Op] = {}  # small views that leave a pending value pending
         self.updates: dict[tuple[int, int], Any] = {}  # see `writes.Update`

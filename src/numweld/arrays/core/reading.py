@@ -39,7 +39,11 @@ def read(x: Array, access: Access) -> Node:
         return Node(view, (node,))
     access.boundaries.clear()  # the slice may be moving, and the places that it has left are then no boundaries
     node, first = locate(x)
-    return node if access.flat and access.size == node.op.size else Node(_view(access, first), (node,))
+    view = None if access.flat and access.size == node.op.size else _view(access, first)
+    if node.op.name == "window" and node is not x._storage.node:
+        unaligned, aligned = (op("window", access.dtype, node.op.size, is_aligned) for is_aligned in (False, True))
+        access.window = x._layout.low, unaligned, aligned, view
+    return node if view is None else Node(view, (node,))
 
 
 def _is_boundary(x: Array) -> bool:

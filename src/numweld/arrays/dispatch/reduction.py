@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -14,6 +13,7 @@ from numweld.arrays.core.array import Array, layout_of
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, LoopOrder, Shape
 from numweld.arrays.core.notes import note_bounds
+from numweld.arrays.core.recording import Recipe
 from numweld.arrays.dispatch import library, policy
 from numweld.codegen.targets import backend_for
 from numweld.graph import formulas
@@ -45,12 +45,7 @@ def reduce(ufunc: Any, x: Array, axis: Any, dtype: Any = None, keepdims: Any = F
     device, axes = policy.device_for([x], x.size), axes_of(axis, x.ndim)
     if ufunc not in REDUCIBLE or not axes or keepdims.__class__ is not bool:
         raise Declined("it has no fused reduction, or no axis to reduce")
-    layout = _reduced_layout(ufunc, layout_of(x), axes, None if dtype is None else fusable(dtype), keepdims)
-    if not formulas.has_formula(ufunc.__name__, (layout.dtype,) * 2) or (
-        x.dtype.kind == "c" and layout.dtype.kind not in "cb"
-    ):
-        raise Declined("there is no formula for this reduction and these dtypes")
-    return values.build(device, layout, _reduction(ufunc.__name__, axes, layout, layout.dtype), x)
+    return values.follow(_recipe, x, device, ufunc, axes, None if dtype is None else fusable(dtype), keepdims)
 
 
 def search(name: str, x: Array, axis: Any, keepdims: Any) -> Array:
@@ -59,7 +54,7 @@ def search(name: str, x: Array, axis: Any, keepdims: Any) -> Array:
     if isinstance(axis, tuple) or not axes:
         raise Declined("it needs exactly one axis")
     layout = layouts.dense(reduced_shape(x.shape, axes, bool(keepdims)), numpy.dtype(numpy.intp))
-    found = values.build(device, layout, _reduction(name, axes, layout, x.dtype, in_c_order=axis is None), x)
+    found = values.follow(_folding, x, device, name, axes, layout, x.dtype, axis is None)
     note_bounds(found, 0, math.prod(x.shape[k] for k in axes) - 1)
     return found
 
@@ -99,24 +94,33 @@ def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
 
 
 @functools.lru_cache(1 << 10)
-def _reduced_layout(ufunc: Any, source: Layout, axes: Shape, dtype: DType | None, keepdims: bool) -> Layout:
+def _recipe(source: Layout, ufunc: Any, axes: Shape, dtype: DType | None, keepdims: bool) -> Recipe:
     sample = numpy.asarray(ask_numpy(ufunc.reduce, source.sample(), axes, dtype, keepdims=keepdims))
-    fusable(sample.dtype)
-    return layouts.like(sample, reduced_shape(source.shape, axes, keepdims))
+    dtype = fusable(sample.dtype)
+    if not formulas.has_formula(ufunc.__name__, (dtype,) * 2) or (source.dtype.kind == "c" and dtype.kind not in "cb"):
+        raise Declined("there is no formula for this reduction and these dtypes")
+    return _folding(
+        source, ufunc.__name__, axes, layouts.like(sample, reduced_shape(source.shape, axes, keepdims)), dtype
+    )
 
 
-def _reduction(
-    name: str, axes: Shape, layout: Layout, dtype: DType, in_c_order: bool = False
-) -> Callable[[Array], Node]:
-    def make(x: Array) -> Node:
-        loops, runs = runs_of(layout_of(x), axes, layout, in_c_order)
-        return folded(name, reading.read_along(x, loops, dtype), runs, layout.dtype)
-
-    return make
+@functools.lru_cache(1 << 10)
+def _folding(source: Layout, name: str, axes: Shape, layout: Layout, dtype: DType, in_c_order: bool = False) -> Recipe:
+    """The elements are cast to `dtype` first."""
+    loops, runs = runs_of(source, axes, layout, in_c_order)
+    casts = [] if source.dtype == dtype else [op("copy", dtype, source.size, (dtype,))]
+    first, *rest = *casts, *_steps(name, runs, layout.dtype)
+    return Recipe(
+        first, layout, [layouts.access(source, loops)], functools.partial(_after, rest) if rest else None, source.size
+    )
 
 
 def folded(name: str, node: Node, runs: Runs, dtype: DType) -> Node:
-    for step in _steps(name, runs, dtype):
+    return _after(_steps(name, runs, dtype), node)
+
+
+def _after(steps: list[Op], node: Node) -> Node:
+    for step in steps:
         node = Node(step, (node,))
     return node
 

@@ -152,7 +152,7 @@ def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
         pure = own.pure and len(args) <= own.before_out
         if len(args) > own.positions or (kwargs and own.keywords is not None and not own.keywords.issuperset(kwargs)):
             return fallback.call(on_host, args, kwargs, "it has an argument that only NumPy takes")
-        if own.runs is not VIEW and any(map(is_structured, (*args, *kwargs.values()))):
+        if own.runs is not VIEW and any(map(is_structured, (*args, *kwargs.values()) if kwargs else args)):
             return fallback.call(on_host, args, kwargs, "kernels do not handle this dtype", pure=pure)
         reason = None
         try:
@@ -164,7 +164,7 @@ def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:
         if reason is not None:  # outside the handler, so that NumPy's own error does not show the refusal
             return fallback.call(on_host, args, kwargs, reason, pure=pure)
         is_scalar = own.scalars and isinstance(result, Array) and not result.shape and not config.like_cupy
-        if is_scalar and all(result is not x for x in (*args, *kwargs.values())):
+        if is_scalar and id(result) not in map(id, (*args, *kwargs.values())):
             return values.scalar_of(result, args)
         return result
 

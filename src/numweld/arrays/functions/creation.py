@@ -126,17 +126,22 @@ def arange(*ends: Any, dtype: Any = None) -> Array:
     dtype = fusable(("int64" if whole else "float64") if dtype is None else dtype)
     if dtype.char not in "fd" and not (whole and dtype.kind in "iu"):
         raise Declined("only NumPy counts in this dtype")
-    # NumPy stores the first two elements, and takes their difference as the step.
-    first, second = ends = ask_numpy(numpy.array, [numpy.asarray(end).item() for end in (start, start + step)], dtype)
-    delta = numpy.diff(ends)
-    if (ends[:1] + delta)[0] != second or (not first and numpy.signbit(first + delta * 0) != numpy.signbit(first)):
-        raise Declined("its first two elements do not give its step exactly")
+    first, delta = (int(start), int(step)) if dtype == _INT64 else _first_and_step(start, step, dtype)
     result = positions(count, device).astype(dtype, copy=False)
-    result = result if delta[0] == 1 else result * delta[0]
-    result = result + first if first or delta[0] < 0 else result
+    result = result if delta == 1 else result * delta
+    result = result + first if first or delta < 0 else result
     if dtype == _INT64:
         note_bounds(result, *sorted((int(start), int(start + (count - 1) * step))))
     return result
+
+
+def _first_and_step(start: Any, step: Any, dtype: DType) -> tuple[Any, Any]:
+    """NumPy stores the first two elements of a range, and takes their difference as the step."""
+    first, second = ends = ask_numpy(numpy.array, [numpy.asarray(end).item() for end in (start, start + step)], dtype)
+    delta = ends[1:] - ends[:1]
+    if (ends[:1] + delta)[0] != second or (not first and numpy.signbit(first + delta * 0) != numpy.signbit(first)):
+        raise Declined("its first two elements do not give its step exactly")
+    return first, delta[0]
 
 
 @implements(numpy.linspace, expands=True)
@@ -160,11 +165,23 @@ def linspace(
 
 @implements(numpy.eye, expands=Growth.SQUARE)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    rows, columns = _from_diagonal(N, M, k)
+    return (rows == columns).astype(fusable(dtype), copy=False)
+
+
+@implements(numpy.tri, expands=Growth.SQUARE)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    rows, columns = _from_diagonal(N, M, k)
+    return (rows >= columns).astype(fusable(dtype), copy=False)
+
+
+def _from_diagonal(N: Any, M: Any, k: Any) -> tuple[Any, Any]:
+    """A number for each row of a matrix and one for each column, which are equal on diagonal `k`."""
     M = N if M is None else M
     if {N.__class__, M.__class__, k.__class__} != {int} or min(N, M) < 2 or abs(k) > N + M:
         raise Declined("it has one row or column, or its arguments are not plain integers")
     device = policy.device_for_new(N * M)
-    return (positions(N, device)[:, None] + k == positions(M, device)).astype(fusable(dtype), copy=False)
+    return positions(N, device)[:, None] + k, positions(M, device)
 
 
 @implements(numpy.identity, expands=Growth.SQUARE)
