@@ -9,6 +9,7 @@ SLOTS(X)
 
 static PyMemberDef config_members[] = {
     {"small", T_PYSSIZET, offsetof(Config, small)},
+    {"large", T_PYSSIZET, offsetof(Config, large)},
     {"always_fused", T_PYSSIZET, offsetof(Config, always_fused)},
     {"unwatched_work", T_PYSSIZET, offsetof(Config, unwatched_work)},
     {"large_operations", T_PYSSIZET, offsetof(Config, large_operations)},

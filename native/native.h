@@ -29,7 +29,7 @@
 
 typedef struct {
     PyObject_HEAD
-    Py_ssize_t small, always_fused, unwatched_work, large_operations, store_subscr;
+    Py_ssize_t small, large, always_fused, unwatched_work, large_operations, store_subscr;
     char thorough, like_cupy, has_choice, default_is_host, is_tiered, on_numpy;
 #define X(name) PyObject *name;
     CONFIG_OBJECTS(X)

@@ -278,7 +278,7 @@ static PyObject *record_locked(PyObject *recipe, PyObject *const *operands, PyOb
     PyObject *args = begin(device) ? read_operands(recipe, operands, device, is_trial) : NULL;
     if (!args || args == Py_None)
         return args;
-    config.large_operations += config.small && NUMBER(recipe, Recipe_size) >= config.small;
+    config.large_operations += NUMBER(recipe, Recipe_size) >= config.large;
     PyObject *node = new_node(SLOT(recipe, Recipe_op), args), *site = node ? user_site(NULL, NULL) : NULL;
     PyObject *then = SLOT(recipe, Recipe_then), *storage = NULL, *result = NULL;
     if (site && then != Py_None)

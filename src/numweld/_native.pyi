@@ -35,6 +35,7 @@ class _Config:
     stays_on_numpy: _Hook
     note_if_on_gpu: Any
     assignments: dict[Any, Any]  # recipes, by the value's layout or type and the target's layout
+    large: int  # elements; it is `small`, unless that is 0
     large_operations: int  # so far, recorded or given to NumPy; a few kinds are not counted
     store_subscr: int  # the opcode
     def end_tiers(self) -> None:

@@ -91,3 +91,12 @@ def test_no_result_takes_over_a_snapshot_that_has_left_the_cache():
     totals = (x * 2).sum(axis=1) - np.array(offsets)
     snapshots._latest.clear()
     numpy.testing.assert_allclose(totals, (source * 2).sum(axis=1) - offsets)
+
+
+def test_a_state_made_from_a_mask_is_not_computed_again_from_the_start(new_plans):
+    host = (sample(LARGE) > 0).astype(int)
+    state, plans = np.array(host), new_plans()
+    for _ in range(20):
+        state, host = (xp.where(xp.roll(x, 1) != x, 1, 0) for xp, x in ((np, state), (numpy, host)))
+        assert state.sum() == host.sum()
+    assert len(plans) <= 2

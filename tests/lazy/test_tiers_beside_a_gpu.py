@@ -75,6 +75,50 @@ def test_small_steps_over_large_arrays_bring_them_back(tmp_path):
     assert " runs " in fused and back and rest.count("launch") < 5 and "ran on the host" not in rest
 
 
+NAMED = """
+    import sys
+    import numpy as np
+
+    x, count = np.linspace(0, 1, int(sys.argv[1])).reshape(8, -1), 0
+    for step in range(int(sys.argv[2])):
+        x[step % 8] = x[step % 7] * 0.5 + 1
+        count += int(x[step % 5].max())
+    print(count, x.max())
+"""
+
+NAMING_A_SIMULATED_GPU = """
+    import sys
+    from numweld.runtime import selection
+    from numweld.runtime.cpu.dry_run import DryRunDevice
+    from numweld.scripts import tiering
+
+    selection.replace_cpu(DryRunDevice(lambda source: None))
+    tiering.begin(on_numpy=False)
+    import numweld
+    from numweld.arrays.dispatch import policy
+
+    numweld.zeros
+    policy.configure(all_on_device=True)
+    del sys.argv[0]
+    exec(open(sys.argv[0]).read().replace("import numpy", "import numweld"))
+"""
+
+
+@pytest.mark.parametrize(("size", "steps", "leaves"), [(800, 50, False), (800, 9000, True), (1 << 23, 300, False)])
+def test_small_work_leaves_a_named_gpu_once_that_has_cost_much(tmp_path, size, steps, leaves):
+    write(tmp_path, {"named.py": NAMED, "simulated.py": NAMING_A_SIMULATED_GPU})
+    arguments, variables = ("named.py", str(size), str(steps)), on_test_device(tmp_path) | {"NUMWELD_DEBUG": "1"}
+    if has_real_gpu():
+        done = run(tmp_path, *arguments, env=variables | {"NUMWELD_DEVICE": "cuda"})
+    else:
+        pytest.importorskip("cuda.bindings")
+        done = call(tmp_path, sys.executable, "simulated.py", *arguments, env=variables)
+    assert done.stdout == call(tmp_path, sys.executable, *arguments).stdout
+    assert done.stderr.count("the GPU is slower than NumPy at") == leaves
+    before, _, after = done.stderr.partition("the GPU is slower")
+    assert before.count(" runs ") >= min(steps, 1000) and after.count(" runs ") < 20
+
+
 @pytest.fixture
 def without_cuda(tmp_path, monkeypatch):
     """Runs a script on a machine whose driver shows a GPU, and whose CuPy cannot be loaded."""

@@ -201,6 +201,19 @@ def test_large_statements_stay_with_the_recorder(statement, monkeypatch):
     assert ["large arrays" in refusal.reason for refusal in compare(source, numweld).refusals] == [True]
 
 
+@pytest.mark.parametrize("loop", ["for i in range(40):", "while (i := i + 1) < 40:"])
+def test_a_loop_over_large_arrays_does_not_load_the_compiler(loop, tmp_path):
+    source = f"""if True:
+        import sys, numpy as np
+        x, i = np.ones(100_000), 0
+        {loop}
+            x = x * 0.5 + sum(range(200_000))
+        print("numweld.loops.driver" in sys.modules)
+    """
+    write(tmp_path, {"steps.py": source})
+    assert run(tmp_path, "steps.py", env={"NUMWELD_FUSE": "always"}).stdout == "False\n"
+
+
 def test_elements_of_a_large_array_and_a_rare_large_statement():
     source = f"""if True:
         u = np.arange({2 * thresholds.SMALL}.0).reshape(-1, 8) + 1

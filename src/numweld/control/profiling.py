@@ -139,7 +139,7 @@ class profile:
     def _table(self) -> Table:
         small = f"arrays of under {config.small:,} elements go to NumPy at once, which counts as host time"
         notes = [small] if config.small else []
-        if config.is_tiered:
+        if config.is_tiered and config.small:
             notes.append("so does large work while fusing would not pay; NUMWELD_DEVICE=cpu fuses it from the start")
         notes.append(f"kernels {self.kernels}, compiles {self.compiles}, fallbacks {self.fallbacks}")
         if self.bytes_spilled:

@@ -62,7 +62,9 @@ def is_cheap_expansion(node: Node) -> bool:
         work += max(1, cost(op.name, op.detail, op.dtype))
         if member.buffer is not None or work > _CHEAP:
             return False
-        cone += [arg for arg in member.args if arg.__class__ is Node and arg.op.nbytes > small]
+        for arg in member.args:  # a mask is a small input only once it is stored, since it may have a long history
+            if arg.__class__ is Node and (arg.op.nbytes > small or (arg.buffer is None and arg.op.size >= op.size)):
+                cone.append(arg)
     return True
 
 

@@ -1,9 +1,12 @@
 """Under `numweld run`, large work starts on NumPy, is fused once that should pay, and goes back when it does not.
 
+A script that names a GPU starts there with all its arrays. It joins the tiers only if that is slower than NumPy.
+
 The two tiers may differ in the last bits. So every figure here is worked out from sizes and counts, and none is read
 from a clock or depends on the cache. They are nanoseconds on a typical core.
 """
 
+import logging
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -37,6 +40,7 @@ _STAKE_PER_PLACE = 10_000_000
 _RUNS_FORESEEN = 4  # a plan that would pay in this many runs takes nothing from the stake
 _FEW_PLANS, _PASSING_PLAN = 16, 3_000_000  # at one place; and the cost of each after those, with its recipes
 _SLACK = 15_000_000  # that a stretch of fused work may lose, apart from those
+_NAMED_SLACK = 150_000_000  # that a named GPU may lose in one stretch
 _OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
 _SLOW = 12  # times as long for a function such as `exp`
 _QUICK = 4  # times as quick, when BLAS multiplies a matrix by a vector
@@ -55,6 +59,7 @@ class _Account:
         self.wait = 1
         self.stake: float = _FIRST_STAKE
         self.balance = 0.0
+        self.named_loss = 0.0
 
 
 _account = _Account()
@@ -105,7 +110,11 @@ def _place() -> object:
 
 def charge(nanoseconds: float) -> None:
     """Enter what the fused tier has cost beyond NumPy's time; or saved, if it is negative."""
-    if config.is_tiered and not config.on_numpy:
+    if config.is_tiered and not config.small:
+        _account.named_loss = max(_account.named_loss + nanoseconds, 0)
+        if _account.named_loss > _NAMED_SLACK:
+            _join_the_tiers()
+    elif config.is_tiered and not config.on_numpy:
         _account.balance = min(_account.balance - nanoseconds, _SLACK)
         _account.stake -= min(nanoseconds, 0) / 2
         if _account.balance < 0 or _account.stake < 0:
@@ -126,6 +135,15 @@ def charge_for_plan(nodes: int, new_kernels: int, cost_of_a_run: float, is_host:
         _account.plans[place := _place()] += 1
         if _account.plans[place] > _FEW_PLANS:  # its shapes keep changing, so this one must pay in one run
             charge(max(0, _PASSING_PLAN + _PLANNED_NODE * nodes + cost_of_a_run))
+
+
+def _join_the_tiers() -> None:
+    config.small, _account.balance, _account.stake = thresholds.SMALL, _SLACK, _GPU_STAKE
+    logging.getLogger("numweld").warning(
+        "numweld: the GPU is slower than NumPy at %s, where the work is small or keeps changing shape. From here on, "
+        "work goes where it is quickest. NUMWELD_FUSE=always keeps it all on the GPU.",
+        describe(user_site()),
+    )
 
 
 def _go_back() -> None:

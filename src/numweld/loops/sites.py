@@ -54,6 +54,7 @@ refusals: list[Refusal] = []
 class Site:
     __slots__ = (
         "_gap",
+        "_large_operations",
         "_large_stretches",
         "_last",
         "_paused_until",
@@ -75,7 +76,7 @@ class Site:
         self.seconds = 0.0  # that Python has spent on it
         self.due = 0.0  # the seconds, spent and foreseen, at which to try compiling
         self.driver: Any = None
-        self._runs = 0
+        self._runs = self._large_operations = 0
         self._large_stretches: int | None = 0  # None after one with fewer large operations than iterations
         self._last = self._gap = self._paused_until = 0.0
 
@@ -137,9 +138,7 @@ class Site:
             finally:
                 self.seconds += (seconds := budget.clock() - start)
             position += count
-            if self._large_stretches is not None:
-                is_large = config.large_operations - large_operations >= count
-                self._large_stretches = self._large_stretches + 1 if is_large else None
+            self._note_stretch(config.large_operations - large_operations >= count)
             # One stretch foretells little, since it may have paid for an import. So the quicker of two is taken.
             earlier, pace = pace, seconds / count
             foreseen = min(earlier, pace) * min(length - position, 64 * position)
@@ -147,13 +146,19 @@ class Site:
             count *= 2 if seconds < thresholds.HOT_LOOP or is_late else 1
         yield rest
 
+    def _note_stretch(self, is_large: bool) -> None:
+        if self._large_stretches is not None:
+            self._large_stretches = self._large_stretches + 1 if is_large else None
+
     def turn(self, closure: Any = None) -> bool:
         """Called before each test of a `while` loop. True if machine code has run the loop to its end."""
         now = budget.clock()
         # One long gap may be time between two runs of the loop, so only the shorter of the last two counts.
         gap = now - self._last if self._last else 0.0
         self.seconds += min(gap, self._gap)
-        self._last, self._gap = now, gap
+        if self._last:
+            self._note_stretch(config.large_operations > self._large_operations)
+        self._last, self._gap, self._large_operations = now, gap, config.large_operations
         foreseen = self.seconds / 3  # nothing tells how long it will go on, except how long it has
         if self.seconds + foreseen < self.due or not self._is_ready(foreseen):
             return False

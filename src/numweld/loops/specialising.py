@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from numweld import settings
+from numweld._native import config
 from numweld.codegen.llvm.loop_builder import VECTOR_LOOP
 from numweld.lazy.lock import lock
 from numweld.loops import arrays, syntax
@@ -57,7 +58,7 @@ class Specialiser:
         for version in self._versions:
             if version.wraps == wraps and (found := version.match(frame, items)) is not None:
                 self._has_waited = False
-                return _checked(version, found, frame)
+                return self._checked(version, found, frame)
         self._has_waited = bool(self._versions) and not self._has_waited and self._waits < _MOST_WAITS
         self._waits += self._has_waited
         if self._has_waited:  # one iteration in Python often settles the types, as when a sum starts from 0
@@ -70,7 +71,16 @@ class Specialiser:
             version = Version(program.lower(self._loop, self._site.source.file, frame, items, wraps), wraps)
         self._versions.insert(0, version)
         found = version.match(frame, items)
-        return None if found is None else _checked(version, found, frame)
+        return None if found is None else self._checked(version, found, frame)
+
+    def _checked(self, version: Version, found: Values, frame: Frame) -> tuple[Version, Values] | None:
+        reason = arrays.obstacle(version.program.has_array_statements)
+        if not (reason and arrays.has_ours([*found.values(), *map(frame.read, frame.assigned)])):
+            return version, found
+        if not config.is_tiered or config.like_cupy:
+            raise Unsupported(reason)
+        self._site.pause(_BETWEEN_POLLS)  # small arrays leave a named GPU once it has lost enough on them
+        return None
 
     def _load(self, version: Version, foreseen: float) -> None:
         """From a cache, or else by compiling. If that is not done now, try again when the loop has cost more."""
@@ -101,13 +111,6 @@ def _note_if_unfinished(job: Any, site: Site) -> None:
     """The compile ends with the program, and would be as late in the next run."""
     if job.poll() is None:
         site.note_as_vain()
-
-
-def _checked(version: Version, found: Values, frame: Frame) -> tuple[Version, Values]:
-    reason = arrays.obstacle(version.program.has_array_statements)
-    if reason and arrays.has_ours([*found.values(), *map(frame.read, frame.assigned)]):
-        raise Unsupported(reason)
-    return version, found
 
 
 def _ignores_overflow() -> bool:

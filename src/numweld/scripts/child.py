@@ -56,11 +56,13 @@ def _run(options: Options, argv: Sequence[str]) -> None:
         print(f"numweld: using {describe_device()}", file=sys.stderr, flush=True)
         redirect = subprocesses.redirected(options.project, options.recording, cupy=options.cupy).redirect
         if options.is_tiered and not options.cupy:
-            tiering.begin()
+            tiering.begin(on_numpy=True)
         elif settings.DEVICE.get().startswith("cuda"):
             from numweld.scripts import early_start
 
             early_start.begin(argv)
+            if not (options.cupy or options.recording):
+                tiering.begin(on_numpy=False)
         hide_from_debuggers(redirect.own)
         left_alone = redirect.left_alone
     with _measured(options, left_alone) if options.report else nullcontext(), _traced(options):

@@ -1,4 +1,4 @@
-"""Starts a script on NumPy (see `lazy/tiers.py`), and ends the tiers where its counts would depend on timing."""
+"""Starts a script's tiers (see `lazy/tiers.py`), and ends them where its counts would depend on timing."""
 
 import functools
 import os
@@ -10,12 +10,12 @@ from numweld._native import config
 from numweld.scripts.device_name import usable_gpu
 
 
-def begin() -> None:
+def begin(on_numpy: bool) -> None:
     """Do nothing where the settings ask for a way of fusing or a limit, which only kernels' work keeps to."""
     if settings.FUSE.get() != "auto" or settings.MEMORY_LIMIT.is_set():
         return
-    config.is_tiered = config.on_numpy = True
-    if usable_gpu():  # the arrays, which read these, are not loaded yet
+    config.is_tiered, config.on_numpy = True, on_numpy
+    if not on_numpy or usable_gpu():  # the arrays, which read these, are not loaded yet
         thresholds.ALWAYS_FUSED = thresholds.ALWAYS_ON_A_GPU
     else:
         thresholds.SMALL = thresholds.SMALL_IN_TIERS

@@ -29,6 +29,7 @@ np.arange(70000, dtype='i4'), np.linspace(-1, 3, 70001), np.linspace(0, 1, 70000
 np.eye(300), np.eye(200, 400, 3, int), np.identity(300), np.tri(300)
 np.tri(200, 400, -3, bool), np.tril(a, 2), np.triu(t), np.diag(v[:300])
 np.meshgrid(v[:300], v[:200]), np.meshgrid(v[:30], v[:40], v[:50], indexing='ij'), np.indices((200, 300))
+np.mgrid[:300, 2:400], np.mgrid[-1:1:300j, 0:20:0.1], np.mgrid[9:-70000:-1], np.mgrid[:40, :50, 0:1:30j]
 np.fromfunction(lambda y, x: y * 2 + x, (200, 300))
 np.array(f), np.array(f, order='C'), np.array(a, 'f4', ndmin=3), np.asfortranarray(a), np.ascontiguousarray(f)
 np.asarray(a) is a, np.asarray(a, 'f8') is a, a.astype(float, copy=False) is a, np.copy(f), f.copy(), f.astype(int)
@@ -65,6 +66,7 @@ np.copyto(a, f), np.copyto(b, 1, where=i > 0), f.fill(2), np.putmask(i, i > 3, 0
 CLOSE = """
 a.sum(), f.sum(0), t.sum((0, 2)), z.sum(1), np.nansum(n, 0), (1 + a / 99).prod(1), a.cumsum(0), v.cumsum(), z.cumsum(1)
 a.mean(), f.mean(1), z.mean(0), t.mean((1, 2), keepdims=True), np.nanmean(n, 1), np.average(a, 1, abs(b))
+a[a > 0].mean(), np.mean(f[b < -1]), n[b > 0].mean()
 a.var(), f.std(0), z.var(1), i.std(1, ddof=1), np.var(t, (0, 1), correction=1), np.nanstd(n), np.trapezoid(a, dx=0.1)
 np.linalg.norm(a), np.linalg.norm(z, axis=1), np.linalg.norm(v, 1), np.linalg.norm(t, np.inf, 2), np.linalg.norm(z)
 v @ v, np.dot(v, v), np.vdot(z, z), np.inner(v, v), np.vecdot(z, a), np.angle(z), np.sinc(a), np.unwrap(a)
@@ -130,6 +132,7 @@ np.triu_indices(300, 1), np.tril_indices(200, -5, 400)
 
 # By the general hand-off.
 HANDED_OFF = """
+t[t[..., 0] > 0].mean(), np.mgrid[:3, :2], np.ogrid[:300, :400]
 np.linalg.eig(s + s.T), np.linalg.qr(s, 'raw'), np.linalg.lstsq(a.T, b[0], -1), np.linalg.svd(s + s.T, hermitian=True).S
 np.delete(v, [1, 5]), np.insert(a, 2, 0, 1), np.trim_zeros(v), np.resize(v, (7, 9)), np.lexsort((v[:99], v[99:198]))
 np.apply_along_axis(lambda row: row.max(), 1, a), np.vectorize(abs)(v[:50]), np.piecewise(v, [v > 0], [1, np.cos])

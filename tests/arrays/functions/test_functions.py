@@ -76,3 +76,26 @@ def test_handed_off(either_way, line):
 
 def test_a_triangles_mask_is_made_on_the_device(as_on_gpu):
     assert _check("np.triu(a, 1)").bytes_uploaded < 10_000
+
+
+def test_the_mean_of_an_empty_selection_warns(either_way):
+    x = numweld.arange(60_000.0)
+    with pytest.warns(RuntimeWarning, match="Mean of empty slice"), numpy.errstate(invalid="ignore"):
+        assert numpy.isnan(x[x < 0].mean())
+
+
+@pytest.mark.parametrize(
+    "key", ["1:9:0, :70000", "5:, :70000", "'a':3, :70000", "9:2, :70000", "3", "[slice(70000)] * 2"]
+)
+def test_an_unusual_grid_is_numpys(either_way, key):
+    check(lambda np: eval(f"np.mgrid[{key}]"))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_array_from_the_constructor_fuses(order):
+    with numweld.profile() as profile:
+        x = numweld.ndarray((300, 200), "f4", order=order)
+        x[...] = 2
+        assert x.sum() == 120_000
+    assert x.strides == numpy.empty((300, 200), "f4", order).strides and type(x) is type(x + 1)
+    assert profile.kernels and not profile.bytes_uploaded

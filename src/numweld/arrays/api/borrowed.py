@@ -6,6 +6,7 @@ replace, that sees an array-like and takes it to the host: slower, and still rig
 
 import functools
 import importlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
@@ -16,7 +17,7 @@ from numweld.arrays.api.namespace import ours
 from numweld.arrays.api.ndarray import ndarray
 from numweld.arrays.core import residency
 from numweld.arrays.core.array import SCALARS, Array
-from numweld.arrays.core.declined import Declined
+from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import policy
 from numweld.arrays.dispatch.registry import FUSED, GPU_FUSED, GPU_LIBRARY, LIBRARY, Runs, implementations, implements
@@ -54,6 +55,8 @@ _SERIES = {
 }
 POLYNOMIAL_MODULES = [f"polynomial.{module}" for module in _SERIES]
 _PLAIN = SCALARS | {NoneType, str, slice, type, FunctionType, numpy.ndarray, type(UNSET)}
+
+_GRID = type(numpy.mgrid).__getitem__
 
 _rebound: dict[Any, Any] = {}
 
@@ -144,6 +147,21 @@ def _register(name: str, runs: Runs = FUSED, expands: bool = False) -> None:
             return rebound(source)(*args, **kwargs)
         except IndexError:  # as when an older NumPy's `flat` is indexed with a handle
             raise Declined("NumPy must judge its indices") from None
+
+
+@implements(_GRID, pure=False)
+def _grid(grid: Any, key: Any) -> Any:
+    """`mgrid[key]`, if it is large. `ogrid` shares the method."""
+    parts = key if key.__class__ is tuple else (key,)
+    if grid.sparse or not all(part.__class__ is slice for part in parts):
+        raise Declined("it is an open grid, or its key is not made of slices")
+    policy.device_for_new(ask_numpy(math.prod, map(_length, parts)))
+    return rebound(_GRID)(grid, key)
+
+
+def _length(part: slice) -> int:
+    step = 1 if part.step is None else part.step
+    return int(abs(step)) if isinstance(step, complex) else max(0, math.ceil((part.stop - (part.start or 0)) / step))
 
 
 @functools.cache

@@ -10,7 +10,6 @@ from numweld.arrays.api.ndarray import ndarray
 from numweld.arrays.api.ufunc import ufunc, ufunc_for
 from numweld.arrays.core import values
 from numweld.arrays.core.array import Array
-from numweld.arrays.dispatch import fallback
 from numweld.arrays.dispatch.registry import front_for, function_for, general_for
 from numweld.runtime import selection
 
@@ -30,7 +29,7 @@ class _Indexed:
         self._native = native
 
     def __getitem__(self, key: Any) -> Any:
-        return fallback.call(self._native.__getitem__, (key,), {}, "numweld has no implementation of its own")
+        return general_for(type(self._native).__getitem__)(self._native, key)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._native, name)

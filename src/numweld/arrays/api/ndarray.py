@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
@@ -11,11 +11,13 @@ from numweld.arrays.api import operators
 from numweld.arrays.api.common import OwnMethods
 from numweld.arrays.api.handle import Handle
 from numweld.arrays.core.array import Array, classes
-from numweld.arrays.dispatch import fallback
-from numweld.arrays.dispatch.registry import HOST, VIEW, how_it_runs, method_for
+from numweld.arrays.dispatch import fallback, policy
+from numweld.arrays.dispatch.registry import HOST, VIEW, function_for, how_it_runs, method_for
+from numweld.graph.node import FUSABLE
 
 _METHODS = {name: member for name, member in vars(numpy.ndarray).items() if name[0] != "_" and callable(member)}
 _COMPUTING = {name: member for name, member in _METHODS.items() if how_it_runs(member) not in (VIEW, HOST)}
+_empty = function_for(cast(Any, numpy.empty))
 
 
 def _unbound(name: str) -> property:
@@ -40,6 +42,13 @@ class _EitherKind(type):
         made = type(name, tuple(numpy.ndarray if base is ndarray else base for base in bases), members, **options)
         fallback.meet(made)
         return made
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        """Programs write `ndarray(shape)` for `empty(shape)`, so a large one must fuse too."""
+        made = super().__call__(*args, **kwargs)
+        if made.base is not None or not made.flags.forc or made.dtype not in FUSABLE or policy.is_small(made.size):
+            return made
+        return _empty(made.shape, made.dtype, "C" if made.flags.c_contiguous else "F")
 
     vars().update({name: _unbound(name) for name in _METHODS if name not in _COMPUTING})
 

@@ -34,9 +34,9 @@ def locate(x: Array) -> tuple[Node, int]:
 def read(x: Array, access: Access) -> Node:
     if _is_boundary(x):
         node = x._storage.node
-        view = _view(access, x._offset // x._layout.itemsize)
-        layouts.remember(access.boundaries, (x._offset, node.op.run), view)
-        return Node(view, (node,))
+        boundary = _view(access, x._offset // x._layout.itemsize)
+        layouts.remember(access.boundaries, (x._offset, node.op.run), boundary)
+        return Node(boundary, (node,))
     access.boundaries.clear()  # the slice may be moving, and the places that it has left are then no boundaries
     node, first = locate(x)
     view = None if access.flat and access.size == node.op.size else _view(access, first)

@@ -37,7 +37,7 @@ def configure(all_on_device: bool = False, like_cupy: bool = False) -> None:
     config.thorough = fuse == "always"
     all_on_device = all_on_device or config.thorough or settings.DEVICE.get().startswith("cuda")
     config.small = 0 if all_on_device else thresholds.SMALL
-    config.always_fused = thresholds.ALWAYS_FUSED
+    config.large, config.always_fused = thresholds.SMALL, thresholds.ALWAYS_FUSED
     config.like_cupy = like_cupy
     config.unchecked_errstate = None
     tape.at_once = tape.eager = fuse == "never"

@@ -9,12 +9,15 @@ import numpy
 from numweld import thresholds
 from numweld.arrays.core import layouts, reading, values
 from numweld.arrays.core.array import Array, layout_of
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy, fusable
 from numweld.arrays.core.layouts import Layout, Shape
 from numweld.arrays.core.ownership import as_array
+from numweld.arrays.core.selections import Selected, selected
 from numweld.arrays.dispatch import policy, reduction
 from numweld.arrays.dispatch.registry import both, implements
 from numweld.arrays.functions.reductions import UNSET, into
+from numweld.arrays.indexing.assignment import where
 from numweld.fusion import moves
 from numweld.graph.node import FUSABLE, Node, Op, cast, number, op
 from numweld.runtime.device import DType
@@ -25,6 +28,9 @@ _BOOL, _HALF, _SINGLE, _DOUBLE = (FUSABLE[numpy.dtype(code)] for code in "?efd")
 
 @implements(*both("mean"), scalars=True, on_mask=lambda mask: numpy.float64(numpy.count_nonzero(mask) / mask.size))
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    is_whole = axis is None and dtype is None and out is None and keepdims in (False, UNSET)
+    if is_whole and (state := selected(a)) and state.values.dtype.char in "fd" and not config.like_cupy:
+        return _mean_of_selection(state)
     x = as_array(a)
     device = policy.device_for([x], x.size)
     axes, layout = _result(numpy.mean, x, axis, dtype, keepdims)
@@ -35,6 +41,17 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
         return _as(_average(reading.read_along(x, loops), runs, wide, x.size // layout.size), layout.dtype)
 
     return into(out, values.build(device, layout, make, x))
+
+
+def _mean_of_selection(state: Selected) -> Any:
+    """`x[mask].mean()`, from a sum and a count, with no compaction."""
+    x, mask = state.values, state.mask[(..., *[None] * (state.values.ndim - state.mask.ndim))]
+    sums = [reduction.reduce(numpy.add, y, None) for y in (where(mask, x, x.dtype.type(0)), mask)]
+    values.compute(sums)
+    total, rows = (values.peek(y)[()] for y in sums)
+    if not rows:
+        raise Declined("it is the mean of no elements")
+    return x.dtype.type(total / (rows * (x.size // mask.size)))
 
 
 def _register(name: str) -> None:
