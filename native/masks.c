@@ -96,6 +96,13 @@ static void move_any(Masking *own, int64_t first, int64_t stop, int64_t done, in
 #undef SIZED
 }
 
+/* For compiled loops, which have counted the mask themselves. */
+void move_masked(int64_t unpacks, const char *mask, int64_t length, int64_t count, int64_t itemsize, char *full,
+                 char *packed)
+{
+    move_any(&(Masking){unpacks ? UNPACK : PACK, mask, length, NULL, itemsize, full, packed}, 0, length, 0, count);
+}
+
 void mask_kernel(void *arguments, int64_t start, int64_t stop)
 {
     Masking *own = arguments;

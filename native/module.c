@@ -241,6 +241,7 @@ PyMODINIT_FUNC PyInit__native(void)
         PyModule_AddType(module, &RouteType) < 0 || PyModule_AddType(module, &LockType) < 0 ||
         PyModule_AddType(module, &WorkersType) < 0 ||
         PyModule_AddIntConstant(module, "COPY_KERNEL", (long)copy_kernel) < 0 ||
+        PyModule_AddIntConstant(module, "MOVE_MASKED", (long)move_masked) < 0 ||
         PyModule_AddIntConstant(module, "MASK_KERNEL", (long)mask_kernel) < 0)
         Py_CLEAR(module);
     return module;

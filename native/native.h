@@ -147,6 +147,8 @@ int put_on_tape(PyObject *storage, PyObject *node, PyObject *site);
 
 PyObject *get_masked(PyObject *x, PyObject *key);
 int set_masked(PyObject *x, PyObject *key, PyObject *value);
+void move_masked(int64_t unpacks, const char *mask, int64_t length, int64_t count, int64_t itemsize, char *full,
+                 char *packed);
 void mask_kernel(void *arguments, int64_t start, int64_t stop);
 extern PyTypeObject WorkersType;
 void copy_kernel(void *arguments, int64_t start, int64_t stop);

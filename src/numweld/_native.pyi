@@ -87,6 +87,7 @@ class Workers:
     def stop(self) -> None: ...
 
 COPY_KERNEL: int  # its arguments are the addresses of a target and a source, and its items are bytes
+MOVE_MASKED: int
 MASK_KERNEL: int  # see `Masking` in `native/masks.c`
 
 class Handle:

@@ -93,6 +93,13 @@ def in_function(source):
         for i in range(4):
             A[A > 0.5] = np.sqrt(A[A > 0.5] - 0.1)
             a[b[:4] + i] += A.sum(axis=0)[:4] * np.clip(A, 0, 0.7).mean(axis=1)[b[2:6]]""",
+    masks_over_dense_and_strided_arrays="""
+        long = np.sin(np.arange(600.0)); small, wide = (long * 99).astype("i2"), long + 1j
+        for i in range(6):
+            chosen = long > i / 3 - 1.1
+            long[chosen] = long[::-1][chosen] * 0.9
+            small[chosen] = small[chosen][::-1]
+            wide[::2][chosen[:300]] = wide[300:][chosen[:300]] + wide[:300][chosen[1::2]].sum()""",
     callee_reads_the_loops_variables="""
         def force(): return -x * i
         def move(dt): return x + force() * dt

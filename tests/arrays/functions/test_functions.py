@@ -99,3 +99,9 @@ def test_a_large_array_from_the_constructor_fuses(order):
         assert x.sum() == 120_000
     assert x.strides == numpy.empty((300, 200), "f4", order).strides and type(x) is type(x + 1)
     assert profile.kernels and not profile.bytes_uploaded
+
+
+def test_a_fused_functions_warning_names_the_callers_line():
+    with pytest.warns(RuntimeWarning, match="Mean of empty slice") as caught:
+        numweld.nanmean(numweld.full((200, 300), numpy.nan), 0)
+    assert [warning.filename for warning in caught] == [__file__]

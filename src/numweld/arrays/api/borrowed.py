@@ -7,6 +7,8 @@ replace, that sees an array-like and takes it to the host: slower, and still rig
 import functools
 import importlib
 import math
+import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
@@ -17,6 +19,7 @@ from numweld.arrays.api.namespace import ours
 from numweld.arrays.api.ndarray import ndarray
 from numweld.arrays.core import residency
 from numweld.arrays.core.array import SCALARS, Array
+from numweld.arrays.core.config import config
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import policy
@@ -82,7 +85,23 @@ class _Type:
         return isinstance(value, type)
 
 
+class _Warnings:
+    """The `warnings` module as borrowed code sees it. Our frames lie between that code and the line to blame."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(warnings, name)
+
+    @staticmethod
+    def warn(message: Any, category: Any = None, stacklevel: int = 1, **options: Any) -> None:
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_code.co_filename.startswith(config.our_folders):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(message, category, stacklevel=level)
+
+
 def _translated(value: Any) -> Any:
+    if value is warnings:
+        return _Warnings()
     if isinstance(value, ModuleType):
         return _Names(value) if value.__name__.partition(".")[0] == "numpy" else value
     if value is numpy.ndarray:

@@ -1,15 +1,17 @@
 """Indexing a small array with a mask or with arrays of indices."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy
 
+from numweld._native import MOVE_MASKED
 from numweld.loops.lower import casts, python_calls, temporaries, ufuncs, views
 from numweld.loops.lower.emitter import Emitter
-from numweld.loops.lower.values import KIND, STRIDED, Elements, Formula, Group, Scalar, Unsupported, Value, View
+from numweld.loops.lower.values import KIND, SIZE, STRIDED, Elements, Formula, Group, Scalar, Unsupported, Value, View
 from numweld.loops.lower.variables import store_scalar
 
 
@@ -67,17 +69,10 @@ def _count_selected(out: Emitter, x: Elements, mask: View) -> str:
 
 
 def _compressed(out: Emitter, x: Elements, mask: View) -> View:
-    count, place = _count_selected(out, x, mask), out.local("i64")
-    row = replace(mask, type=mask.type._replace(axes=STRIDED), shape=(count,), sizes=(1,))
+    row = replace(mask, type=mask.type._replace(axes=STRIDED), shape=(_count_selected(out, x, mask),), sizes=(1,))
     result = temporaries.allocate(out, row, x.element)
-    out.store(0, place)
-    with temporaries.each_index(out, mask) as indices:
-        is_selected = temporaries.element_at(out, mask, indices).register
-        with out.unless(out.negation(is_selected), is_likely=False):
-            store_scalar(
-                out, temporaries.element_at(out, x, indices), views.address(out, result, [at := out.load(place)])
-            )
-            out.store(out.op("add", at, 1), place)
+    with _each_selected(out, x, mask, result, unpacks=False) as (indices, place):
+        store_scalar(out, temporaries.element_at(out, x, indices), views.address(out, result, [place]))
     return result
 
 
@@ -86,16 +81,30 @@ def _expanded(out: Emitter, x: View, mask: View, value: Scalar | View) -> View |
     if isinstance(value, Scalar):
         return ufuncs.where(out, mask, value, x)
     out.guard(out.compare("eq", count, value.shape[0]))
-    copy, place = temporaries.computed(out, x), out.local("i64")
-    out.store(0, place)
-    with temporaries.each_index(out, mask) as indices:
+    copy = temporaries.computed(out, x)
+    with _each_selected(out, copy, mask, value, unpacks=True) as (indices, place):
+        store_scalar(out, temporaries.element_at(out, value, [place]), views.address(out, copy, indices))
+    return copy
+
+
+@contextmanager
+def _each_selected(
+    out: Emitter, full: Elements, mask: View, packed: View, unpacks: bool
+) -> Iterator[tuple[list[str], str]]:
+    """The body copies one element, given its indices and its place in `packed`. `native/masks.c` does dense arrays."""
+    is_dense = "false"
+    if isinstance(full, View):
+        is_dense = out.all_of(*(views.is_contiguous(out, y) for y in (full, mask, packed)))
+        with out.unless(out.negation(is_dense), is_likely=False):
+            sizes = f"i64 {out.product(mask.shape)}, i64 {packed.shape[0]}, i64 {SIZE[full.element]}"
+            arguments = f"i64 {int(unpacks)}, ptr {mask.data}, {sizes}, ptr {full.data}, ptr {packed.data}"
+            out.do(f"call void {out.address('move_masked', MOVE_MASKED)}({arguments})")
+    out.store(0, place := out.local("i64"))
+    with out.unless(is_dense), temporaries.each_index(out, mask) as indices:
         is_selected = temporaries.element_at(out, mask, indices).register
         with out.unless(out.negation(is_selected), is_likely=False):
-            store_scalar(
-                out, temporaries.element_at(out, value, [at := out.load(place)]), views.address(out, copy, indices)
-            )
+            yield indices, (at := out.load(place))
             out.store(out.op("add", at, 1), place)
-    return copy
 
 
 def _scattered(out: Emitter, x: View, places: View, value: Scalar | View) -> View:
