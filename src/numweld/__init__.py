@@ -5,7 +5,6 @@ Names are looked up on first use, so importing this package loads no compiler an
 
 import builtins as _builtins
 import functools as _functools
-import gc as _gc
 import importlib as _importlib
 import importlib.machinery as _machinery
 import importlib.util as _util
@@ -83,15 +82,10 @@ def _look_up(name: str) -> _typing.Any:
 
 
 def _arrays() -> _typing.Any:
-    """An import makes little garbage, and looking for it would take a tenth of the time."""
-    is_collecting = _gc.isenabled() and f"{__name__}.arrays" not in _sys.modules
-    if is_collecting:
-        _gc.disable()
-    try:
-        return _importlib.import_module(f"{__name__}.arrays.api.modules")
-    finally:
-        if is_collecting:
-            _gc.enable()
+    if (name := f"{__name__}.arrays.api.modules") in _sys.modules:
+        return _importlib.import_module(name)  # which waits if another thread has not finished with it
+    with _importlib.import_module(f"{__name__}.garbage").uncollected():
+        return _importlib.import_module(name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """Symbolic flat indices with known bounds, so that most divisions simplify away when a view is resolved."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -100,7 +101,7 @@ def divide(index: Index, n: int, split: Splitter | None = None) -> tuple[Index, 
     return combine([(whole, 1), (quotient, 1)]), _of(Atom("mod", rest, n, 0, n - 1, rest.axes))
 
 
-def substitute(index: Index, position: Callable[[int, int], Index] = axis) -> Index:
+def substitute(index: Index, position: Callable[[int, int], Index]) -> Index:
     """`index` with each axis replaced by its `position`, and with every `within` removed."""
     parts = []
     for atom, factor in index.terms:
@@ -110,6 +111,12 @@ def substitute(index: Index, position: Callable[[int, int], Index] = axis) -> In
             inner = substitute(atom.inner, position)
             parts.append((inner if atom.kind == "within" else divide(inner, atom.n)[atom.kind == "mod"], factor))
     return combine(parts, index.offset)
+
+
+@functools.lru_cache(1 << 12)
+def unbounded(index: Index) -> Index:
+    """`index` with every `within` removed."""
+    return substitute(index, axis)
 
 
 def is_one_to_one(index: Index, size: int) -> bool:
@@ -135,7 +142,7 @@ def _of(atom: Atom) -> Index:
 
 
 def _from_terms(terms: Iterable[tuple[Atom, int]], offset: int) -> Index:
-    kept = tuple(sorted(term for term in terms if term[1]))
+    kept = tuple(sorted([term for term in terms if term[1]]))
     low = high = offset
     axes = 0
     for atom, factor in kept:

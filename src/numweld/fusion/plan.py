@@ -56,7 +56,7 @@ def _call_step(expr: Expr) -> Step:
 
 def _donors(group: Group, lowering: Lowering) -> dict[Expr, list[Expr]]:
     """For each output, the inputs whose elements are each read only by the thread that would overwrite them."""
-    read_at = {expr: {ix.substitute(index) for index in group.accesses[expr]} for expr in group.loaded}
+    read_at = {expr: {ix.unbounded(index) for index in group.accesses[expr]} for expr in group.loaded}
     return {
         output: [x for x, at in read_at.items() if at == {index} and (x.size, x.nbytes) == (output.size, output.nbytes)]
         for output, index in group.outputs.items()

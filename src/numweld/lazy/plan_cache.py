@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numweld import settings, thresholds
+from numweld import garbage, settings, thresholds
 from numweld.graph.listing import Structure
 from numweld.graph.node import Op
 from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
@@ -49,6 +49,7 @@ Key = tuple[Device, Structure, tuple[int, ...], tuple[int, ...]]
 plans: dict[Key, LoadedPlan] = {}
 
 
+@garbage.uncollected()
 def new_plan(key: Key) -> LoadedPlan:
     """The key holds the device, the graph's structure, the slots to store and the slots that stay in use."""
     # The planner and the compilers are slow to import, and a program of small arrays never needs them.

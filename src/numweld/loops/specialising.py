@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from numweld import settings
+from numweld import garbage, settings
 from numweld._native import config
 from numweld.codegen.llvm.loop_builder import VECTOR_LOOP
 from numweld.lazy.lock import lock
@@ -67,7 +67,7 @@ class Specialiser:
             raise Unsupported("the types of its variables keep changing")
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):
             raise Unsupported("loops are compiled only on x86-64 Linux")
-        with budget.charged():
+        with budget.charged(), garbage.uncollected():
             version = Version(program.lower(self._loop, self._site.source.file, frame, items, wraps), wraps)
         self._versions.insert(0, version)
         found = version.match(frame, items)

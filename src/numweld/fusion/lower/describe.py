@@ -40,7 +40,7 @@ def describe(writes: list[Write], addresses: Addresses, placement: Placement, ba
         return value.detail[0] if value.op in ("fold", "prefix") else value.detail
 
     places = {value: place for place, value in enumerate(values)}
-    code = tuple(Instruction(v.op, v.type, tuple(places[arg] for arg in v.args), detail(v)) for v in values)
+    code = tuple([Instruction(v.op, v.type, tuple(map(places.__getitem__, v.args)), detail(v)) for v in values])
     tiling, rows = placement.tiling, placement.extents
     narrow = backend.narrow_indices and max(addresses.largest, math.prod(rows), placement.length) < _NARROW_BELOW
     kernel = Kernel(
@@ -78,10 +78,11 @@ def _in_order(ends: Iterable[Value]) -> list[Value]:
     stack = [(value, iter(value.args)) for value in reversed(list(ends))]
     while stack:
         value, args = stack[-1]
-        arg = next((arg for arg in args if arg not in done), None)
-        if arg is None:
+        for arg in args:
+            if arg not in done:
+                stack.append((arg, iter(arg.args)))
+                break
+        else:
             done[value] = None
             stack.pop()
-        else:
-            stack.append((arg, iter(arg.args)))
     return list(done)

@@ -1,5 +1,6 @@
 """Maps a group's axes onto a device: which become loops, and which are unrolled into copies of the body."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -116,6 +117,7 @@ class Placement:
         return [(place, extent) for place, extent in places if place.high >= extent]
 
 
+@functools.lru_cache(1 << 12)
 def narrowed(choice: Choice, axes: int) -> Choice:
     return tuple(copy if axes >> k & 1 else 0 for k, copy in enumerate(choice)) if any(choice) else choice
 

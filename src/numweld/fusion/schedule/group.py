@@ -139,7 +139,7 @@ class Group:
             return False
         self._offer_a_loop(expr, indices)
         elsewhere = 0 if stored else decisions.evaluations.get(expr, 0)
-        distinct = {ix.substitute(index) for index in indices} if len(indices) > 1 else indices
+        distinct = {ix.unbounded(index) for index in indices} if len(indices) > 1 else indices
         if worth_storing(expr, sum(map(space.evaluations, distinct)), elsewhere, decisions.stored, self.accesses):
             return False
         covering = next((index for index in indices if space.covers(index, expr.size)), None) if stored else None

@@ -2,9 +2,10 @@
 
 import contextlib
 import ctypes
-import gc
 import threading
 from collections.abc import Iterator
+
+from numweld import garbage
 
 
 @contextlib.contextmanager
@@ -13,13 +14,10 @@ def starting(ordinal: int) -> Iterator[None]:
     thread = threading.Thread(target=_start, args=(ordinal,), name="numweld starts CUDA")
     with contextlib.suppress(RuntimeError):  # the interpreter is closing
         thread.start()
-    is_collecting = gc.isenabled()
-    gc.disable()  # imports make little garbage
     try:
-        yield
+        with garbage.uncollected():
+            yield
     finally:
-        if is_collecting:
-            gc.enable()
         if thread.ident is not None:
             thread.join()
 
