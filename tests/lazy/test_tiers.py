@@ -130,3 +130,22 @@ def test_shapes_that_never_repeat_go_back_to_numpy(tmp_path):
     done = run(tmp_path, "shrinking.py", env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"})
     assert done.stdout == call(tmp_path, sys.executable, "shrinking.py").stdout
     assert 16 < done.stderr.count("\nplan\n") < 100
+
+
+@pytest.mark.parametrize(
+    ("loop", "call", "turn"),
+    [
+        ("for step in range(40):", "main()", 1),
+        ("for step in range(3):", "main()", None),
+        ("for step in range(40):\n        if step < 0: break", "main()", 11),
+        ("for step in range(40):", "[main() for _ in 'a']", 11),
+        ("for step in range(40):", "main(); main", 11),
+    ],
+)
+def test_a_long_main_loop_is_fused_from_its_second_turn(tmp_path, loop, call, turn):
+    lines = ["import sys, numpy as np", "def main():", "    x = np.linspace(0, 1, 1_000_000)", f"    {loop}"]
+    lines += ["        print('turn', file=sys.stderr)", "        x = np.sqrt(x * 0.5 + 1)", call]
+    write(tmp_path, {"steps.py": "\n".join(lines)})
+    done = run(tmp_path, "steps.py", env={"NUMWELD_DEVICE": "auto", "NUMWELD_DEBUG": "1"})
+    before, fuses, _ = done.stderr.partition("fuses large work")
+    assert (done.returncode, before.count("turn\n") - 1 if fuses else None) == (0, turn)

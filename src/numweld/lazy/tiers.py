@@ -16,6 +16,7 @@ from numweld import settings, thresholds
 from numweld._native import config
 from numweld.graph.costs import cost
 from numweld.graph.node import Op
+from numweld.lazy import foresight
 from numweld.runtime import selection
 from numweld.runtime.sites import describe, user_site
 
@@ -45,6 +46,7 @@ _OUT_OF_CACHE = 6  # times as long for each element, with the fresh pages
 _SLOW = 12  # times as long for a function such as `exp`
 _QUICK = 4  # times as quick, when BLAS multiplies a matrix by a vector
 _UNREPEATED, _UNREPEATED_FOR_A_GPU = 2, 3  # work that has not come round again must be this many times as long
+_LONG_TURN = 2  # a first turn is not waited out once it has taken one part in this many of WORTH_FUSING
 _LONGEST_WAIT = 1024  # times the first
 _MOST_CODES = 256
 
@@ -56,6 +58,7 @@ class _Account:
         self.last_place = -1
         self.new_places = 0  # in this stretch on NumPy
         self.work = 0  # elements in it
+        self.foreseen = 0  # elements in the later turns of a loop that began in it
         self.wait = 1
         self.stake: float = _FIRST_STAKE
         self.balance = 0.0
@@ -79,14 +82,17 @@ def stays_on_numpy(size: int, pace: int = 0) -> bool:
     account.new_places += place == known
     # What is barely large has little to gain, and what does not fit the cache has more.
     work = _OUT_OF_CACHE * size if 8 * size >= thresholds.IN_THE_CACHE else size - thresholds.SMALL // 2
-    account.work += size // _QUICK if pace < 0 else work + _SLOW * size * pace
+    work = size // _QUICK if pace < 0 else work + _SLOW * size * pace
+    account.work += work
+    account.foreseen += work * foresight.turns_left
     # Starting where a loop comes round gives the first turn the same kernels as the others.
     comes_round, account.last_place = place < account.last_place, place
     enough = thresholds.WORTH_FUSING * (1 if comes_round else _UNREPEATED)
     enough += thresholds.WORTH_FUSING_A_PLACE * account.new_places
     if starts_gpu := account.wait == 1 and not selection.current_device().is_host:
         enough += thresholds.WORTH_A_GPU * (1 if comes_round else _UNREPEATED_FOR_A_GPU)
-    if size < thresholds.ALWAYS_FUSED and account.work < enough:
+    foreseen = account.foreseen if comes_round or account.work >= thresholds.WORTH_FUSING // _LONG_TURN else 0
+    if size < thresholds.ALWAYS_FUSED and max(account.work, foreseen) < enough:
         return True
     account.stake = max(account.stake, 0) + _STAKE_PER_PLACE * account.new_places
     account.stake += thresholds.WORTH_FUSING * min(account.wait / 16, 4) + _GPU_STAKE * starts_gpu
@@ -150,7 +156,7 @@ def _go_back() -> None:
     """Each stretch on NumPy is longer than the last, so trying again and again costs only a small share."""
     account = _account
     account.wait = min(4 * account.wait, _LONGEST_WAIT)
-    account.work = account.new_places = 0
+    account.work = account.foreseen = account.new_places = 0
     account.last_place = -1
     config.unwatched_work, config.on_numpy = thresholds.WORTH_FUSING * (account.wait - 1), True
     _trace("gives large work back to NumPy")

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numweld.embedding import Constants
-from numweld.loops import sequences, syntax
+from numweld.loops import main_loops, sequences, syntax
 from numweld.loops.sites import Site
 from numweld.loops.sources import Rewrite, Source, position_of
 
@@ -37,10 +37,12 @@ def instrument(tree: Tree, constants: Constants, file: str, rewrite: Rewrite | N
     `rewrite(tree, constants)` is applied to them, and must be picklable.
     """
     try:
-        source = Source(pickle.dumps(tree), file, rewrite)
+        source, mains = Source(pickle.dumps(tree), file, rewrite), main_loops.find(tree)
     except RecursionError:  # an expression of hundreds of terms
         return tree
     Instrumenter(source, constants, echoes=isinstance(tree, ast.Interactive)).block(tree.body)
+    for position in mains & source.sites.keys():
+        source.sites[position].is_main = True
     return tree
 
 

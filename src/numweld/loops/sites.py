@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any, NamedTuple
 
 from numweld import settings, thresholds
 from numweld._native import config
 from numweld.embedding import portable
+from numweld.lazy import foresight
 from numweld.loops import sequences, syntax
 from numweld.loops.budget import budget
 from numweld.loops.sources import Position, Source
@@ -61,6 +62,7 @@ class Site:
         "_runs",
         "driver",
         "due",
+        "is_main",
         "on",
         "outcomes",
         "outer",
@@ -69,8 +71,9 @@ class Site:
         "source",
     )
 
-    def __init__(self, source: Source, position: Position, outer: "Site | None" = None) -> None:
+    def __init__(self, source: Source, position: Position, outer: "Site | None" = None, is_main: bool = False) -> None:
         self.source, self.position, self.outer = source, position, outer
+        self.is_main = is_main  # if its module is the script; see `main_loops.py`
         self.on = True
         self.outcomes: dict[int, Outcome] = {}  # by the id of the loop's frame, for threads share a site
         self.seconds = 0.0  # that Python has spent on it
@@ -125,6 +128,7 @@ class Site:
         position = items.start if type(items) is sequences.Combined else 0
         count, pace, foreseen, rest = 1, 0.0, 0.0, iter(items)
         items = sequences.whole(items)
+        is_foreseen = self.is_main and self._runs == 1 and length < _LONG_RUN and _is_script(sys._getframe(1))
         while self.on and position < length:
             if self.seconds + foreseen >= self.due and self._is_ready(foreseen):
                 reached = self.driver.run(sys._getframe(1), closure, items, position, foreseen)
@@ -133,9 +137,13 @@ class Site:
                 if reached != position:
                     position, count, rest = reached, 1, iter(sequences.items_from(items, reached))
             start, large_operations = budget.clock(), config.large_operations
+            if is_foreseen:
+                foresight.turns_left = length - 1
             try:
                 yield islice(rest, count)
             finally:
+                if is_foreseen:
+                    foresight.turns_left, is_foreseen = 0, False
                 self.seconds += (seconds := budget.clock() - start)
             position += count
             self._note_stretch(config.large_operations - large_operations >= count)
@@ -233,6 +241,10 @@ class Site:
             while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(_PACKAGE):
                 traceback = traceback.tb_next
             error.__traceback__ = traceback or TracebackType(None, here.tb_frame, here.tb_lasti, here.tb_lineno)
+
+
+def _is_script(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "__main__"
 
 
 def _is_traced() -> bool:

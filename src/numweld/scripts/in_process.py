@@ -38,14 +38,11 @@ def run_if_possible(argv: Sequence[str]) -> None:
 
 def _fork_under_lease(argv: Sequence[str]) -> None:
     """Only the child returns."""
-    with presence.starting_driver():
-        import signal
+    import signal
 
-        import pynvml  # noqa: F401
-
-        from numweld.leases import messages
-        from numweld.leases.command import exit_like, fork_command
-        from numweld.scripts.device_choice import lease_for_script
+    from numweld.leases import messages
+    from numweld.leases.command import exit_like, fork_command
+    from numweld.scripts.device_choice import lease_for_script
 
     messages.show_lease_messages()
     try:

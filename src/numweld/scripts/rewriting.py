@@ -18,6 +18,7 @@ import numweld
 from numweld import loops
 from numweld._native import Guard, Route
 from numweld.embedding import Constants, Tree, compile_with_marks, portable
+from numweld.loops import main_loops
 from numweld.loops.sites import Site
 from numweld.scripts.routing import Router, copied
 
@@ -98,6 +99,7 @@ def _parts(code: CodeType) -> Iterator[CodeType]:
 def _rewriter() -> str:
     """It changes with Python, and with the files that do the rewriting."""
     modules = [__name__, Router.__module__, Constants.__module__, Site.__module__, loops.instrument.__module__]
+    modules.append(main_loops.__name__)
     stamps = [os.stat(str(sys.modules[name].__file__)).st_mtime_ns for name in modules]
     return f"{numweld.__file__} {stamps} {sys.version} {sys.flags.optimize}"
 
@@ -105,7 +107,7 @@ def _rewriter() -> str:
 _EXACTLY: dict[type, Any] = {
     Guard: lambda guard: (Guard, ()),
     Route: lambda route: (Route, (route.guard,) if route.guard else ()),
-    Site: lambda site: (Site, (site.source, site.position, site.outer)),
+    Site: lambda site: (Site, (site.source, site.position, site.outer, site.is_main)),
 }
 # In a function that is pickled by value, the routes never end their trial. Without numweld, the plain code runs.
 _PASS_ON = "dict.fromkeys(['__call__', 'operand', 'override', 'result', 'to_numpy', 'type'], lambda *given: given[-1])"

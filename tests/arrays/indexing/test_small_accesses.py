@@ -88,3 +88,16 @@ def test_such_an_index_into_a_small_array_runs_no_python():
         print(calls)
     """
     assert run_python(code, NUMWELD_DEVICE="cpu", NUMWELD_FUSE="auto").split() == ["[]"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["x[e, e]", "x[e.reshape(0, 5), 3]", "x[:, e]", "x[e, 900]", "x[e, e] = 3", "x[e] = x[e] + 1", "x[e] = [1, 2]"],
+)
+def test_an_empty_index_moves_nothing(as_on_gpu, line):
+    def program(np, x):
+        exec(line if " = " in line else f"found = {line}", names := {"x": x, "e": np.zeros(0, int)})
+        return names.get("found")
+
+    profile = check(program, sample((300, 400)))
+    assert not profile.bytes_downloaded or line in ("x[e, 900]", "x[e] = [1, 2]")

@@ -11,7 +11,7 @@ from numweld.arrays.core import layouts, reading, residency, values
 from numweld.arrays.core.array import SCALARS, Array, layout_of, relaid, storage_of
 from numweld.arrays.core.declined import Declined, ask_numpy
 from numweld.arrays.core.layouts import Shape
-from numweld.arrays.core.ownership import as_array
+from numweld.arrays.core.ownership import as_array, owned
 from numweld.arrays.dispatch import elementwise, library, policy
 from numweld.arrays.dispatch.reduction import axes_of
 from numweld.arrays.dispatch.registry import GPU_LIBRARY, both, implements
@@ -44,6 +44,11 @@ class _Lookup(NamedTuple):
     def shape(self) -> Shape:
         return self.with_chosen(self.others(self.source.shape), self.chosen)
 
+    def chooses_nothing(self) -> bool:
+        """Whether its index arrays are empty and none can fail. NumPy would want the array on the host anyway."""
+        pairs = [(index, self.source.shape[axis]) for axis, index in self.indices.items()]
+        return all(not index.size if isinstance(index, Array) else -n <= index < n for index, n in pairs)
+
     def arrays(self) -> list[Array]:
         return [self.source, *(index for index in self.indices.values() if isinstance(index, Array))]
 
@@ -56,6 +61,8 @@ def gather(x: Array, key: tuple[Any, ...]) -> Array:
         return found.copy("K") if isinstance(found, Array) else found
     lookup = _take_apart(x, key)
     shape = lookup.shape
+    if lookup.chooses_nothing():
+        return owned(numpy.empty(shape, x.dtype))
     device = policy.device_for(lookup.arrays(), math.prod(shape))
     layout = layouts.like(ask_numpy(operator.getitem, layout_of(lookup.source).sample(), lookup.key), shape)
     loops = layouts.loop_order_of(layout)
@@ -91,10 +98,13 @@ def scatter(x: Array, key: tuple[Any, ...], value: Any, fold: str = "") -> None:
         return
     lookup = _take_apart(x, key)
     shape, source = lookup.shape, lookup.source
-    policy.device_for(lookup.arrays(), math.prod(shape))
+    if not lookup.chooses_nothing():
+        policy.device_for(lookup.arrays(), math.prod(shape))
     value = converted(value, x.dtype, len(shape))
     if elementwise.broadcast(shape, value.shape) != shape:
         raise Declined("the value's shape does not fit")
+    if lookup.chooses_nothing():
+        return
     places: Any = _offsets(lookup, source.strides)
     pairs = zip(lookup.others(source.shape), lookup.others(source.strides), strict=True)
     for number, (extent, stride) in enumerate(pairs):
