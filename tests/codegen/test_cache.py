@@ -1,6 +1,11 @@
-"""The disk cache, seen from whole processes."""
+"""The disk cache, mostly as whole processes see it."""
+
+from pathlib import Path
+from unittest import mock
 
 from oracle import run_python
+
+from numweld.codegen import cache
 
 PROGRAM = """
     import numweld as np
@@ -33,3 +38,13 @@ def test_the_size_cap(tmp_path):
 def test_a_folder_that_cannot_be_written_is_no_obstacle(tmp_path):
     (tmp_path / "file").touch()
     assert _compiles(tmp_path / "file") > 0
+
+
+def test_few_writes_list_the_folder_and_it_still_keeps_to_its_cap(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMWELD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMWELD_CACHE_SIZE", "1MB")
+    with mock.patch.object(Path, "glob", autospec=True, side_effect=Path.glob) as listing:
+        for number in range(1500):
+            cache.write("a compiler", str(number), bytes(1000))
+    assert 40 < listing.call_count < 150
+    assert 800_000 < sum(path.stat().st_size for path in (tmp_path / "kernels").iterdir()) <= 1_000_000

@@ -9,7 +9,7 @@ from numweld import settings
 
 _DIGEST = 32
 _SUFFIX = ".kernel"
-_unchecked: dict[Path, int] = {}  # bytes that this process has added to a folder since it last measured it
+_TRIMS_PER_CAP = 60  # on average, while as many bytes are written as the cap allows
 
 
 def key(compiler: str, source: str) -> str:
@@ -43,7 +43,7 @@ def write(compiler: str, source: str, binary: bytes) -> None:
         except OSError:
             os.unlink(temporary)
             raise
-        _keep_within_cap(path.parent, _DIGEST + len(binary))
+        _keep_within_cap(path, _DIGEST + len(binary))
 
 
 def _path(compiler: str, source: str) -> Path:
@@ -55,13 +55,11 @@ def _checksum(path: Path, binary: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + binary).digest()
 
 
-def _keep_within_cap(folder: Path, added: int) -> None:
-    """Trim to nine tenths of the cap, at a process's first write and whenever it has added another tenth."""
-    cap = settings.CACHE_SIZE.get()
-    _unchecked[folder] = _unchecked.get(folder, cap) + added
-    if _unchecked[folder] < cap // 10:
+def _keep_within_cap(written: Path, added: int) -> None:
+    """Trim to nine tenths of the cap. Listing a full folder is slow, so entries draw lots for it, by their hashes."""
+    cap, folder = settings.CACHE_SIZE.get(), written.parent
+    if int(written.name[:8], 16) * cap >= _TRIMS_PER_CAP * added << 32:
         return
-    _unchecked[folder] = 0
     entries = []
     for path in folder.glob(f"*{_SUFFIX}"):
         with contextlib.suppress(OSError):

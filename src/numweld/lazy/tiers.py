@@ -184,9 +184,9 @@ def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int], is_host: bool) -> f
     return _FLUSH + sum(_moving(n) / 2 if is_host else _LAUNCH + _GPU_BYTE * n for n in traffic) - saved
 
 
-def cost_of_gpu_call(size: int) -> float:
-    """What to `charge` when the GPU's library works on `size` elements."""
-    return _GPU_CALL - _CALLED_ELEMENT * size
+def cost_of_gpu_call(size: int, is_indexing: bool = False) -> float:
+    """What to `charge` when the GPU's library works on `size` elements. Indexing takes several of its kernels."""
+    return 2 * _GPU_CALL - size if is_indexing else _GPU_CALL - _CALLED_ELEMENT * size
 
 
 def _moving(nbytes: int) -> float:

@@ -19,6 +19,7 @@ from numweld.lazy.lock import lock
 from numweld.runtime import activity, selection
 from numweld.runtime.device import Device, Stream
 
+_INDEXING = frozenset(["compact", "nonzero", "scatter", "unpack"])
 _NO_KERNEL = "only the library has this algorithm"
 
 
@@ -77,7 +78,8 @@ def call_now(name: str, function: Callable[..., Any], device: Device, *args: Any
         if writes:
             device_memory.buffer_of(arrays[0], writing=True)
         if not device.is_host:
-            tiers.charge(tiers.cost_of_gpu_call(max((x.size for x in arrays), default=0)))
+            size = max((x.size for x in arrays[name == "scatter" :]), default=0)  # it visits few of its target's
+            tiers.charge(tiers.cost_of_gpu_call(size, name in _INDEXING))
         reason = "it writes in place" if writes else "its shape or its errors depend on the values"
         with stream, activity.doing("library", name, sum(x.nbytes for x in arrays), stream, reason=reason):
             views = [device_memory.in_library(x, stream) if isinstance(x, Array) else x for x in brought]
