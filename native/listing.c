@@ -40,12 +40,11 @@ static int list_argument(Lists *lists, PyObject *arg, Py_ssize_t own_references)
 PyObject *list_nodes(PyObject *module, PyObject *args)
 {
     Lists lists;
-    Py_ssize_t next, own_references, work = 0;
-    if (!PyArg_ParseTuple(args, "O!O!O!O!O!nn", &PyList_Type, &lists.nodes, &PyDict_Type, &lists.slots, &PyList_Type,
-                          &lists.structure, &PyList_Type, &lists.scalars, &PyList_Type, &lists.uses, &next,
-                          &own_references))
+    Py_ssize_t own_references, work = 0;
+    if (!PyArg_ParseTuple(args, "O!O!O!O!O!n", &PyList_Type, &lists.nodes, &PyDict_Type, &lists.slots, &PyList_Type,
+                          &lists.structure, &PyList_Type, &lists.scalars, &PyList_Type, &lists.uses, &own_references))
         return NULL;
-    for (; next < PyList_GET_SIZE(lists.nodes); next++) { /* it grows as arguments are found */
+    for (Py_ssize_t next = 0; next < PyList_GET_SIZE(lists.nodes); next++) { /* it grows as arguments are found */
         PyObject *node = PyList_GET_ITEM(lists.nodes, next), *operands = SLOT(node, Node_args);
         if (PyList_Append(lists.structure, SLOT(node, Node_op)) < 0)
             return NULL;

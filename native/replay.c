@@ -53,19 +53,6 @@ static intptr_t flags_of(PyObject *node, intptr_t uses, PyObject *unwanted)
     return flags | (is_pending && Py_REFCNT(node) > uses + 1) * IS_SHARED;
 }
 
-/* Whether the graph has every pending value on the tape. */
-static int is_all_there_is(PyObject *nodes)
-{
-    PyObject *owners = SLOT(config.tape, Tape_owners);
-    for (Py_ssize_t k = 0; k < PyList_GET_SIZE(owners); k++) {
-        PyObject *storage = referent(PyList_GET_ITEM(owners, k));
-        PyObject *node = Py_IS_TYPE(storage, StorageClass) ? SLOT(storage, Storage_node) : Py_None;
-        if (node != Py_None && SLOT(node, Node_buffer) == Py_None && !*place_of(nodes, node))
-            return 0;
-    }
-    return 1;
-}
-
 /* 1 if it is done, 0 if it needs more room, and -1 for an error. The table stays at most half full. */
 static int write_key(PyObject *roots, PyObject *unwanted, PyObject *nodes, PyObject *scalars)
 {
@@ -93,7 +80,6 @@ static int write_key(PyObject *roots, PyObject *unwanted, PyObject *nodes, PyObj
     }
     for (Py_ssize_t slot = 0; slot < PyList_GET_SIZE(nodes); slot++)
         walk.words[walk.length++] = flags_of(PyList_GET_ITEM(nodes, slot), walk.uses[slot], unwanted);
-    walk.words[walk.length++] = is_all_there_is(nodes);
     return 1;
 }
 

@@ -165,7 +165,6 @@ def list_nodes(
     structure: list[Any],
     scalars: list[Any],
     uses: list[int],
-    first: int,
     own: int,
     /,
 ) -> int:

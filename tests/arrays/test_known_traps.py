@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy
 import pytest
@@ -238,3 +239,10 @@ def test_out_is_returned_when_an_operand_shares_its_memory():
     whole[0] = 1
     source, out = whole[:9], whole[9:18]
     assert np.add(source, source, out) is out and np.add(source, 1, out=out) is out
+
+
+def test_a_result_of_broadcast_arrays_is_read_without_a_warning(either_way):
+    row, _ = numpy.broadcast_arrays(numpy.arange(300.0), numpy.arange(3.0)[:, None])
+    with warnings.catch_warnings(action="error", category=FutureWarning):
+        assert (row[:, None] * np.ones((300, 300))).sum() == 900 * 44850
+        assert np.meshgrid(np.arange(300.0), np.arange(300.0))[0][5, 7] == 7

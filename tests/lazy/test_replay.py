@@ -77,3 +77,28 @@ def test_a_loop_has_the_same_plans_whatever_ran_before_it(new_plans):
         y.max()
         counts.append(len(plans))
     assert counts[0] > 2 and len(set(counts)) == 1
+
+
+def test_an_unused_grid_does_not_stop_replays():
+    x, grid = np.array(sample(LARGE)), np.meshgrid(np.arange(300.0), np.arange(300.0))
+    with mock.patch.object(flush, "Listing", wraps=flush.Listing) as listing:
+        for _ in range(30):
+            doubled = x * 2
+            x, other = doubled + 1, doubled - 1
+            del doubled
+            np.synchronize(x, other)
+    assert 1 <= listing.call_count <= 2 and grid[0][5, 7] == 7
+
+
+def test_a_flush_that_draws_other_values_in_is_replayed():
+    def program(np, x):
+        for _ in range(30):
+            shared = np.sqrt(abs(x)) * 2
+            x, other = shared + 1, shared - 1
+            del shared
+            other.max()
+        return x
+
+    with mock.patch.object(flush, "Listing", wraps=flush.Listing) as listing:
+        assert check(program, sample(LARGE)).kernels <= 3 * 30
+    assert 1 <= listing.call_count <= 6

@@ -20,23 +20,14 @@ class Listing:
     __slots__ = ("nodes", "roots", "scalars", "slots", "structure", "uses", "work")
 
     def __init__(self, roots: list[Node]) -> None:
-        self.nodes: list[Node] = []
-        self.slots: dict[Node, int] = {}
+        self.nodes = list(dict.fromkeys(roots))
+        self.roots = len(self.nodes)  # they take the first slots
+        self.slots = {root: slot for slot, root in enumerate(self.nodes)}
         self.structure: list[Op | int] = []
         self.scalars: list[Any] = []
-        self.uses: list[int] = []  # the references to each node that the listing itself accounts for
-        self.roots = len(set(roots))  # they take the first slots
-        self.work = 0  # what its nodes count for on the tape
-        self.add(roots)
-
-    def add(self, roots: list[Node]) -> None:
-        first = len(self.nodes)
-        for root in roots:
-            if root not in self.slots:
-                self.slots[root] = len(self.nodes)
-                self.nodes.append(root)
-                self.uses.append(_OWN_REFERENCES)
-        self.work += list_nodes(self.nodes, self.slots, self.structure, self.scalars, self.uses, first, _OWN_REFERENCES)
+        self.uses = [_OWN_REFERENCES] * self.roots  # the references to each node that the listing itself accounts for
+        # What its nodes count for on the tape.
+        self.work = list_nodes(self.nodes, self.slots, self.structure, self.scalars, self.uses, _OWN_REFERENCES)
 
     def escaping(self) -> list[int]:
         """The slots of the nodes that something outside this graph refers to: an array, other work, or a frame.

@@ -20,11 +20,7 @@ def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
     """Turn `targets` into leaves. The caller has the lock."""
     is_done = False
     while not is_done and (roots := [node for node in targets if node.buffer is None]):
-        device = tape.stream.device
-        key, nodes, scalars = replay_key(roots, unwanted)
-        if (found := replay.replays.get((device, key))) is None:
-            nodes.clear()  # the listing counts references
-            found, nodes, scalars = _prepare(roots, unwanted, device, key)
+        found, nodes, scalars = _find(roots, unwanted, tape.stream.device)
         plan, (_, _, wanted, _), work, recomputed = found
         for slot, spent in recomputed:
             storing.set_spent(nodes[slot], spent)
@@ -46,21 +42,34 @@ def flush(targets: list[Node], unwanted: Sequence[Node] = ()) -> None:
         tape.restart(len(tape.sites) + tape.uncounted - work)
 
 
-def _prepare(
-    roots: list[Node], unwanted: Sequence[Node], device: Device, replay_key: bytes
+def _find(
+    roots: list[Node], unwanted: Sequence[Node], device: Device, may_grow: bool = True
 ) -> tuple[Replay, list[Node], list[Any]]:
     """What to run, and the nodes and scalars to run it on."""
-    listing = Listing(roots)
-    wanted, kept, has_searched = liveness.choose_outputs(listing, unwanted)
+    key, nodes, scalars = replay_key(roots, unwanted)
+    if (found := replay.replays.get((device, key))) is not None:
+        return found, nodes, scalars
+    nodes.clear()  # the listing counts references
+    if not (may_grow and (others := replay.known_companions(device, key, unwanted))):
+        listing = Listing(roots)
+        wanted, kept, shared = liveness.choose_outputs(listing, unwanted)
+        if not (may_grow and shared and (others := liveness.companions(listing, shared, unwanted))):
+            replay.remember(device, key, found := _prepare(listing, wanted, kept, unwanted, device))
+            return found, listing.nodes, listing.scalars
+        replay.remember_companions(device, key, others)
+        del listing
+    return _find([*roots, *others], unwanted, device, may_grow=False)
+
+
+def _prepare(listing: Listing, wanted: list[int], kept: list[int], unwanted: Sequence[Node], device: Device) -> Replay:
     key = device, tuple(listing.structure), tuple(wanted), tuple(kept)
     plan = plan_cache.plans.get(key)
     if plan is None:
         hold_back_handlers()
         plan = plan_cache.new_plan(key)
-    recomputed = [(slot, spent) for slot in kept if (spent := storing.spent_on(listing.nodes[slot]))]
-    found = Replay(plan, key, _work_in(listing, kept), recomputed)
-    replay.remember(device, replay_key, found, has_searched)
-    return found, listing.nodes, listing.scalars
+    held = [(slot, node) for slot in kept if liveness.is_held(node := listing.nodes[slot]) and node not in unwanted]
+    recomputed = [(slot, spent) for slot, node in held if (spent := storing.spent_after_recomputing(node))]
+    return Replay(plan, key, _work_in(listing, kept), recomputed)
 
 
 def _work_in(listing: Listing, kept: list[int]) -> int:

@@ -18,56 +18,37 @@ def is_held(node: Node) -> bool:
     return node.owner is not None and node.owner() is not None
 
 
-def choose_outputs(listing: Listing, unwanted: Sequence[Node]) -> tuple[list[int], list[int], bool]:
-    """The slots to store, those that stay in use, and whether the tape was searched. The roots come first."""
-    nodes, wanted, judged = listing.nodes, list(range(listing.roots)), set(range(listing.roots))
-    escaping = listing.escaping()
-    shared = _judge(listing, escaping, judged, wanted, unwanted)
-    if shared and _add_companions(listing, shared, unwanted):
-        escaping = listing.escaping()
-        _judge(listing, escaping, judged, wanted, unwanted)
-    stored = set(wanted)
-    kept = [slot for slot in escaping if slot not in stored]
-    if waiting := [nodes[slot] for slot in kept if nodes[slot].args]:
-        kept = sorted({*kept, *map(listing.slots.__getitem__, reach(waiting, {nodes[slot] for slot in wanted}))})
-    return wanted, kept, bool(shared)
+def choose_outputs(listing: Listing, unwanted: Sequence[Node]) -> tuple[list[int], list[int], list[int]]:
+    """The slots to store, with the roots first; those that stay in use; and those that other pending work shares.
 
-
-def _judge(
-    listing: Listing, slots: list[int], judged: set[int], wanted: list[int], unwanted: Sequence[Node]
-) -> list[int]:
-    """Add the held values that are worth storing to `wanted`. Returns the slots that other pending work shares.
-
-    Those are work that it would have to do again, and large buffers that it alone would keep alive.
+    The last are work that it would have to do again, and large buffers that it alone would keep alive.
     """
-    shared = []
-    for slot in slots:
-        if slot in judged:
-            continue
-        judged.add(slot)
+    nodes, wanted, shared = listing.nodes, list(range(listing.roots)), []
+    kept = [slot for slot in listing.escaping() if slot >= listing.roots]
+    for slot in kept:
         references = listing.outside_references(slot)
-        node = listing.nodes[slot]
+        node = nodes[slot]
         if not is_held(node):
             if node.buffer is None or node.op.nbytes >= thresholds.LARGE_VALUE:
                 shared.append(slot)
         elif node.buffer is None and node not in unwanted:
             if not storing.can_wait(node):
                 wanted.append(slot)
-                continue
-            storing.note_recomputed(node)
-            if references > 1 and storing.spent_on(node) and not storing.is_cheap_expansion(node):
+            elif references > 1 and not storing.is_cheap_expansion(node):
                 shared.append(slot)
-    return shared
+    stored = set(wanted)
+    kept = [slot for slot in kept if slot not in stored]
+    if waiting := [nodes[slot] for slot in kept if nodes[slot].args]:
+        kept = sorted({*kept, *map(listing.slots.__getitem__, reach(waiting, {nodes[slot] for slot in wanted}))})
+    return wanted, kept, shared
 
 
-def _add_companions(listing: Listing, shared: list[int], unwanted: Sequence[Node]) -> bool:
-    """List the other pending values that read the `shared` slots, so that they are computed now too."""
+def companions(listing: Listing, shared: list[int], unwanted: Sequence[Node]) -> list[Node]:
+    """The other pending values that read the `shared` slots, and are better computed now too."""
     slots = listing.slots
     others = [node for node in tape.live() if node not in slots and node not in unwanted]
     goals = {listing.nodes[slot] for slot in shared}
-    companions = [x for x in those_reaching(others, goals.__contains__, slots.__contains__) if not storing.can_wait(x)]
-    listing.add(companions)
-    return bool(companions)
+    return [x for x in those_reaching(others, goals.__contains__, slots.__contains__) if not storing.can_wait(x)]
 
 
 def dead_leaves(values: Iterable[Node]) -> set[Node]:

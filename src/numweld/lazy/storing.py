@@ -33,10 +33,10 @@ def set_spent(node: Node, spent: int) -> None:
     node.notes = {**(node.notes or {}), "recomputed": spent}
 
 
-def note_recomputed(node: Node) -> None:
-    """A kernel is about to compute the value without storing it. The count is in a replay's key, so it has a limit."""
-    if work := _outer_work(node):
-        set_spent(node, min(spent_on(node) + work, _cost_of_storing(node)))
+def spent_after_recomputing(node: Node) -> int:
+    """Or 0, if that is not counted for this value. The count is in a replay's key, so it has a limit."""
+    work = _outer_work(node)
+    return min(spent_on(node) + work, _cost_of_storing(node)) if work else 0
 
 
 def set_aside(nodes: Iterable[Node]) -> None:

@@ -15,6 +15,7 @@ from numweld.loops.sequences import Combined, is_array
 
 _LONGEST = 32  # items in a tuple or a list
 _MOST_AXES = 8
+_WRITEABLE, _WARNS_ON_WRITE = 0x400, 1 << 31  # flags; a result of `broadcast_arrays` has both
 _STATIC = type, ModuleType, BuiltinFunctionType, MethodType, FunctionType, numpy.ufunc, type(numpy.sum)
 
 
@@ -58,7 +59,8 @@ def _array_type(x: Any) -> ArrayType | None:
     dtype = x.dtype
     if dtype.type not in DTYPE or not dtype.isnative or dtype.metadata:
         return None
-    return _layout_type(dtype.type, dtype.itemsize, x.shape, x.strides, x.flags.writeable)
+    is_writeable = x.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
+    return _layout_type(dtype.type, dtype.itemsize, x.shape, x.strides, is_writeable)
 
 
 @functools.lru_cache(1024)

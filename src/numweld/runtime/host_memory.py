@@ -66,6 +66,7 @@ class HostPool:
         self._loans: dict[int, _Loan] = {}  # by id, since a weak reference calls back only if it is still alive
         self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
+        self._footprint = 0  # bytes in all blocks, lent or free
         # glibc soon returns freed memory to the system, so the arrays that NumPy makes would keep faulting.
         if configure := getattr(ctypes.CDLL(None), "mallopt", None):
             configure(_M_MMAP_THRESHOLD, _LARGEST_IN_THE_HEAP)
@@ -97,14 +98,16 @@ class HostPool:
     def _drop(self, nbytes: int) -> None:
         """Free at least `nbytes` of cached blocks, oldest first."""
         while nbytes > 0 and self._free:
-            nbytes -= self._loans.pop(id(self._free.popleft())).block[2]
+            size = self._loans.pop(id(self._free.popleft())).block[2]
+            nbytes, self._footprint = nbytes - size, self._footprint - size
 
     def _reuse(self, nbytes: int) -> tuple[Any, int, int] | None:
         loans = tuple(self._free)
         for place in range(len(loans) - 1, -1, -1):
             if nbytes <= loans[place].block[2] <= nbytes + nbytes // 4:
                 del self._free[place]
-                self._drop(self.cached() - self._most_cached)
+                if self._footprint > self._most_cached:
+                    self._drop(self.cached() - self._most_cached)
                 return self._loans.pop(id(loans[place])).block
         return None
 
@@ -112,7 +115,7 @@ class HostPool:
         self._drop(nbytes if len(self._free) > _SPARE_BLOCKS else min(nbytes, self.cached() - _SPARE_BYTES))
         nbytes += -nbytes % (1 << nbytes.bit_length() - 4)  # it can then serve a slightly longer array next time
         owner = numpy.empty(nbytes + 2 * _PAGE, numpy.uint8)
-        self._made += 1
+        self._made, self._footprint = self._made + 1, self._footprint + nbytes
         start = address_of(owner)
         return owner, start + -start % _PAGE + self._made * _STAGGER % _PAGE, nbytes
 

@@ -22,6 +22,7 @@ from numweld.runtime.device import DType
 from numweld.runtime.host_memory import address_of, bytes_at
 
 Shape = tuple[int, ...]
+_WRITEABLE = 0x400  # reading `flags.writeable` warns for a result of `broadcast_arrays`
 
 
 @share_slots
@@ -94,12 +95,12 @@ config.layout = layout = functools.lru_cache(1 << 14)(Layout)
 
 
 def layout_of(array: NDArray[Any]) -> Layout:
-    return layout(array.shape, array.strides, array.dtype, array.flags.writeable)
+    return layout(array.shape, array.strides, array.dtype, bool(array.flags.num & _WRITEABLE))
 
 
 def of_records(array: NDArray[Any]) -> Layout:
     """It is not shared with equal layouts, since a program may rename the fields of its dtype in place."""
-    return Layout(array.shape, array.strides, array.dtype, array.flags.writeable)
+    return Layout(array.shape, array.strides, array.dtype, bool(array.flags.num & _WRITEABLE))
 
 
 @functools.lru_cache(1 << 12)

@@ -42,7 +42,7 @@ def to_numpy(x: ArrayLike) -> NDArray[Any]:
         return numpy.array(x)
     is_fresh = not residency.is_on_host(x) and not residency.home_of(x).is_host
     host = values.peek(x)
-    if is_fresh and host.flags.writeable and host.flags.forc:
+    if is_fresh and host.flags.forc and host.flags.writeable:
         return host
     return host.copy("K")
 
