@@ -25,6 +25,7 @@ a.sum(); a.astype(object) + 1; m.T; a.reshape(2, 5); repr(a); rng.random(3); rng
 far + far; far * 2.0; far / 2; far ** 2; np.exp(far); far[1:] + far[:-1]; far + 1 + far[::-1]; wide + a; a[:, None] - many
 x = far + 1; x += far; x[1:] *= 2; np.multiply(x, x, x); x[far > 0] = 1; x.shape = (2, -1); x.sum()
 for _ in range(2): u = far.reshape(-1, 16) + 1; u[1:-1] = u[2:]; u[0] = u[1]; u[-1] = 2; u[1:] += 1; u[0, :1] = 1.5; u[:2, :10] = a; u[0] = u[1] > 0
+u = np.ones((40_000, 3), "f8"); u[0, 0] = 2; [u[:, k] + u[::-1, k - 1] for k in range(3)]; v = u.reshape(3, -1); v[1] = v[0] + v[2]; v[2] = v[0] + v[1]
 far[3]; far[1:5]; far[:0]; far.shape; far.strides; len(far); far.__class__; isinstance(far, list); far[None, None, None, None, None]
 near[1, 2]; near[1, :5]; near[1, :10] + a; near[1, :10] += a; near[1, 2] = 3; near[k]; near[0][k]; a[order[:2]]; near[1] = near[2]
 np.einsum("ii->i", near[:3, :3]); np.sum(near[1]); np.add(a, b, out=near[0, :10]); memoryview(near[1:]); list(near[:2])

@@ -5,7 +5,9 @@ import sys
 from typing import NamedTuple
 
 import pytest
-from scripts.running import PATIENCE, environment
+from scripts.running import PATIENCE, environment, on_test_device
+
+import numweld
 
 jupyter_client = pytest.importorskip("jupyter_client")
 
@@ -38,7 +40,7 @@ def notebook(tmp_path_factory):
     manager = jupyter_client.KernelManager(transport="ipc", ip="kernel", connection_file=str(folder / "kernel.json"))
     manager.ip = str(folder / "k")
     manager.kernel_spec.argv[0] = sys.executable
-    manager.start_kernel(cwd=folder, env=environment(folder, IPYTHONDIR=folder))
+    manager.start_kernel(cwd=folder, env=environment(folder, IPYTHONDIR=folder, **on_test_device(folder)))
     client = manager.client()
     client.start_channels()
 
@@ -53,7 +55,10 @@ def notebook(tmp_path_factory):
 
     try:
         client.wait_for_ready(PATIENCE)
-        assert "numweld: using cpu" in run("import numpy as np\n%load_ext numweld\nx = np.arange(1e5) / 1e5").text
+        assert (
+            f"numweld: using {numweld.Device().kind}"
+            in run("import numpy as np\n%load_ext numweld\nx = np.arange(1e5) / 1e5").text
+        )
         assert not run(SPY).text
         yield run
     finally:
