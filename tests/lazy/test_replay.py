@@ -44,7 +44,7 @@ def test_a_graph_that_outgrows_the_keys_room():
 
 
 def test_work_that_dies_unread_never_adds_up_to_a_cut():
-    x = np.array(sample(LARGE))
+    x = np.array(sample(LARGE)) + 1  # the first operation on a stream runs what was pending on another
     np.synchronize()
     with mock.patch.object(pending, "_flush_all", wraps=pending._flush_all) as cut:
         for _ in range(400):

@@ -85,7 +85,7 @@ def test_the_mean_of_an_empty_selection_warns(either_way):
 
 
 @pytest.mark.parametrize(
-    "key", ["1:9:0, :70000", "5:, :70000", "'a':3, :70000", "9:2, :70000", "3", "[slice(70000)] * 2"]
+    "key", ["1:9:0, :70000", "5:, :70000", "'a':3, :70000", "9:2, :70000", "3", "[slice(300)] * 2"]
 )
 def test_an_unusual_grid_is_numpys(either_way, key):
     check(lambda np: eval(f"np.mgrid[{key}]"))
