@@ -7,7 +7,7 @@ import sys
 import numpy
 import pytest
 from oracle import LARGE, run_python
-from scripts.running import run, write
+from scripts.running import on_test_device, run, write
 
 import numweld as np
 from numweld.control.entries import Entry
@@ -86,7 +86,7 @@ def test_advice_names_the_costliest_lines_and_their_causes():
 
 def test_advice_does_not_take_a_long_draw_for_a_loop(tmp_path):
     write(tmp_path, {"draw.py": "import numpy as np; np.random.rand(3)\nnp.random.standard_normal(8_000_000)"})
-    advice = run(tmp_path, "--profile", "draw.py", env={"NUMWELD_DEVICE": "auto"}).stderr
+    advice = run(tmp_path, "--profile", "draw.py", env=on_test_device(tmp_path) | {"NUMWELD_DEVICE": "auto"}).stderr
     assert "NumPy's own compiled code runs it" in advice and "small parts" not in advice, advice
 
 
