@@ -76,7 +76,7 @@ def test_small_steps_over_large_arrays_bring_them_back(tmp_path):
 
 
 NAMED = """
-    import sys
+    import sys, {}
     import numpy as np
 
     x, count = np.linspace(0, 1, int(sys.argv[1])).reshape(8, -1), 0
@@ -91,22 +91,27 @@ NAMING_A_SIMULATED_GPU = """
     from numweld.runtime import selection
     from numweld.runtime.cpu.dry_run import DryRunDevice
     from numweld.scripts import tiering
+    from numweld.scripts.redirect import Redirect
 
     selection.replace_cpu(DryRunDevice(lambda source: None))
     tiering.begin(on_numpy=False)
+    Redirect(".")
     import numweld
     from numweld.arrays.dispatch import policy
 
     numweld.zeros
     policy.configure(all_on_device=True)
     del sys.argv[0]
-    exec(open(sys.argv[0]).read().replace("import numpy", "import numweld"))
+    exec(open(sys.argv[0]).read())
 """
 
 
-@pytest.mark.parametrize(("size", "steps", "leaves"), [(800, 50, False), (800, 9000, True), (1 << 23, 300, False)])
-def test_small_work_leaves_a_named_gpu_once_that_has_cost_much(tmp_path, size, steps, leaves):
-    write(tmp_path, {"named.py": NAMED, "simulated.py": NAMING_A_SIMULATED_GPU})
+@pytest.mark.parametrize(
+    ("size", "steps", "library", "leaves"),
+    [(800, 50, "sys", False), (800, 9000, "sys", True), (800, 9000, "cuda", False), (1 << 23, 300, "sys", False)],
+)
+def test_small_work_leaves_a_named_gpu_once_that_has_cost_much(tmp_path, size, steps, library, leaves):
+    write(tmp_path, {"named.py": NAMED.format(library), "simulated.py": NAMING_A_SIMULATED_GPU})
     arguments, variables = ("named.py", str(size), str(steps)), on_test_device(tmp_path) | {"NUMWELD_DEBUG": "1"}
     if has_real_gpu():
         done = run(tmp_path, *arguments, env=variables | {"NUMWELD_DEVICE": "cuda"})

@@ -11,6 +11,7 @@ from typing import Any
 
 import numweld
 from numweld._native import config
+from numweld.scripts import tiering
 from numweld.scripts.boundary import cross
 from numweld.scripts.importing import Rewriter
 from numweld.scripts.owners import owner_of
@@ -83,7 +84,9 @@ class Redirect:
 
     def _applies(self, name: str, namespace: Any) -> bool:
         """Whether the code that has these globals gets ours when it imports `name`."""
-        if str(name).partition(".")[0] not in self._packages:
+        if (top := str(name).partition(".")[0]) in tiering.GPU_LIBRARIES and self.own.includes(namespace):
+            tiering.keep_on_a_named_gpu()
+        if top not in self._packages:
             return False
         if self.own.includes(namespace):
             return True
