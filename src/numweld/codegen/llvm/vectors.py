@@ -167,7 +167,9 @@ class Function:
             opcode = _OPCODES[op]["fi".find(types[0][0])]
             return self.emit(f"{opcode} {self.vector(types[0])} {args[0]}, {args[1]}")
         if op in _INTRINSICS:
-            return self.call(vector, f"llvm.{_INTRINSICS[op]}.{suffix(type, self.lanes)}", [(vector, a) for a in args])
+            return self.intrinsic(op, type, *args)
+        if op == "fmod" and self.processor.register >= 32:  # those processors have a fused multiply-add
+            return self.fmod(type, *args)
         if op in ROUTINES:
             return self.routine(op, type, args)
         match op:
@@ -191,6 +193,29 @@ class Function:
                 half = self.emit(f"fptrunc {self.vector('f32')} {args[0]} to <{self.lanes} x half>")
                 return self.emit(f"bitcast <{self.lanes} x half> {half} to {vector}")
         raise NotImplementedError(op)
+
+    def intrinsic(self, op: str, type: str, *args: str) -> str:
+        vector = self.vector(type)
+        return self.call(vector, f"llvm.{_INTRINSICS[op]}.{suffix(type, self.lanes)}", [(vector, a) for a in args])
+
+    def fmod(self, type: str, a: str, b: str) -> str:
+        """The C library's takes one lane at a time. So it gets only the vectors with a huge quotient or an infinity.
+
+        Otherwise the rounded quotient is right or one too large, and what it leaves over is exact in either case.
+        """
+        vector, masks = self.vector(type), self.vector("bool")
+        x, y = (self.intrinsic("abs", type, arg) for arg in (a, b))
+        quotient = self.intrinsic("trunc", type, self.emit(f"fdiv {vector} {x}, {y}"))
+        rest = self.intrinsic("fma", type, self.emit(f"fneg {vector} {quotient}"), y, x)
+        is_over = self.emit(f"fcmp olt {vector} {rest}, zeroinitializer")
+        rest = self.select(type, is_over, self.emit(f"fadd {vector} {rest}, {y}"), rest)
+        result = self.variable(vector, self.intrinsic("copysign", type, rest, a))
+        is_huge = self.emit(f"fcmp uge {vector} {quotient}, {self.splat(type, _WHOLE_NUMBERS_END[type])}")
+        is_hard = self.emit(f"or {masks} {is_huge}, {self.emit(f'fcmp uno {vector} {rest}, {rest}')}")
+        lanes = self.emit(f"bitcast {masks} {self.emit(f'freeze {masks} {is_hard}')} to i{self.lanes}")
+        with self.when(self.emit(f"icmp ne i{self.lanes} {lanes}, 0")):
+            self.set(result, vector, self.routine("fmod", type, (a, b)))
+        return self.emit(f"load {vector}, ptr {result}")
 
     def convert(self, value: str, source: str, target: str) -> str:
         grows = bits(target) > bits(source)
@@ -241,5 +266,6 @@ class Function:
         return "\n".join([f"define {signature} {{", *self.entry, *self.lines, "}"])
 
 
+_WHOLE_NUMBERS_END = {"f32": f"{2**24}.0", "f64": f"{2**53}.0"}  # below these, a float can be any integer
 _ZERO = "zeroinitializer, "
 _PURE = "nounwind willreturn memory(none)"
