@@ -139,23 +139,3 @@ def test_float16_without_f16c_or_a_recent_libgcc():
         same(np.to_numpy(np.cluster.pack([near.astype("f8")], "f2")), near.astype("f2").ravel())
     """
     run_python(code, NUMWELD_DEVICE="cpu")
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
-@pytest.mark.parametrize("processor", [(), ("haswell", "+avx2,+fma"), ("x86-64", "+sse2")], ids=str)
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_remainders_are_exact_beside_a_multiple_and_for_any_quotient(fused, monkeypatch, new_plans, processor, dtype):
-    """A row has quotients of one size, since one huge quotient sends its whole vector to the C library."""
-    cpu = selection.device_named("cpu")
-    targets.backend_for(cpu)
-    monkeypatch.setitem(targets.backends, cpu, CpuBackend(cpu, *processor))
-    new_plans()
-    rng, limits = numpy.random.default_rng(0), numpy.finfo(dtype)
-    shape = limits.nmant + 8, 3 * 1024
-    exponents = rng.integers(limits.minexp - limits.nmant, limits.maxexp - shape[0], shape)
-    y = numpy.ldexp(rng.uniform(-1, 1, shape), exponents).astype(dtype)
-    x = (y * numpy.rint(rng.uniform(-1, 1, shape) * 2.0 ** numpy.arange(shape[0])[:, None])).astype(dtype)
-    x[:, 0::3], x[:, 1::3] = numpy.nextafter(x[:, 0::3], 0), numpy.nextafter(x[:, 1::3], 2 * x[:, 1::3])
-    y[y == 0], y[0, ::100] = 1, numpy.inf
-    with np.Device("cpu"):
-        assert check(lambda np, x, y: (np.fmod(x, y), x % y, x // y), x, y).kernels

@@ -1,6 +1,6 @@
 """Write LLVM IR on vectors: the function's text, and each primitive on all lanes at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -160,9 +160,8 @@ class Function:
         if op == "constant":
             pattern = f"i{bits(type)} {detail}"
             return self.splat(type, self.emit(f"bitcast {pattern} to {scalar_type(type)}"))
-        if op == "quot" and bits(type) <= 32:  # exact, and unlike integer division it has vector instructions
-            a, b = (self.convert(arg, type, "f64") for arg in args)
-            return self.convert(self.emit(f"fdiv {self.vector('f64')} {a}, {b}"), "f64", type)
+        if op == "quot" and type != "index":
+            return self.quotient(type, *args)
         if op in _OPCODES:
             opcode = _OPCODES[op]["fi".find(types[0][0])]
             return self.emit(f"{opcode} {self.vector(types[0])} {args[0]}, {args[1]}")
@@ -209,12 +208,31 @@ class Function:
         rest = self.intrinsic("fma", type, self.emit(f"fneg {vector} {quotient}"), y, x)
         is_over = self.emit(f"fcmp olt {vector} {rest}, zeroinitializer")
         rest = self.select(type, is_over, self.emit(f"fadd {vector} {rest}, {y}"), rest)
-        result = self.variable(vector, self.intrinsic("copysign", type, rest, a))
         is_huge = self.emit(f"fcmp uge {vector} {quotient}, {self.splat(type, _WHOLE_NUMBERS_END[type])}")
         is_hard = self.emit(f"or {masks} {is_huge}, {self.emit(f'fcmp uno {vector} {rest}, {rest}')}")
-        lanes = self.emit(f"bitcast {masks} {self.emit(f'freeze {masks} {is_hard}')} to i{self.lanes}")
+        usual = self.intrinsic("copysign", type, rest, a)
+        return self.unless_any(type, is_hard, usual, lambda: self.routine("fmod", type, (a, b)))
+
+    def quotient(self, type: str, a: str, b: str) -> str:
+        """Integer division has no vector instructions. Dividing doubles has, and is exact for 32 bits."""
+        vector, narrow = self.vector(type), f"{type[0]}32"
+        if bits(type) <= 32:
+            a, b = (self.convert(arg, type, "f64") for arg in (a, b))
+            return self.convert(self.emit(f"fdiv {self.vector('f64')} {a}, {b}"), "f64", type)
+        usual = self.convert(self.quotient(narrow, *(self.convert(arg, type, narrow) for arg in (a, b))), narrow, type)
+        shift = self.splat(type, str(2**30 * (type[0] == "i")))
+        x, y = (self.emit(f"add {vector} {arg}, {shift}") for arg in (a, b))
+        is_wide = self.emit(f"icmp uge {vector} {self.emit(f'or {vector} {x}, {y}')}, {self.splat(type, str(2**31))}")
+        opcode = "sdiv" if type[0] == "i" else "udiv"
+        return self.unless_any(type, is_wide, usual, lambda: self.emit(f"{opcode} {vector} {a}, {b}"))
+
+    def unless_any(self, type: str, condition: str, usual: str, otherwise: Callable[[], str]) -> str:
+        """The `usual` vector; or if the condition holds in any lane, the one that `otherwise` computes."""
+        vector, masks = self.vector(type), self.vector("bool")
+        result = self.variable(vector, usual)
+        lanes = self.emit(f"bitcast {masks} {self.emit(f'freeze {masks} {condition}')} to i{self.lanes}")
         with self.when(self.emit(f"icmp ne i{self.lanes} {lanes}, 0")):
-            self.set(result, vector, self.routine("fmod", type, (a, b)))
+            self.set(result, vector, otherwise())
         return self.emit(f"load {vector}, ptr {result}")
 
     def convert(self, value: str, source: str, target: str) -> str:
