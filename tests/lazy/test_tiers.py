@@ -118,12 +118,14 @@ def test_a_profile_does_not_move_the_change_of_tier(tmp_path):
     assert plain == profiled and plain[1]
 
 
-def test_shapes_that_never_repeat_go_back_to_numpy(tmp_path):
-    source = """
+@pytest.mark.parametrize("size", [300_000, 750_000])
+def test_shapes_that_never_repeat_go_back_to_numpy(tmp_path, size):
+    """At the larger size, one run saves over half of what its plan costs."""
+    source = f"""
         import numpy as np
 
         np.ones(1 << 24)
-        x = np.arange(300_000)
+        x = np.arange({size})
         print(sum(int((x[k:] * 3).sum()) + len(repr(k)) for k in range(0, 40_000, 100)))
     """
     write(tmp_path, {"shrinking.py": source})

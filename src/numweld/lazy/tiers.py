@@ -139,8 +139,10 @@ def charge_for_plan(nodes: int, new_kernels: int, cost_of_a_run: float, is_host:
     _account.stake -= max(0, spent + _RUNS_FORESEEN * min(cost_of_a_run, 0))
     if config.is_tiered:
         _account.plans[place := _place()] += 1
-        if _account.plans[place] > _FEW_PLANS:  # its shapes keep changing, so this one must pay in one run
-            charge(max(0, _PASSING_PLAN + _PLANNED_NODE * nodes + cost_of_a_run))
+        passing = _PASSING_PLAN + _PLANNED_NODE * nodes
+        # Where shapes keep changing, a plan must pay in its one run, which is entered when it happens.
+        if _account.plans[place] > _FEW_PLANS and passing + cost_of_a_run > 0:
+            charge(passing)
 
 
 def _join_the_tiers() -> None:
