@@ -208,11 +208,11 @@ static Py_ssize_t length(Handle *x)
     return x->ndim ? x->shape[0] : -1;
 }
 
-PyObject *item_at(PyObject *x, Py_ssize_t place)
+static PyObject *iterate(Handle *x)
 {
-    PyObject *key = PyLong_FromSsize_t(place), *item = key ? PyObject_GetItem(x, key) : NULL;
-    Py_XDECREF(key);
-    return item;
+    if (!ready(x))
+        return NULL;
+    return x->ndim ? PySeqIter_New((PyObject *)x) : PyErr_Format(PyExc_TypeError, "iteration over a 0-d array");
 }
 
 static int get_buffer(PyObject *x, Py_buffer *view, int flags)
@@ -232,6 +232,7 @@ PyTypeObject HandleBase = {
     .tp_as_number = &(PyNumberMethods){0},
     .tp_as_mapping = &(PyMappingMethods){.mp_length = (lenfunc)length},
     .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length, .sq_item = item_at},
+    .tp_iter = (getiterfunc)iterate,
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_buffer},
     .tp_methods = (PyMethodDef[]){{"_become", (PyCFunction)become, METH_O}, {NULL}},
     .tp_getset =

@@ -202,6 +202,25 @@ PyObject *get_item(PyObject *x, PyObject *given)
     return found;
 }
 
+/* Iteration comes here, as in `sum(x)`. An element needs no key to be made and parsed. */
+PyObject *item_at(PyObject *x, Py_ssize_t place)
+{
+    if (IS_HOST(x) && FIELDS(x)->nd == 1)
+        return PyArray_Type.tp_as_sequence->sq_item(x, place);
+    if (IS_HANDLE(x) && HANDLE(x)->ndim && place >= HANDLE(x)->shape[0]) /* the end, which needs no values */
+        return PyErr_Format(PyExc_IndexError, "index %zd is out of bounds for axis 0", place);
+    if (IS_HANDLE(x) && HANDLE(x)->ndim == 1 && is_within_reach(HANDLE(x), 0)) {
+        PyObject *whole = plain_view(x);
+        if (!whole)
+            return NULL;
+        PyObject *item = PyArray_Type.tp_as_sequence->sq_item(whole, place);
+        return release_view(whole), item;
+    }
+    PyObject *key = PyLong_FromSsize_t(place), *item = key ? PyObject_GetItem(x, key) : NULL;
+    Py_XDECREF(key);
+    return item;
+}
+
 static int set_directly(PyObject *x, PyObject *given, Key *key, PyObject *value)
 {
     PyObject *target = plain_view(x), *source = IS_HANDLE(value) ? plain_view(value) : value;

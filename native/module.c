@@ -154,7 +154,7 @@ static PyObject *set_classes(PyObject *module, PyObject *args)
     drop_collector(handle, HandleBase.tp_dealloc);
     /* The slots get no methods to match, so `ndarray.__getitem__` is still NumPy's, which takes any subclass. */
     fill_operator_slots(host);
-    host->tp_as_sequence->sq_item = item_at; /* which iteration uses */
+    host->tp_as_sequence->sq_item = handle->tp_as_sequence->sq_item = item_at; /* which iteration uses */
     HostClass = (PyTypeObject *)Py_NewRef(host);
     HandleClass = (PyTypeObject *)Py_NewRef(handle);
     Py_RETURN_NONE;

@@ -16,7 +16,7 @@ from numweld.arrays.core.array import Array, base_of, stand_in
 from numweld.arrays.dispatch import fallback, interop
 from numweld.arrays.dispatch.registry import function_for, method_for
 from numweld.arrays.functions import views
-from numweld.arrays.indexing import basic
+from numweld.arrays.indexing import basic  # noqa: F401  (`native/indexing.c` leaves its rare cases to it)
 
 _OWN = "numweld has no implementation of its own"
 
@@ -54,6 +54,8 @@ class Handle(_native.Handle, OwnMethods):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("shape", "dtype"):
             return views.change(self, lambda shape_only: setattr(shape_only, name, value))
+        if name == "strides":
+            return views.set_strides(self, value)
         super().__setattr__(name, value)
 
     base = property(base_of)
@@ -65,8 +67,6 @@ class Handle(_native.Handle, OwnMethods):
     T = property(lambda x: views.through(x, lambda shape_only: shape_only.T))
     mT = property(lambda x: views.through(x, lambda shape_only: shape_only.mT))
     flat = property(lambda x: interop.exported(x).flat, lambda x, v: fallback.call(setattr, (x, "flat", v), {}, _OWN))
-
-    __iter__ = basic.iterate
 
     def __reversed__(self) -> Any:
         return iter(self[::-1])

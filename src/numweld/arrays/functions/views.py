@@ -25,6 +25,7 @@ from numweld.arrays.core.declined import Declined
 from numweld.arrays.core.ownership import as_array
 from numweld.arrays.dispatch import policy
 from numweld.arrays.dispatch.registry import VIEW, both, function_for, implements
+from numweld.runtime.host_memory import bytes_from
 
 _OF_FIRST_ARGUMENT = (
     *both("transpose"), *both("swapaxes"), *both("squeeze"), *both("diagonal"), numpy.moveaxis, numpy.rollaxis,
@@ -204,6 +205,16 @@ def change(x: Array, alter: Callable[[Any], None]) -> None:
     alter(shape_only)
     if is_wrapper(x):
         return become(x, wrap(shape_only))
+    become(x, residency.view(x, layouts.layout_of(shape_only), 0))
+
+
+def set_strides(x: Array, strides: Any) -> None:
+    """NumPy checks them against the memory of the array's base, so it is given a base as long as the storage."""
+    if (storage := storage_of(x)) is None:
+        return change(x, lambda host: setattr(host, "strides", strides))
+    zeros = layouts.dense((storage.nbytes(),), numpy.dtype(numpy.uint8)).shape_only()
+    shape_only: Any = layout_of(x).over(bytes_from(zeros, zeros.size), offset_of(x))
+    shape_only.strides = strides
     become(x, residency.view(x, layouts.layout_of(shape_only), 0))
 
 

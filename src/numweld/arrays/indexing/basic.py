@@ -3,7 +3,6 @@
 import dis
 import operator
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from types import EllipsisType, NoneType
 from typing import Any
@@ -95,12 +94,6 @@ def _put_basic(x: Array, key: Any, value: Any) -> None:
     # Lending keeps it on the host even if converting the value runs more of our code, as a list of arrays does.
     host, key = (residency.lend(x), key) if target.size else (residency.lend(target), ...)
     host[key] = source
-
-
-def iterate(x: Array) -> Iterator[Any]:
-    if not x.ndim:
-        raise TypeError("iteration over a 0-d array")
-    return (x[place] for place in range(len(x)))
 
 
 def _view(x: Array, key: Any) -> Array:
