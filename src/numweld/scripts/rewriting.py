@@ -15,7 +15,7 @@ from types import CodeType
 from typing import Any
 
 import numweld
-from numweld import loops
+from numweld import garbage, loops
 from numweld._native import Guard, Route
 from numweld.embedding import Constants, Tree, compile_with_marks, portable
 from numweld.loops import main_loops
@@ -55,6 +55,7 @@ def plain_code(code: CodeType) -> CodeType:
     return _plain_code.get(_key(code), code)
 
 
+@garbage.uncollected()
 def _rewritten(source: str | bytes | Tree, file: str, mode: str, flags: int) -> tuple[CodeType, CodeType, Constants]:
     """The plain code is compiled first, which gives Python's own errors and warnings."""
     plain, constants = compile(source, file, mode, flags, dont_inherit=True), Constants()
