@@ -18,6 +18,7 @@ from numweld.runtime import activity, selection
 from numweld.runtime.sites import Site, describe, user_site
 
 _COSTLY = 1 << 24  # bytes
+_FEW_ITEMS = 8  # in a list that is quick to look through
 _IS_TRACED = bool(settings.DEBUG.get())
 _reported: set[Site] = set()
 
@@ -37,8 +38,8 @@ def call(
     raw: bool = False,
 ) -> Any:
     """A `pure` function neither changes, keeps nor returns any argument but `out`. `raw` results stay NumPy's."""
-    is_plain = pure and not (kwargs or raw or activity.watchers or _IS_TRACED)
-    if is_plain and (result := call_where_they_lie(function, *args)) is not NotImplemented:
+    is_plain = pure and not (raw or activity.watchers or _IS_TRACED)
+    if is_plain and (result := _call_quickly(function, args, kwargs)) is not NotImplemented:
         return result
     found = arrays_in([*args, *kwargs.values()])
     stored = [x for x in found if not is_wrapper(x)]
@@ -57,6 +58,17 @@ def call(
         print(f"numweld: NumPy runs {name} for {describe(user_site())}: {reason}", file=sys.stderr)
     with activity.doing("library" if is_expected else "fallback", name, nbytes, reason=reason):
         return _run(function, args, kwargs, found, pure, raw)
+
+
+def _call_quickly(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """As `call_where_they_lie`, which takes no keywords and no lists. The first argument is often a shape or pieces."""
+    if kwargs:
+        if not config.plain_types.issuperset(map(type, kwargs.values())):
+            return NotImplemented
+        function = functools.partial(function, **kwargs)
+    if not args or (kind := type(args[0])) not in (list, tuple) or (count := len(args[0])) > _FEW_ITEMS:
+        return call_where_they_lie(function, *args)
+    return call_where_they_lie(lambda *flat: function(kind(flat[:count]), *flat[count:]), *args[0], *args[1:])
 
 
 @functools.lru_cache(1 << 10)
@@ -122,7 +134,7 @@ def _host_copy(x: Array) -> Any:
 def arrays_in(items: Sequence[Any]) -> list[Array]:
     """Our arrays among `items`, and in their lists and tuples."""
     found: list[Array] = []
-    if len(items) <= 8 or any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, items))):
+    if len(items) <= _FEW_ITEMS or any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, items))):
         for item in items:
             if isinstance(item, Array):
                 found.append(item)
@@ -134,7 +146,7 @@ def arrays_in(items: Sequence[Any]) -> list[Array]:
 def _swap(value: Any, hosts: dict[int, Any]) -> Any:
     if isinstance(value, Array):
         return hosts[id(value)]
-    if isinstance(value, (list, tuple)) and (hosts or len(value) <= 8):
+    if isinstance(value, (list, tuple)) and (hosts or len(value) <= _FEW_ITEMS):
         items = [_swap(item, hosts) for item in value]
         if any(new is not old for new, old in zip(items, value, strict=True)):
             return items if isinstance(value, list) else tuple(items)
