@@ -28,6 +28,7 @@ RECIPE = 100_000  # the first operation on some layouts
 _FLUSH = 20_000
 _PLAN, _PLANNED_NODE = 700_000, 40_000
 _KERNEL = 20_000_000
+_QUICKER_DOT = 0.3  # for each element: BLAS is that much quicker than NumPy's other reductions
 
 # And on a GPU.
 _GPU_KERNEL = 60_000_000
@@ -176,8 +177,8 @@ def cost_of_flush(ops: Iterable[Op], traffic: Iterable[int], is_host: bool) -> f
         if op.name in ("reduce", "scan"):
             count = op.detail[1] * op.detail[2] * op.detail[3]
             saved += 0.5 * count
-            if op.detail[0] == "dot" and not is_host:  # BLAS stores no products, which their own node is credited with
-                saved -= _moving(2 * op.dtype.itemsize * count)
+            if op.detail[0] == "dot":  # BLAS stores no products, which their own node is credited with
+                saved -= _moving(2 * op.dtype.itemsize * count) + _QUICKER_DOT * count * is_host
         elif op.name == "call":
             saved -= 0 if is_host else cost_of_gpu_call(op.size)
         elif op.name not in ("leaf", "window", "view", "empty"):

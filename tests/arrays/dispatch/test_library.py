@@ -186,3 +186,14 @@ def test_import_order_decides_nothing():
 
 def test_our_own_modules_need_no_array():
     assert run_python("import numweld; print(numweld.errors.DeviceError.__name__)").strip() == "DeviceError"
+
+
+@pytest.mark.parametrize("columns", [(), (1,), (3,), (10,)])
+def test_a_training_step_with_small_results_is_left_to_numpy_on_the_cpu(new_plans, columns):
+    def step(np, x, w, y):
+        p = 1 / (1 + np.exp(x.dot(w)))
+        return w - 0.01 * (x.T @ (p - y))
+
+    with np.Device("cpu"):
+        inputs = sample((1000, 64)) / 8, sample((64, *columns)), sample((1000, *columns))
+        assert check(step, *inputs, atol=1e-10).kernels == 0

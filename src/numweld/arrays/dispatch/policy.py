@@ -181,7 +181,8 @@ def why_numpy_multiplies(a: Array, b: Array, device: Device) -> str | None:
         return "its matrix is a slice or NumPy's own, and planning each new one would cost more than BLAS takes"
     is_stored = (node := storage.node) is None or node.buffer is not None
     is_stored_vector = other.ndim == 1 and residency.is_in_host_memory(other)
-    if is_stored and not is_thin and (is_stored_vector or sums_down_columns(a, b)):
+    is_rest_small = max(other.size, a.size * b.size // a.shape[-1] ** 2) < config.small  # with the result
+    if is_stored and not is_thin and (is_stored_vector or is_rest_small or sums_down_columns(a, b)):
         return "its matrix is stored, and BLAS reads it more quickly than a fused sum would"
     return None
 

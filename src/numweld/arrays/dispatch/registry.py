@@ -47,6 +47,7 @@ class Implementation(NamedTuple):
     keywords: frozenset[str] | None
     before_out: int
     slow: bool
+    multiplies: bool
     on_mask: Callable[[Any], Any] | None
 
 
@@ -62,12 +63,14 @@ def implements(
     expands: bool | Growth = False,
     first: Any = None,
     slow: bool = False,
+    multiplies: bool = False,
     on_mask: Callable[[Any], Any] | None = None,
 ) -> Callable[[F], F]:
     """Offer the calls of `natives` to a function. Calls with arguments that it does not name go to NumPy.
 
     One that `expands` may give a large result for small arguments. A bound method's object is given as `first`.
     A `slow` one takes NumPy about as long for each element as `exp` does, or longer, which the tiers count.
+    One that `multiplies` a stored matrix by a vector goes straight to BLAS on the CPU.
     `on_mask` is a quicker way for NumPy to the same answer, when the only argument is a large boolean array.
     """
 
@@ -84,7 +87,7 @@ def implements(
         is_pure, growth = pure and runs is not VIEW, Growth.NO_KERNEL if runs in (VIEW, HOST) else growth
         bound = function if first is None else functools.partial(function, first)
         own = Implementation(
-            bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out, slow, on_mask
+            bound, runs, is_pure, scalars, growth, extents, positions, keywords, before_out, slow, multiplies, on_mask
         )
         for native in filter(None, natives):
             implementations[native] = own
@@ -136,9 +139,8 @@ def _set_up(front: Function, native: Any, on_host: Any, general: Callable[..., A
     if (own := implementations.get(native)) is None:
         return Function.__init__(front, on_host, general, Growth.NO_KERNEL, NO_EXTENTS, NOT_PURE)
     pure_up_to = own.before_out if own.pure else NOT_PURE
-    Function.__init__(
-        front, on_host, general, own.growth, own.extents, pure_up_to, is_slow=own.slow, on_mask=own.on_mask
-    )
+    hints: Any = {"is_slow": own.slow, "multiplies": own.multiplies, "on_mask": own.on_mask}
+    Function.__init__(front, on_host, general, own.growth, own.extents, pure_up_to, **hints)
 
 
 def general_for(native: Any, on_host: Any = None) -> Callable[..., Any]:

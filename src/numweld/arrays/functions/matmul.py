@@ -74,8 +74,9 @@ def _learn_recipe(a: Array, b: Array, device: Device) -> None:
     if reason is None:
         plan = sum_over(_aligned(*key), (summed,), layout.dtype)
         is_flat = layouts.access(plan.layout, layouts.loop_order_of(layout)).flat
+        is_small = a.ndim == b.ndim == 2 and policy.is_small(layout.size, device)
         # The layouts alone do not settle whether BLAS gets these.
-        may_go_to_numpy = device.is_host and (a.ndim + b.ndim == 3 or policy.sums_down_columns(a, b))
+        may_go_to_numpy = device.is_host and (a.ndim + b.ndim == 3 or policy.sums_down_columns(a, b) or is_small)
         if (shape or config.like_cupy) and is_flat and not may_go_to_numpy:
             then = functools.partial(reduction.folded, "dot", runs=plan.runs, dtype=layout.dtype)
             known = Recipe(plan.multiply, layout, plan.accesses, then, largest)
@@ -100,7 +101,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     ):
         return found
     a, b = as_array(x1), as_array(x2)
-    if out is None and a.ndim + b.ndim == 3 and max(a.size, b.size) >= config.small:
+    is_large_by_vector = a.ndim + b.ndim == 3 and max(a.size, b.size) >= config.small
+    if out is None and is_large_by_vector and residency.is_in_host_memory(a if a.ndim == 1 else b):
         _leave_to_numpy(a, b, residency.device_of([a, b]))  # before a new shape is worked out, which takes longer
     out = out[0] if out.__class__ is tuple and len(out) == 1 else out
     shape, sample, volume, largest, reason, summed = _product_of(layout_of(a), layout_of(b))
@@ -111,6 +113,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         raise Declined("`out` is not an array of ours that can take the result")
     if reason is None:
         _leave_to_numpy(a, b, device)
+    elif device.is_host and not config.thorough and policy.is_small(math.prod(shape), device):
+        raise Declined("its result is small, and what follows from that is quicker on NumPy")
     if out is None:
         _learn_recipe(a, b, device)
     if reason is None:
@@ -124,7 +128,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     return out
 
 
-@implements(*both("dot"), runs=LIBRARY, scalars=True)
+@implements(*both("dot"), runs=LIBRARY, scalars=True, multiplies=True)
 def dot(a: Any, b: Any, /, out: Any = None) -> Any:
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim or not a.size or not b.size:
