@@ -2,7 +2,6 @@
 
 import ctypes
 import weakref
-from collections import deque
 from typing import Any
 
 import numpy
@@ -62,7 +61,8 @@ class HostPool:
 
     def __init__(self) -> None:
         self.allocator: Allocator | None = None
-        self._free: deque[_Loan] = deque()  # those that have ended, oldest first; callbacks only append, with no lock
+        # Those that have ended, oldest first. Callbacks append at any moment, which would stop a deque's iterator.
+        self._free: list[_Loan] = []
         self._loans: dict[int, _Loan] = {}  # by id, since a weak reference calls back only if it is still alive
         self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
@@ -87,7 +87,7 @@ class HostPool:
         return array, block[1]
 
     def cached(self) -> int:
-        return sum(loan.block[2] for loan in tuple(self._free))
+        return sum(loan.block[2] for loan in self._free)
 
     def release(self) -> None:
         """Give all cached blocks back to the system, and what malloc keeps too."""
@@ -98,11 +98,11 @@ class HostPool:
     def _drop(self, nbytes: int) -> None:
         """Free at least `nbytes` of cached blocks, oldest first."""
         while nbytes > 0 and self._free:
-            size = self._loans.pop(id(self._free.popleft())).block[2]
+            size = self._loans.pop(id(self._free.pop(0))).block[2]
             nbytes, self._footprint = nbytes - size, self._footprint - size
 
     def _reuse(self, nbytes: int) -> tuple[Any, int, int] | None:
-        loans = tuple(self._free)
+        loans = self._free[:]
         for place in range(len(loans) - 1, -1, -1):
             if nbytes <= loans[place].block[2] <= nbytes + nbytes // 4:
                 del self._free[place]

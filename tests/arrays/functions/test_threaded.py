@@ -1,5 +1,6 @@
 """FFTs, sorts, searches and masks that the CPU's threads share give NumPy's own bits."""
 
+import gc
 import resource
 
 import numpy
@@ -111,6 +112,24 @@ def test_the_pool_reuses_blocks_as_sizes_change_and_come_back():
             addresses.update((address, id(array.base.owner)) for array, address in arrays)
             del arrays
     assert len(addresses) == 9
+
+
+def test_the_collector_may_return_a_block_at_any_moment():
+    """Before Python 3.12 it runs when an object is made, as a long tuple is once its iterator exists."""
+    pool, usual = host_memory.HostPool(), gc.get_threshold()
+    held = [pool.allocate(300_000) for _ in range(80)]
+    del held[40:]
+    try:
+        for objects in range(1, 41):
+            gc.collect(0)
+            cycle = [held.pop()]
+            cycle.append(cycle)
+            del cycle
+            gc.set_threshold(objects % 10 + 1)
+            assert pool.cached() >= 40 * 300_000
+            gc.set_threshold(*usual)
+    finally:
+        gc.set_threshold(*usual)
 
 
 def test_small_arrays_do_not_fault_in_their_pages_again_and_again():
