@@ -55,15 +55,15 @@ def plain_code(code: CodeType) -> CodeType:
     return _plain_code.get(_key(code), code)
 
 
-@garbage.uncollected()
 def _rewritten(source: str | bytes | Tree, file: str, mode: str, flags: int) -> tuple[CodeType, CodeType, Constants]:
     """The plain code is compiled first, which gives Python's own errors and warnings."""
     plain, constants = compile(source, file, mode, flags, dont_inherit=True), Constants()
     try:
-        tree: Any = copied(source) if isinstance(source, ast.AST) else _parsed(source, file, mode, flags)
-        if not isinstance(tree, ast.Expression):
-            tree = loops.instrument(tree, constants, file, _with_routes)
-        return plain, compile_with_marks(_with_routes(tree, constants), file, flags), constants
+        with garbage.uncollected():
+            tree: Any = copied(source) if isinstance(source, ast.AST) else _parsed(source, file, mode, flags)
+            if not isinstance(tree, ast.Expression):
+                tree = loops.instrument(tree, constants, file, _with_routes)
+            return plain, compile_with_marks(_with_routes(tree, constants), file, flags), constants
     except (RecursionError, SyntaxError):  # it is nested almost as deeply as Python allows, so it runs as it is
         return plain, plain, Constants()
 

@@ -123,7 +123,8 @@ def test_powers(fused, dtype, exponent):
         return [*results, b]
 
     special = exponent in (2, 0.5, -1) and dtype[0] == "f"
-    exact = special and (exponent != 0.5 or numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.0")  # it was no root then
+    # An older NumPy takes no root or reciprocal for these.
+    exact = special and (exponent == 2 or numpy.lib.NumpyVersion(numpy.__version__) >= "2.3.0")
     check(program, sample(60, dtype, special=special), rtol=0 if exact else 1e-6 if dtype == "f4" else 1e-14)
 
 
