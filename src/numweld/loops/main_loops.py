@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from numweld.loops.sources import Position, position_of
+from numweld.loops.syntax import LOOPING_EXPRESSIONS
 
 _REPEATED = ast.For, ast.AsyncFor, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
-_COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
 
 def find(module: ast.Module | ast.Interactive) -> set[Position]:
@@ -30,7 +30,7 @@ def find(module: ast.Module | ast.Interactive) -> set[Position]:
 def _run_once(node: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
         yield child
-        if not isinstance(child, _REPEATED + _COMPREHENSIONS):
+        if not isinstance(child, _REPEATED + LOOPING_EXPRESSIONS):
             yield from _run_once(child)
 
 

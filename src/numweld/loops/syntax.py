@@ -9,6 +9,7 @@ Loop = ast.For | ast.While
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
+LOOPING_EXPRESSIONS = *_COMPREHENSIONS, ast.GeneratorExp
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp) + (
     _COMPREHENSIONS if sys.version_info < (3, 12) else ()
 )

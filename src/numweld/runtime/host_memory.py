@@ -102,13 +102,12 @@ class HostPool:
             nbytes, self._footprint = nbytes - size, self._footprint - size
 
     def _reuse(self, nbytes: int) -> tuple[Any, int, int] | None:
-        loans = self._free[:]
-        for place in range(len(loans) - 1, -1, -1):
-            if nbytes <= loans[place].block[2] <= nbytes + nbytes // 4:
-                del self._free[place]
+        for place in range(len(self._free) - 1, -1, -1):
+            if nbytes <= self._free[place].block[2] <= nbytes + nbytes // 4:
+                loan = self._free.pop(place)
                 if self._footprint > self._most_cached:
                     self._drop(self.cached() - self._most_cached)
-                return self._loans.pop(id(loans[place])).block
+                return self._loans.pop(id(loan)).block
         return None
 
     def _fresh(self, nbytes: int) -> tuple[Any, int, int]:

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 from numweld._native import Guard, Route
 from numweld.embedding import Constants
+from numweld.loops.syntax import LOOPING_EXPRESSIONS
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
 _SIMPLE_STATEMENTS = ast.Expr, ast.Assign, ast.AugAssign, ast.Return, ast.Delete
-_COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
-_DISPLAYS = ast.List, ast.Tuple, ast.Dict, ast.Set, *_COMPREHENSIONS
+_DISPLAYS = ast.List, ast.Tuple, ast.Dict, ast.Set, *LOOPING_EXPRESSIONS
 _NEVER_ROUTED = "annotation", "returns", "pattern", "type_params"
 _OVERRIDES = "__array_ufunc__", "__array_function__"
 _MOST_NESTED = 3  # pieces within pieces; each level doubles the code
@@ -38,7 +38,7 @@ class Router:
         outer = self._function, self._counters
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
             self._function, self._counters = getattr(node, "name", ""), frozenset()
-        elif isinstance(node, (ast.For, *_COMPREHENSIONS)):
+        elif isinstance(node, (ast.For, *LOOPING_EXPRESSIONS)):
             self._counters = _counters_in(node, self._counters)
         add_route = self._own_route(node)  # decided before its parts change
         for name, value in ast.iter_fields(node):
@@ -186,7 +186,7 @@ def _may_not_run(node: ast.AST, field: str, place: int) -> bool:
     """Whether that part of an expression may run many times or never, so that it needs a guard of its own."""
     if isinstance(node, ast.BoolOp | ast.Compare):
         return place > 0
-    return isinstance(node, (ast.IfExp, ast.Lambda, ast.comprehension, *_COMPREHENSIONS)) and field != "test"
+    return isinstance(node, (ast.IfExp, ast.Lambda, ast.comprehension, *LOOPING_EXPRESSIONS)) and field != "test"
 
 
 def _counters_in(loop: Any, outer: frozenset[str]) -> frozenset[str]:

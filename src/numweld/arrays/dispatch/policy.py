@@ -149,6 +149,12 @@ def require_gpu_or_threads(arrays: Sequence[Array], size: int) -> None:
         require_gpu(arrays)
 
 
+def require_gpu_or_large_result(size: int, device: Device) -> None:
+    """Decline a library call on the CPU whose result has only `size` elements, if that is small."""
+    if not is_built_from_parts(device) and is_small(size, device):
+        raise Declined("its result is small, and what follows from that is quicker on NumPy")
+
+
 def why_a_library_multiplies(dtype: DType, volume: int, largest: int, longest: int | None = None) -> str | None:
     """None if a sum of `volume` products is better fused.
 

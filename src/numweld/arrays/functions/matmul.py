@@ -113,8 +113,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         raise Declined("`out` is not an array of ours that can take the result")
     if reason is None:
         _leave_to_numpy(a, b, device)
-    elif device.is_host and not config.thorough and policy.is_small(math.prod(shape), device):
-        raise Declined("its result is small, and what follows from that is quicker on NumPy")
+    else:
+        policy.require_gpu_or_large_result(math.prod(shape), device)
     if out is None:
         _learn_recipe(a, b, device)
     if reason is None:

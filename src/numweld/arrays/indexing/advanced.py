@@ -98,12 +98,12 @@ def scatter(x: Array, key: tuple[Any, ...], value: Any, fold: str = "") -> None:
         return
     lookup = _take_apart(x, key)
     shape, source = lookup.shape, lookup.source
-    if not lookup.chooses_nothing():
+    if not (is_empty := lookup.chooses_nothing()):
         policy.device_for(lookup.arrays(), math.prod(shape))
     value = converted(value, x.dtype, len(shape))
     if elementwise.broadcast(shape, value.shape) != shape:
         raise Declined("the value's shape does not fit")
-    if lookup.chooses_nothing():
+    if is_empty:
         return
     places: Any = _offsets(lookup, source.strides)
     pairs = zip(lookup.others(source.shape), lookup.others(source.strides), strict=True)
