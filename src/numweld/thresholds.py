@@ -39,6 +39,10 @@ FEWEST_IN_A_GRAPH = 3  # kernels
 SHORT_KERNEL = 1 << 25  # bytes that a GPU moves in about the time that the host takes to launch a kernel
 GRAPH_MEMORY = 1 << 28  # bytes that a plan may allocate, since a graph needs them all at once
 
+# When a kernel over spilled arrays runs in pieces (`lazy/pieces.py`). These are bytes that are copied for one piece.
+LEAST_STAGED = 1 << 23  # they cross the link in about the time that the host takes to start a piece
+MOST_STAGED = 1 << 26
+
 # How a graph is divided into kernels (`fusion/`).
 MOST_SIBLINGS = 8  # unrelated outputs of one kernel
 LAUNCH_BOUND = 1 << 12  # points in a kernel that costs only its launch

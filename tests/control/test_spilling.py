@@ -1,14 +1,16 @@
 """Programs whose arrays exceed the GPU's memory."""
 
 import gc
+from types import SimpleNamespace
 
 import numpy
 import pytest
 from oracle import assert_same, check, sample
 
 import numweld as np
-from numweld import cgroups
+from numweld import cgroups, thresholds
 from numweld.arrays.core import device_memory
+from numweld.lazy import library_calls
 from numweld.runtime import spilling
 
 MB = 1 << 20
@@ -75,6 +77,96 @@ def test_the_bits_do_not_depend_on_the_room(small_gpu):
     np.memory.set_limit(None)
     assert seen.bytes_spilled >= 8 * MB and "spilled to the host" in str(seen)
     assert_same([np.asarray(x) for x in spilled], program())
+
+
+@pytest.fixture
+def pieces(small_gpu, monkeypatch):
+    """The blocks that each piece has run, and the bytes that were copied for them."""
+    monkeypatch.setattr(thresholds, "LEAST_STAGED", MB // 8)
+    monkeypatch.setattr(thresholds, "MOST_STAGED", MB)
+    stream, seen = small_gpu.default_stream, SimpleNamespace(blocks=[], copied=[])
+    launch, copy = stream.launch_blocks, stream.copier.copy
+    monkeypatch.setattr(stream, "launch_blocks", lambda *x: (seen.blocks.append(x[-2:]), launch(*x)))
+    monkeypatch.setattr(stream.copier, "copy", lambda to, x: (seen.copied.append(x.nbytes), copy(to, x)))
+    return seen
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2]",
+        "np.roll(x, 1, 0) - np.roll(x, -3, 1)",
+        "np.pad(x, 2)[1:] * 2",
+        "x[::-1] * 3",
+        "np.exp(x - x.max(1, keepdims=True)).sum(1)",
+        "x.reshape(64, 128, 128)[2:] - x.reshape(64, 128, 128)[:-2]",
+        "x.view('complex128') ** 2",
+        "x.view('int8')[:, 1:] + x.view('int8')[:, :-1]",
+    ],
+)
+def test_a_kernel_runs_in_pieces_with_the_same_bits(pieces, kernel):
+    space = {"np": np, "x": np.array(sample((1024, 1024)))}
+    np.synchronize(space["x"])
+    in_pieces = np.to_numpy(eval(kernel, space))
+    assert len(pieces.blocks) >= 8 and 6 * MB <= sum(pieces.copied) <= 12 * MB  # it crosses about once
+    np.memory.set_limit(None)
+    pieces.blocks.clear()
+    assert_same(eval(kernel, {"np": np, "x": np.array(sample((1024, 1024)))}), in_pieces)
+    assert not pieces.blocks
+
+
+@pytest.mark.parametrize("kernel", ["x[:, 5] * 2", "x.ravel()[np.arange(10**5) ** 2 % x.size]"])
+def test_scattered_reads_copy_nothing(pieces, monkeypatch, kernel):
+    values = sample((1 << 16, 16))
+    x = np.array(values)
+    np.synchronize(x)
+    assert_same(eval(kernel, {"np": np, "x": x}), eval(kernel, {"np": numpy, "x": values}))
+    assert _is_spilled(x) and not pieces.copied
+
+
+@pytest.fixture
+def operands(small_gpu, monkeypatch):
+    """The bytes of the arrays that each call of a library has been given."""
+    seen, compute = [], library_calls.compute
+
+    def noting(stream, may_unlock, function, *args):
+        seen.append(sum(getattr(x, "nbytes", 0) for x in args))
+        return compute(stream, may_unlock, function, *args)
+
+    monkeypatch.setattr(library_calls, "compute", noting)
+    monkeypatch.setattr(type(small_gpu.default_stream), "capacity", lambda self: 5 * MB)
+    return seen
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x @ x[:1001]",
+        "x.T @ x",
+        "x.reshape(-1, 77).T @ x.reshape(-1, 77)",
+        "x.reshape(-1, 1, 11, 91) @ x[:3, :910].reshape(3, 91, 10)",
+        "x[::-1, 100:] @ x[:901, ::7]",
+        "np.einsum('ij,kj->ki', x, x[:300])",
+        "np.sort(x)",
+        "np.sort(x, 0)",
+        "np.argsort(x, kind='stable')",
+    ],
+)
+def test_a_call_over_more_than_fits_runs_in_tiles(operands, call):
+    check(lambda np, x: eval(call, {"np": np, "x": x}), sample((1030, 1001)), atol=1e-8)
+    assert len(operands) >= 8 and max(operands) <= 5 * MB // 8
+
+
+def test_a_product_that_could_fit_is_not_cut(operands):
+    """Its operand has been spilled, and is used too seldom to return."""
+    x, newer = np.array(sample((512, 512))), _computed(1)
+    np.synchronize(x)
+    y = _computed(4)
+    assert _is_spilled(x) and y.sum() + newer.sum()
+    spilled = np.to_numpy(x @ x[:, :64])
+    np.memory.set_limit(None)
+    assert_same(x @ x[:, :64], spilled)
+    assert len(operands) == 2
 
 
 def test_idle_arrays_leave_and_return_when_they_are_used(small_gpu):

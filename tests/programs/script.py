@@ -53,6 +53,8 @@ SCALED = {
     "FEWEST_IN_A_GRAPH": 2,
     "SHORT_KERNEL": 1 << 15,
     "GRAPH_MEMORY": 1 << 17,
+    "LEAST_STAGED": 1 << 9,
+    "MOST_STAGED": 1 << 11,
     "IN_THE_CACHE": 1 << 12,
     "FIRST_CUT": 24,
     "LAST_CUT": 96,

@@ -1,6 +1,7 @@
 """The random program of each seed. Many at once: `PYTHONPATH=tests python -m programs.seeds 0:50000 --jobs 16`."""
 
 import argparse
+import contextlib
 import faulthandler
 import os
 import random
@@ -9,6 +10,7 @@ import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from unittest import mock
 
 from programs import script
 from programs.exact import Exact
@@ -16,7 +18,7 @@ from programs.smooth import Smooth
 
 from numweld.codegen import targets
 from numweld.codegen.llvm.backend import CpuBackend
-from numweld.runtime import selection
+from numweld.runtime import selection, spilling
 
 _SEEDS_A_WORKER = 2000
 
@@ -36,6 +38,18 @@ def check(seed, other_backend=None):
     except Exception as error:
         error.add_note(f"Seed {seed} shrinks to:\n{script.shrunk(whole, other_backend)}")
         raise
+
+
+@contextlib.contextmanager
+def all_spilled(device):
+    """The GPU has room only for the copies that work in pieces runs on, and products are cut into small tiles."""
+    stream = type(device.default_stream)
+    with (
+        mock.patch.dict(os.environ, NUMWELD_SPILL="always"),
+        mock.patch.object(spilling, "clocks", {device: 0}),
+        mock.patch.multiple(stream, room=lambda self, briefly=False: briefly << 30, capacity=lambda self: 1 << 14),
+    ):
+        yield
 
 
 def _report(seed):

@@ -22,6 +22,12 @@ def test_random_program_on_a_gpus_paths(seed, as_on_gpu):
     seeds.check(seed)
 
 
+@pytest.mark.parametrize("seed", range(500, 600))
+def test_random_program_on_a_full_gpu(seed, as_on_gpu):
+    with seeds.all_spilled(as_on_gpu):
+        seeds.check(seed)
+
+
 def test_every_threshold_is_scaled():
     """Those in seconds are not sizes: they only say when a loop is compiled."""
     sizes = {name for name, value in vars(thresholds).items() if name.isupper() and not isinstance(value, float)}

@@ -10,10 +10,10 @@ from typing import Any
 
 from numweld.graph.node import Node, forget
 from numweld.graph.plan import Allocate, Copy, Free, Publish, Reuse, Traffic
-from numweld.lazy import library_calls
+from numweld.lazy import library_calls, pieces
 from numweld.lazy.lock import held_back, raise_if_interrupted
 from numweld.lazy.plan_cache import LoadedLaunch, LoadedPlan
-from numweld.runtime import activity
+from numweld.runtime import activity, spilling
 from numweld.runtime.device import Stream
 from numweld.runtime.sites import describe
 
@@ -83,12 +83,12 @@ def _run(plan: LoadedPlan, listed: list[Node], scalars: list[Any], stream: Strea
                 raise_if_interrupted()
             may_stop = False
             if kind is LoadedLaunch:
-                function, geometry, pack_into, block, arguments, used, own_scalars, label, slot, traffic = command
+                function, geometry, pack_into, block, arguments, used, own_scalars, label, slot, launch = command
                 pack_into(block, 0, *[buffers[k].address for k in used], *map(scalars.__getitem__, own_scalars))
                 activity.recent_launches.append((label, site := nodes[slot].site))
-                if activity.watchers:
-                    with activity.doing("kernel", label, _bytes(traffic, buffers), stream, site):
-                        stream.launch(function, geometry, arguments)
+                if activity.watchers or stream.device in spilling.clocks:
+                    with activity.doing("kernel", label, _bytes(launch.traffic, buffers), stream, site):
+                        pieces.launch(command, [buffers[k] for k in used], stream)
                 else:
                     stream.launch(function, geometry, arguments)
                 if plan.is_traced:

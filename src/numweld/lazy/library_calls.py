@@ -9,8 +9,9 @@ import numpy
 
 from numweld.errors import NumweldError
 from numweld.graph.plan import Call
+from numweld.lazy import tiles
 from numweld.lazy.lock import call_unlocked
-from numweld.runtime import activity, out_of_memory
+from numweld.runtime import activity, out_of_memory, spilling
 from numweld.runtime.device import Buffer, Stream
 from numweld.runtime.sites import Site, describe
 from numweld.runtime.spilling import SpillingStream
@@ -33,12 +34,17 @@ def run(
     views += map(stream.borrow, map(buffers.__getitem__, command.operands), operands)
     others = [*map(scalars.__getitem__, command.scalars), *options]
     function = routine.on_cuda if routine.on_cuda and device.kind == "cuda" else routine.run
+    if spilling.clocks and routine.axes and isinstance(stream, SpillingStream) and stream.is_spilling():
+        used = [buffers[number] for number in (command.buffer, *command.operands)]
+        work = partial(tiles.run, command.call, used, stream, lambda *x: compute(stream, False, function, *x, *others))
+    else:
+        work = partial(compute, stream, may_unlock, function, *views, *others)
     try:
         if activity.watchers:
             with activity.doing("library", routine.name, sum(x.nbytes for x in views), stream, site, reason=reason):
-                compute(stream, may_unlock, function, *views, *others)
+                work()
         else:
-            compute(stream, may_unlock, function, *views, *others)
+            work()
     except NumweldError:
         raise
     except Exception as refusal:

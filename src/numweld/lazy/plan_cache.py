@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numweld import garbage, settings, thresholds
 from numweld.graph.listing import Structure
 from numweld.graph.node import Op
-from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish, Traffic
+from numweld.graph.plan import Allocate, Call, Launch, Plan, Publish
 from numweld.lazy import graphs, tiers
 from numweld.runtime import selection
 from numweld.runtime.device import Device, Geometry
@@ -29,7 +29,7 @@ class LoadedLaunch(NamedTuple):
     scalars: tuple[int, ...]
     label: str
     slot: int
-    traffic: Traffic
+    launch: Launch
 
 
 class LoadedPlan(NamedTuple):
@@ -105,12 +105,12 @@ def _loaded(
 
 
 def _load(launch: Launch, function: Any, device: Device) -> LoadedLaunch:
-    kernel, geometry, buffers, scalars, indices, traffic, label, slot = launch
+    kernel, geometry, buffers, scalars, indices, _, label, slot = launch
     packed = struct.Struct(f"{len(indices)}{kernel.index_code()}")
     block, arguments = device.argument_block(kernel.offset_of_indices() + packed.size)
     packed.pack_into(block, kernel.offset_of_indices(), *indices)
     pack_into = struct.Struct(kernel.changing_format()).pack_into
-    return LoadedLaunch(function, geometry, pack_into, block, arguments, buffers, scalars, label, slot, traffic)
+    return LoadedLaunch(function, geometry, pack_into, block, arguments, buffers, scalars, label, slot, launch)
 
 
 def _import_for_gpus() -> None:

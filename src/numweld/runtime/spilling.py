@@ -1,18 +1,19 @@
 """A full GPU spills: buffers go to host memory that its kernels can address, and come back when they are used.
 
-A buffer moves in place, by changing its address. Plans and kernels are the same wherever it lies, so no bit of a result
-depends on how much memory was free. Whoever keeps an address must therefore keep its `Buffer`, which holds it still.
+A buffer moves in place, by changing its address, so plans and kernels are the same wherever it lies. Whoever keeps an
+address must therefore keep its `Buffer`, which holds it still.
 """
 
 import contextvars
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numweld import settings
 from numweld.runtime import activity, out_of_memory
-from numweld.runtime.device import Buffer, Device, Stream
+from numweld.runtime.device import Buffer, Device, Geometry, Stream
 from numweld.runtime.sites import describe, user_site
 
 T = TypeVar("T")
@@ -37,8 +38,18 @@ class SpillingStream(Stream):
         """Host memory that kernels can address. Raises MemoryError if the host has no room either."""
 
     @abstractmethod
-    def room(self) -> int:
-        """The bytes that the device could still give, if its free memory were all in one piece."""
+    def room(self, briefly: bool = False) -> int:
+        """The bytes that the device could still give, if its free memory were all in one piece.
+
+        What is wanted only `briefly` may take some of the memory that is kept free for loading kernels.
+        """
+
+    @abstractmethod
+    def rows_in_a_block(self, geometry: Geometry, lanes: int) -> int: ...
+
+    @abstractmethod
+    def launch_blocks(self, function: Any, geometry: Geometry, arguments: Any, start: int, stop: int) -> None:
+        """Run only these blocks of a fused kernel."""
 
     @abstractmethod
     def can_move(self, buffer: Buffer) -> bool:
@@ -55,8 +66,22 @@ class SpillingStream(Stream):
     def allocating_for_library(self) -> AbstractContextManager[object]:
         """Meanwhile, the library's own arrays come from `allocate_anywhere`."""
 
+    @functools.cached_property
+    def copier(self) -> Stream:
+        """A second stream, whose copies overlap this one's kernels."""
+        return self.device.new_stream()
+
+    def capacity(self) -> int:
+        """The most bytes that the device could hold for this process, whatever is in use now."""
+        total, limit = self.device.properties()["memory"], self.device.limit
+        return total if limit is None else min(total, limit)
+
+    def is_spilling(self) -> bool:
+        """Once it is, a request that does not fit spills at once. Dropping caches each time would be slow."""
+        return self.device in clocks and is_allowed(self.device)
+
     def allocate(self, nbytes: int) -> Buffer:
-        first = self._allocate_or_spill if self._is_spilling() else self.allocate_on_device
+        first = self._allocate_or_spill if self.is_spilling() else self.allocate_on_device
         return out_of_memory.with_retry(
             self.device, nbytes, lambda: first(nbytes), lambda: self._allocate_or_spill(nbytes)
         )
@@ -83,7 +108,7 @@ class SpillingStream(Stream):
             self.device.release_cached()  # libraries also allocate outside the pool
             return in_the_room_there_is()
 
-        first = in_the_room_there_is if self._is_spilling() else attempt
+        first = in_the_room_there_is if self.is_spilling() else attempt
         return out_of_memory.with_retry(self.device, None, first, after_evicting)
 
     def bring_back(self, buffer: Buffer, last_use: int) -> None:
@@ -91,11 +116,16 @@ class SpillingStream(Stream):
 
         So a loop over more than fits keeps some arrays on the device, rather than moving every one in every turn.
         """
-        if self._make_room(buffer.nbytes, last_use if is_allowed(self.device) else 0):
+        if (new := self.allocate_by_evicting(buffer.nbytes, last_use if is_allowed(self.device) else 0)) is not None:
+            with activity.doing("upload", "return from the host", buffer.nbytes):
+                self.move(buffer, new)
+
+    def allocate_by_evicting(self, nbytes: int, idle_since: float = float("inf")) -> Buffer | None:
+        """On the device, or None if evicting idle buffers cannot make room."""
+        if self._make_room(nbytes, idle_since):
             with suppress(MemoryError):
-                new = self.allocate_on_device(buffer.nbytes)
-                with activity.doing("upload", "return from the host", buffer.nbytes):
-                    self.move(buffer, new)
+                return self.allocate_on_device(nbytes)
+        return None
 
     def _allocate_or_spill(self, nbytes: int) -> Buffer:
         self._require_allowed()
@@ -104,10 +134,6 @@ class SpillingStream(Stream):
         if self.device in clocks:
             buffer.last_use = tick(self.device)
         return buffer
-
-    def _is_spilling(self) -> bool:
-        """Once it is, a request that does not fit spills at once. Dropping caches each time would be slow."""
-        return self.device in clocks and is_allowed(self.device)
 
     def _require_allowed(self) -> None:
         if not is_allowed(self.device):

@@ -16,14 +16,19 @@ from numweld.arrays.dispatch import library, policy
 from numweld.arrays.dispatch.contraction import sum_of_products
 from numweld.arrays.dispatch.registry import LIBRARY, implements
 from numweld.arrays.functions import views
-from numweld.graph.library import Routine
+from numweld.graph.library import Axes, LibraryCall, Routine
 
 
 def _contract(xp: Any, out: Any, *args: Any) -> None:
     out[...] = xp.einsum(args[-1], *args[:-1], optimize=True)
 
 
-_EINSUM = Routine("einsum", _contract)
+def _axes(call: LibraryCall) -> list[Axes]:
+    inputs, output = call.options[0].split("->")
+    return [tuple(labels) for labels in (output, *inputs.split(","))]
+
+
+_EINSUM = Routine("einsum", _contract, axes=_axes)
 
 
 @implements(numpy.einsum, runs=LIBRARY, pure=False, scalars=True)

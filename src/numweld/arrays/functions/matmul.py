@@ -19,7 +19,7 @@ from numweld.arrays.dispatch.elementwise import broadcast
 from numweld.arrays.dispatch.registry import GPU_FUSED, LIBRARY, both, function_for, implements
 from numweld.arrays.functions.reductions import into
 from numweld.arrays.indexing.assignment import assign
-from numweld.graph.library import Routine
+from numweld.graph.library import Axes, LibraryCall, Routine
 from numweld.graph.node import FUSABLE
 from numweld.runtime.device import Device
 
@@ -32,7 +32,15 @@ def _multiply_on_cuda(xp: Any, out: Any, a: Any, b: Any) -> None:
     xp.dot(a, b, out) if a.ndim == b.ndim == 2 else xp.matmul(a, b, out=out)
 
 
-_MATMUL = Routine("matmul", lambda xp, out, a, b: xp.matmul(a, b, out=out), _multiply_on_cuda)
+def _axes(call: LibraryCall) -> list[Axes]:
+    """The stacked axes are numbered from the right."""
+    a, b = (len(x.shape) for x in call.operands)
+    rows, columns = ("rows",) * (a > 1), ("columns",) * (b > 1)
+    result = (*range(2 - max(a, b), 0), *rows, *columns)
+    return [result, (*range(2 - a, 0), *rows, "inner"), (*range(2 - b, 0), "inner", *columns)]
+
+
+_MATMUL = Routine("matmul", lambda xp, out, a, b: xp.matmul(a, b, out=out), _multiply_on_cuda, axes=_axes)
 
 
 class _Product(NamedTuple):

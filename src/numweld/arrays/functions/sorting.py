@@ -15,7 +15,7 @@ from numweld.arrays.dispatch.registry import GPU_LIBRARY, LIBRARY, both, functio
 from numweld.arrays.functions import threaded_sorts
 from numweld.arrays.indexing import masks
 from numweld.arrays.indexing.assignment import WHERE, assign
-from numweld.graph.library import Routine
+from numweld.graph.library import Axes, LibraryCall, Routine
 from numweld.runtime.device import Device
 
 
@@ -27,8 +27,13 @@ def _search_on_cuda(xp: Any, out: Any, table: Any, keys: Any, side: str) -> None
     out[...] = xp.searchsorted(table, keys, side)
 
 
-_SORT = Routine("sort", threaded_sorts.sort, lambda xp, out, axis, is_stable: out.sort(axis), in_place=True)
-_ARGSORT = Routine("argsort", threaded_sorts.argsort, _argsort_on_cuda)
+def _axes(call: LibraryCall) -> list[Axes]:
+    ndim = len(call.result.shape)
+    return [tuple(None if k == call.options[0] % ndim else k for k in range(ndim))] * (1 + len(call.operands))
+
+
+_SORT = Routine("sort", threaded_sorts.sort, lambda xp, out, axis, is_stable: out.sort(axis), in_place=True, axes=_axes)
+_ARGSORT = Routine("argsort", threaded_sorts.argsort, _argsort_on_cuda, axes=_axes)
 _SEARCH = Routine("searchsorted", threaded_sorts.search, _search_on_cuda)
 
 

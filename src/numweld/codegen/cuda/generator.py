@@ -60,9 +60,8 @@ class _Writer:
         return (
             f"{PRELUDE}typedef i{kernel.index_bits} index; typedef u{kernel.index_bits} uindex;\n"
             f"struct Arguments {{ {' '.join(fields)} index {', '.join(indices)}; }};\n"
-            f'extern "C" __global__ void __launch_bounds__({block_size(kernel)}) {NAME}(const Arguments a) {{\n'
-            + "\n".join(self.lines)
-            + "\n}\n"
+            f'extern "C" __global__ void __launch_bounds__({block_size(kernel)}) {NAME}('
+            "const Arguments a, const u32 first_block) {\n" + "\n".join(self.lines) + "\n}\n"
         )
 
     def line(self, text: str) -> None:
@@ -78,7 +77,7 @@ class _Writer:
     def find_row(self) -> None:
         per_block = block_size(self.kernel) // self.lanes
         self.line(f"const index lane = threadIdx.x % {self.lanes};")
-        self.line(f"index row = (index)blockIdx.x * {per_block} + threadIdx.x / {self.lanes};")
+        self.line(f"index row = (index)(first_block + blockIdx.x) * {per_block} + threadIdx.x / {self.lanes};")
         if self.lanes == 1:
             self.line("if (row >= a.rows) return;")
         else:  # spare threads must still reach every shuffle and barrier

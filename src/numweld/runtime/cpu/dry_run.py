@@ -1,5 +1,6 @@
 """A CPU device that simulates a GPU, so that a machine without one can find the CUDA kernels that a script uses."""
 
+import ctypes
 import sys
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,6 +12,8 @@ from numweld.runtime import activity, host_memory
 from numweld.runtime.cpu.device import CpuDevice, CpuStream, in_use
 from numweld.runtime.device import Buffer, Bytes, Device, Geometry, KernelGraph, Stream
 from numweld.runtime.spilling import SpillingStream
+
+_Kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
 class _CopyingStream(SpillingStream, CpuStream):
@@ -44,14 +47,21 @@ class _CopyingStream(SpillingStream, CpuStream):
         in_use[weakref.ref(buffer)] = 0
         return buffer
 
-    def room(self) -> int:
+    def room(self, briefly: bool = False) -> int:
         return sys.maxsize if self.device.limit is None else self.device.limit - self.device.memory_in_use()[0]
+
+    def rows_in_a_block(self, geometry: Geometry, lanes: int) -> int:
+        return 1
+
+    def launch_blocks(self, function: Any, geometry: Geometry, arguments: Any, start: int, stop: int) -> None:
+        _Kernel(function)(arguments, start, stop)
 
     def can_move(self, buffer: Buffer) -> bool:
         return weakref.ref(buffer) in in_use
 
     def is_spilled(self, buffer: Buffer) -> bool:
-        return not in_use[weakref.ref(buffer)]
+        is_window = isinstance(buffer.memory, Buffer)
+        return self.is_spilled(buffer.memory) if is_window else in_use.get(weakref.ref(buffer)) == 0
 
     def move(self, buffer: Buffer, new: Buffer) -> None:
         self.copy(new, buffer)

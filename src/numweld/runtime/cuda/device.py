@@ -25,6 +25,7 @@ from numweld.runtime.spilling import SpillingStream
 _runtime = cupy.cuda.runtime
 _NOT_READY = 600
 _HEADROOM = 1 << 28  # bytes that a GPU which spills leaves free, for new kernels and for the libraries' handles
+_FROM_THE_FIRST_BLOCK = ctypes.c_uint(0)
 _entered = threading.local()
 
 
@@ -103,10 +104,17 @@ class CudaStream(SpillingStream):
     def allocate_spilled(self, nbytes: int) -> Buffer:
         return self._block(self.device.spill_pool.allocate(nbytes), nbytes)
 
-    def room(self) -> int:
-        used, cached = self.device.memory_in_use()
-        free, limit = _runtime.memGetInfo()[0] + cached - _HEADROOM, self.device.limit
+    def room(self, briefly: bool = False) -> int:
+        (used, cached), limit = self.device.memory_in_use(), self.device.limit
+        free = _runtime.memGetInfo()[0] + cached - (_HEADROOM // 2 if briefly else _HEADROOM)
         return free if limit is None else min(free, limit - used)
+
+    def rows_in_a_block(self, geometry: Geometry, lanes: int) -> int:
+        return geometry[1] // lanes
+
+    def launch_blocks(self, function: Any, geometry: Geometry, arguments: Any, start: int, stop: int) -> None:
+        first = ctypes.c_uint(start)
+        self.launch(function, (stop - start, geometry[1]), _parameters(arguments[1][0], first))
 
     def can_move(self, buffer: Buffer) -> bool:
         return isinstance(buffer, Block) and buffer.is_movable
@@ -272,8 +280,7 @@ class CudaDevice(Device):
 
     def argument_block(self, nbytes: int) -> tuple[Any, Any]:
         block = (ctypes.c_int64 * -(-nbytes // 8))()
-        pointers = (ctypes.c_void_p * 1)(ctypes.addressof(block))
-        return block, (ctypes.addressof(pointers), pointers)
+        return block, _parameters(ctypes.addressof(block), _FROM_THE_FIRST_BLOCK)
 
     def new_graph(self, launches: Sequence[tuple[Any, Geometry, Any, Any]]) -> KernelGraph:
         return CudaKernelGraph(self, launches)
@@ -356,6 +363,12 @@ class _ForeignStream:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self._handle
+
+
+def _parameters(arguments: int, first_block: ctypes.c_uint) -> tuple[int, Any]:
+    """The driver's list of parameters, and its owner. Only fused kernels have the second, and others ignore it."""
+    pointers = (ctypes.c_void_p * 2)(arguments, ctypes.addressof(first_block))
+    return ctypes.addressof(pointers), pointers
 
 
 @functools.lru_cache(256)

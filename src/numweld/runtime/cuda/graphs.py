@@ -53,6 +53,9 @@ class CaptureStream(CudaStream):
     def can_move(self, buffer: Buffer) -> bool:
         return False
 
+    def is_spilling(self) -> bool:
+        return False  # a graph could not keep the copies that work in pieces runs on
+
     def with_room(self, attempt: Callable[[], T]) -> T:
         return out_of_memory.with_retry(self.device, None, attempt)
 
