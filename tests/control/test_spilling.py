@@ -96,11 +96,11 @@ def pieces(small_gpu, monkeypatch):
     [
         "x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2]",
         "np.roll(x, 1, 0) - np.roll(x, -3, 1)",
-        "np.pad(x, 2)[1:] * 2",
-        "x[::-1] * 3",
-        "np.exp(x - x.max(1, keepdims=True)).sum(1)",
-        "x.reshape(64, 128, 128)[2:] - x.reshape(64, 128, 128)[:-2]",
-        "x.view('complex128') ** 2",
+        "np.pad(x, 2)[1:] * np.pad(x, 2)[:-1]",
+        "x[:0:-1] * x[-2::-1]",
+        "np.exp(x.reshape(128, -1) - x.reshape(128, -1).max(1, keepdims=True)).sum(1)",
+        "x.reshape(256, 64, 64)[2:] - x.reshape(256, 64, 64)[:-2]",
+        "x.view('complex128')[:, 1:] - x.view('complex128')[:, :-1]",
         "x.view('int8')[:, 1:] + x.view('int8')[:, :-1]",
     ],
 )
@@ -115,8 +115,8 @@ def test_a_kernel_runs_in_pieces_with_the_same_bits(pieces, kernel):
     assert not pieces.blocks
 
 
-@pytest.mark.parametrize("kernel", ["x[:, 5] * 2", "x.ravel()[np.arange(10**5) ** 2 % x.size]"])
-def test_scattered_reads_copy_nothing(pieces, monkeypatch, kernel):
+@pytest.mark.parametrize("kernel", ["x * 2", "x[:, 5] * 2", "x.ravel()[np.arange(10**5) ** 2 % x.size]"])
+def test_what_is_read_once_is_not_copied(pieces, kernel):
     values = sample((1 << 16, 16))
     x = np.array(values)
     np.synchronize(x)

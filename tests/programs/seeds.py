@@ -18,6 +18,7 @@ from programs.smooth import Smooth
 
 from numweld.codegen import targets
 from numweld.codegen.llvm.backend import CpuBackend
+from numweld.lazy import pieces
 from numweld.runtime import selection, spilling
 
 _SEEDS_A_WORKER = 2000
@@ -47,6 +48,7 @@ def all_spilled(device):
     with (
         mock.patch.dict(os.environ, NUMWELD_SPILL="always"),
         mock.patch.object(spilling, "clocks", {device: 0}),
+        mock.patch.object(pieces, "_WORTH_A_COPY", 0.1),
         mock.patch.multiple(stream, room=lambda self, briefly=False: briefly << 30, capacity=lambda self: 1 << 14),
     ):
         yield

@@ -1,8 +1,8 @@
 """Run a kernel over spilled buffers in pieces: a range of its rows at a time, on a copy of what those rows read.
 
 A kernel that reads across the link pays again for each neighbour of a stencil and each pass over a row. A piece's input
-crosses once, while the piece before it runs. Results are stored straight to wherever their buffer lies. Each row does
-what it would in one launch, so no bit changes.
+crosses once, on a second stream. Results are stored straight to wherever their buffer lies. Each row does what it would
+in one launch, so no bit changes.
 """
 
 import struct
@@ -16,7 +16,7 @@ from numweld.runtime.device import Buffer, Stream
 from numweld.runtime.spilling import SpillingStream
 
 _ALIGNMENT = 256  # a copy keeps its address modulo this, for the sake of wide loads
-_SPARSEST = 2  # bytes that are worth copying for each one that is loaded
+_WORTH_A_COPY = 1.5  # loads for each element; what is read only once streams across the link as fast as a copy does
 
 
 def launch(loaded: LoadedLaunch, buffers: Sequence[Buffer], stream: Stream) -> None:
@@ -78,7 +78,7 @@ def _worth_copying(
     for first, last in sorted(merged(spans.values()), key=lambda span: span[1] - span[0]):
         pointers = [pointer for pointer, span in spans.items() if first <= span[0] < last]
         loaded = sum(reads.bytes_a_row[pointer] for pointer in pointers) * (stop - start)
-        if last - first <= min(room - _ALIGNMENT, _SPARSEST * loaded):
+        if last - first <= min(room - _ALIGNMENT, loaded / _WORTH_A_COPY):
             found[first, last] = pointers
             room -= last - first + _ALIGNMENT
     return found
