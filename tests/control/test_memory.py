@@ -32,10 +32,10 @@ def _computed(megabytes):
 def test_freed_blocks_are_cached_until_released():
     np.memory.release_cached()
     before = np.memory.stats()
-    x = _computed(20)
-    assert np.memory.stats().used - before.used == pytest.approx(20 * MB, rel=0.01)
+    x = _computed(40)
+    assert np.memory.stats().used - before.used == pytest.approx(40 * MB, rel=0.01)
     del x
-    assert np.memory.stats().cached - before.cached >= 20 * MB
+    assert np.memory.stats().cached - before.cached >= 40 * MB
     np.memory.release_cached()
     assert np.memory.stats().cached <= before.cached
 

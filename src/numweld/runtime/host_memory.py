@@ -1,4 +1,4 @@
-"""A pool of host memory. A fresh page costs more than a pass over it, so freed blocks are kept for reuse."""
+"""Host memory. A fresh page costs more than a pass over it, so freed blocks are kept: by malloc, or by a pool."""
 
 import ctypes
 import weakref
@@ -12,7 +12,7 @@ from numweld.runtime.device import Allocator, Bytes
 
 _word_at = ctypes.c_size_t.from_address
 _PAGE = 4096
-_POOLED_FROM = 1 << 17  # below this, malloc reuses its own blocks well
+_STAGGERED_FROM = 1 << 17
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _LARGEST_IN_THE_HEAP = -1, -3, 1 << 25
 _SPARE_BYTES, _SPARE_BLOCKS = 1 << 26, 32  # kept in case their sizes are wanted again, even as the pool grows
 _STAGGER = 320  # arrays with the same offset in their pages map to the same cache sets
@@ -67,19 +67,25 @@ class HostPool:
         self._most_cached = cgroups.usable_memory() // 8
         self._made = 0
         self._footprint = 0  # bytes in all blocks, lent or free
+        self._pooled_from = _STAGGERED_FROM
         # glibc soon returns freed memory to the system, so the arrays that NumPy makes would keep faulting.
         if configure := getattr(ctypes.CDLL(None), "mallopt", None):
             configure(_M_MMAP_THRESHOLD, _LARGEST_IN_THE_HEAP)
             configure(_M_TRIM_THRESHOLD, min(self._most_cached // 2, 1 << 30))
+            # Its heap joins and splits freed blocks, and shares them with NumPy's arrays, which a pool cannot do.
+            self._pooled_from = _LARGEST_IN_THE_HEAP - 3 * _PAGE
 
     def allocate(self, nbytes: int) -> tuple[Bytes, int]:
         """An array and its address."""
         if self.allocator is not None:
             array = numpy.frombuffer(self.allocator(nbytes), numpy.uint8, nbytes)
             return array, check_aligned(address_of(array))
-        if nbytes < _POOLED_FROM:
+        if nbytes < _STAGGERED_FROM:
             array = numpy.empty(nbytes, numpy.uint8)
             return array, address_of(array)
+        if nbytes < self._pooled_from:
+            owner, address = self._staggered(nbytes)
+            return bytes_at(address, nbytes, owner), address
         block = self._reuse(nbytes) or self._fresh(nbytes)
         array = bytes_at(block[1], nbytes, block[0])
         loan = _Loan(array.base, self._free.append)
@@ -113,10 +119,15 @@ class HostPool:
     def _fresh(self, nbytes: int) -> tuple[Any, int, int]:
         self._drop(nbytes if len(self._free) > _SPARE_BLOCKS else min(nbytes, self.cached() - _SPARE_BYTES))
         nbytes += -nbytes % (1 << nbytes.bit_length() - 4)  # it can then serve a slightly longer array next time
+        block = *self._staggered(nbytes), nbytes
+        self._footprint += nbytes
+        return block
+
+    def _staggered(self, nbytes: int) -> tuple[Any, int]:
+        """New memory's owner and address."""
         owner = numpy.empty(nbytes + 2 * _PAGE, numpy.uint8)
-        self._made, self._footprint = self._made + 1, self._footprint + nbytes
-        start = address_of(owner)
-        return owner, start + -start % _PAGE + self._made * _STAGGER % _PAGE, nbytes
+        self._made, start = self._made + 1, address_of(owner)
+        return owner, start + -start % _PAGE + self._made * _STAGGER % _PAGE
 
 
 pool = HostPool()

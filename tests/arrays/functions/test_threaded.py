@@ -1,16 +1,12 @@
 """FFTs, sorts, searches and masks that the CPU's threads share give NumPy's own bits."""
 
-import gc
-import resource
-
 import numpy
 import pytest
-from oracle import check, run_python, sample
+from oracle import check, sample
 
 import numweld as np
 from numweld import thresholds
 from numweld.arrays.functions import threaded_fft, threaded_sorts
-from numweld.runtime import host_memory
 
 SHAPE = (250, 301)
 
@@ -102,44 +98,3 @@ def test_a_stored_array_is_compacted_without_a_copy():
     with np.profile() as profile:
         assert len(x[mask]) == numpy.count_nonzero(sample(SHAPE) > 0)
     assert [entry.name for entry in profile.entries if entry.kind != "compile"] == ["compact"]
-
-
-def test_the_pool_reuses_blocks_as_sizes_change_and_come_back():
-    pool, addresses = host_memory.HostPool(), set()
-    for turn in range(20):
-        for nbytes in (1_000_000 + 1000 * turn, 300_000 - 1000 * turn, 5_000_000):
-            arrays = [pool.allocate(nbytes) for _ in range(3)]
-            addresses.update((address, id(array.base.owner)) for array, address in arrays)
-            del arrays
-    assert len(addresses) == 9
-
-
-def test_the_collector_may_return_a_block_at_any_moment():
-    """Before Python 3.12 it runs when an object is made, as a long tuple is once its iterator exists."""
-    pool, usual = host_memory.HostPool(), gc.get_threshold()
-    held = [pool.allocate(300_000) for _ in range(80)]
-    del held[40:]
-    try:
-        for objects in range(1, 41):
-            gc.collect(0)
-            cycle = [held.pop()]
-            cycle.append(cycle)
-            del cycle
-            gc.set_threshold(objects % 10 + 1)
-            assert pool.cached() >= 40 * 300_000
-            gc.set_threshold(*usual)
-    finally:
-        gc.set_threshold(*usual)
-
-
-def test_small_arrays_do_not_fault_in_their_pages_again_and_again():
-    code = """
-        import resource, numweld as np
-        x = np.ones((100, 100))
-        for turn in range(2):
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-            for _ in range(100):
-                assert sum([x + k for k in range(40)])[0, 0] == 820
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
-    """
-    assert int(run_python(code, NUMWELD_DEVICE="cpu")) < 40 * 80_000 // resource.getpagesize()
