@@ -21,10 +21,7 @@ class _Pinned:
     """CUDA's own allocator fills small pages on one core. Huge pages, touched by all cores, take a seventh as long."""
 
     def __init__(self, nbytes: int) -> None:
-        try:
-            self._memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
-        except OSError:
-            raise _runtime.CUDARuntimeError(_NO_MEMORY) from None
+        self._memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
         for advice in (mmap.MADV_HUGEPAGE, _MADV_WIPEONFORK):
             with suppress(OSError):  # not every kernel has them
                 self._memory.madvise(advice)
@@ -64,7 +61,10 @@ class SpillPool:
         """The pool answers CUDA's own error by freeing its spare blocks, and asks again before it gives up."""
         if nbytes > cgroups.spare_memory():
             raise _runtime.CUDARuntimeError(_NO_MEMORY)
-        pinned = _Pinned(nbytes)
+        try:
+            pinned = _Pinned(nbytes)
+        except (OSError, _runtime.CUDARuntimeError) as refusal:
+            raise _runtime.CUDARuntimeError(_NO_MEMORY) from refusal
         return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(pinned.address, nbytes, pinned, self._ordinal), 0)
 
 
