@@ -56,8 +56,9 @@ def outcomes(tmp_path_factory):
     changed = SOURCE.replace("import numpy as np", "import numweld as np")
     write(folder, {"main.py": SOURCE, "changed.py": changed, "site-packages/strict.py": STRICT})
     variables, sizes = on_test_device(folder), (str(SMALL), str(LARGE))
+    at_once = 1 if variables else 2  # each `numweld run` leases the whole GPU
     variables |= {"NUMWELD_DEVICE": "auto" if variables else "cpu", "PYTHONPATH": folder / "site-packages"}
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         for started in [
             pool.submit(call, folder, sys.executable, "main.py", "numpy", *sizes, env=variables),
             pool.submit(run, folder, "main.py", "run", *sizes, env=variables),

@@ -6,6 +6,7 @@ from oracle import LARGE, assert_same, check, run_python, sample
 
 import numweld as np
 from numweld import thresholds
+from numweld._native import config
 from numweld.arrays.core.array import layout_of
 from numweld.arrays.dispatch import library
 from numweld.graph.library import Routine
@@ -194,6 +195,8 @@ def test_a_training_step_with_small_results_is_left_to_numpy_on_the_cpu(new_plan
         p = 1 / (1 + np.exp(x.dot(w)))
         return w - 0.01 * (x.T @ (p - y))
 
+    if not config.small:
+        pytest.skip("a program that names a GPU has no small arrays")
     with np.Device("cpu"):
         inputs = sample((1000, 64)) / 8, sample((64, *columns)), sample((1000, *columns))
         assert check(step, *inputs, atol=1e-10).kernels == 0
