@@ -30,7 +30,7 @@ def run(call: LibraryCall, buffers: Sequence[Buffer], stream: SpillingStream, co
         views = list(map(stream.borrow, buffers, places))
         if tile := _tile(views, names, capacity // _SHARE):
             return _in_tiles(views, names, tile, stream, compute, call.routine.in_place)
-    _on_copies(buffers, places, stream, compute, call.routine.in_place)
+    _on_copies(buffers, places, stream, compute)
 
 
 def _span(buffer: Buffer, place: Strided) -> Span:
@@ -39,28 +39,21 @@ def _span(buffer: Buffer, place: Strided) -> Span:
 
 
 def _on_copies(
-    buffers: Sequence[Buffer],
-    places: Sequence[Strided],
-    stream: SpillingStream,
-    compute: Callable[..., Any],
-    in_place: bool,
+    buffers: Sequence[Buffer], places: Sequence[Strided], stream: SpillingStream, compute: Callable[..., Any]
 ) -> None:
-    """What is read is copied, if room can be made. A result that is only written stays where it is."""
-    views, copies = [], dict[Span, tuple[Buffer, Buffer]]()
-    for number, (buffer, place) in enumerate(zip(buffers, places, strict=True)):
+    """The operands are copied, if room can be made. The result stays where it is."""
+    views, copies = [stream.borrow(buffers[0], places[0])], dict[Span, Buffer]()
+    for buffer, place in zip(buffers[1:], places[1:], strict=True):
         start, stop = span = _span(buffer, place)
-        if (number or in_place) and span not in copies and stream.is_spilled(buffer):
+        if span not in copies and stream.is_spilled(buffer):
             memory = stream.allocate_by_evicting(stop - start + start % _ALIGNMENT)
             if memory is not None:
-                copy = Buffer(memory.address + start % _ALIGNMENT, stop - start, memory, stream)
-                copies[span] = copy, Buffer(start, stop - start, buffer, stream)
-                stream.copy(*copies[span])
+                copies[span] = Buffer(memory.address + start % _ALIGNMENT, stop - start, memory, stream)
+                stream.copy(copies[span], Buffer(start, stop - start, buffer, stream))
         if span in copies:
-            buffer, place = copies[span][0], place._replace(offset=buffer.address + place.offset - start)
+            buffer, place = copies[span], place._replace(offset=buffer.address + place.offset - start)
         views.append(stream.borrow(buffer, place))
     compute(*views)
-    for copy, original in copies.values() if in_place else ():
-        stream.copy(original, copy)
 
 
 def _tile(views: Sequence[Any], names: Sequence[Axes], room: int) -> Extents | None:
